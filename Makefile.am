@@ -1,0 +1,38 @@
+# One non-recursive build: each folder's Makemodule.am adds to the lists below.
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src -I$(srcdir)/src/include
+AM_CFLAGS = -std=gnu11 $(WARNINGS) -Wstrict-prototypes -pthread
+AM_CXXFLAGS = -std=c++17 $(WARNINGS) -pthread
+ARFLAGS = cr
+
+bin_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS =
+lib_LIBRARIES =
+pkginclude_HEADERS = src/include/panoheap/marks.h
+EXTRA_DIST = LICENSE docs examples scripts tests
+CLEANFILES =
+
+# Shared objects are linked as programs with -shared, so that they run from the build folder.
+solibdir = $(libdir)
+solib_PROGRAMS =
+
+# All that runs outside the game, shared by the command and the unit tests.
+noinst_LIBRARIES = liboffline.a
+liboffline_a_SOURCES =
+OFFLINE_LIBS = liboffline.a $(DW_LIBS) $(ELF_LIBS) $(IBERTY_LIBS) $(ZSTD_LIBS) $(XXHASH_LIBS) \
+	$(INIH_LIBS) -lm
+
+include src/base/Makemodule.am
+include src/alloc/Makemodule.am
+include src/malloc/Makemodule.am
+include src/symbols/Makemodule.am
+include src/trace/Makemodule.am
+include src/preload/Makemodule.am
+include src/collect/Makemodule.am
+include src/analyze/Makemodule.am
+include src/export/Makemodule.am
+include src/cli/Makemodule.am
+include examples/Makemodule.am
+include scripts/Makemodule.am
+include tests/Makemodule.am

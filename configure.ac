@@ -1,0 +1,63 @@
+AC_PREREQ([2.69])
+AC_INIT([panoheap], [0.1.0])
+AC_CONFIG_SRCDIR([src/cli/main.c])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_HEADERS([config.h])
+AC_CANONICAL_HOST
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AS_CASE([$host], [x86_64-*linux-gnu], [],
+    [AC_MSG_ERROR([panoheap needs x86-64 Linux with glibc, and this is $host])])
+
+AC_PROG_CC
+AC_PROG_CXX
+AM_PROG_AS
+AM_PROG_AR
+AC_PROG_RANLIB
+AC_PROG_LN_S
+
+dnl Everything missing is named at once, so that one apt-get command mends it.
+missing=
+dnl PH_NEED(VARIABLE, HEADER, LIBRARY, FUNCTION, DEBIAN PACKAGE)
+AC_DEFUN([PH_NEED], [
+    found=no
+    AC_CHECK_HEADER([$2], [AC_CHECK_LIB([$3], [$4], [found=yes])])
+    AS_IF([test $found = yes], [$1=-l$3], [missing="$missing $5"])
+    AC_SUBST([$1])])
+
+PH_NEED([UNWIND_LIBS], [libunwind.h], [unwind], [unw_backtrace], [libunwind-dev])
+PH_NEED([DW_LIBS], [elfutils/libdw.h], [dw], [dwarf_begin], [libdw-dev])
+PH_NEED([ELF_LIBS], [gelf.h], [elf], [elf_begin], [libelf-dev])
+PH_NEED([IBERTY_LIBS], [libiberty/demangle.h], [iberty], [cplus_demangle], [libiberty-dev])
+PH_NEED([ZSTD_LIBS], [zstd.h], [zstd], [ZSTD_compress2], [libzstd-dev])
+PH_NEED([XXHASH_LIBS], [xxhash.h], [xxhash], [XXH3_64bits], [libxxhash-dev])
+PH_NEED([INIH_LIBS], [ini.h], [inih], [ini_parse_stream], [libinih-dev])
+AS_IF([test -n "$missing"],
+    [AC_MSG_ERROR([libraries are missing. On Debian: apt-get install$missing])])
+
+AC_CHECK_FUNC([_dl_find_object], [],
+    [AC_MSG_ERROR([glibc 2.35 or later is needed (Debian 12's libc6-dev has it)])])
+
+AC_CHECK_LIB([cmocka], [_cmocka_run_group_tests], [:],
+    [AC_MSG_WARN([the tests need cmocka. On Debian: apt-get install libcmocka-dev])])
+
+dnl The first python3 on PATH is often a private one without the distribution's modules.
+AC_ARG_VAR([PYTHON], [the Python 3 that draws the panorama])
+AC_CACHE_CHECK([for a Python with matplotlib and Jinja2], [ac_cv_path_PYTHON],
+    [AC_PATH_PROGS_FEATURE_CHECK([PYTHON], [python3],
+        [AS_IF(["$ac_path_PYTHON" -c 'import matplotlib, jinja2' 2>/dev/null],
+            [ac_cv_path_PYTHON=$ac_path_PYTHON ac_path_PYTHON_found=:])],
+        [ac_cv_path_PYTHON=none], [/usr/bin$PATH_SEPARATOR$PATH])])
+PYTHON=$ac_cv_path_PYTHON
+AS_IF([test "$PYTHON" = none], [
+    PYTHON=/usr/bin/python3
+    AC_MSG_WARN([`panoheap report' will not work. On Debian: apt-get install python3-matplotlib python3-jinja2])])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+WARNINGS="-Wall -Wextra -Wshadow"
+AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])
+AC_SUBST([WARNINGS])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

@@ -1,0 +1,16 @@
+/* Interned strings: equal texts share one dense id, counted from 0. All zero is empty. */
+#ifndef PHI_BASE_STRINGS_H
+#define PHI_BASE_STRINGS_H
+
+#include "base/map.h"
+#include "base/memory.h"
+
+typedef struct {
+    PHI_VECTOR(char *) texts; /* by id; each stays where it is until fini */
+    phi_map ids;
+} phi_strings;
+
+uint32_t phi_strings_intern(phi_strings *strings, const char *text);
+void phi_strings_fini(phi_strings *strings);
+
+#endif

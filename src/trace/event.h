@@ -1,0 +1,150 @@
+/* What a trace holds about one process image: its events, in the order in which they happened. */
+#ifndef PHI_TRACE_EVENT_H
+#define PHI_TRACE_EVENT_H
+
+#include "base/call.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A block of the malloc family or operator new. Nothing in it changes during its life. */
+typedef struct {
+    uint64_t id; /* counts the image's allocations from 1; a forked child goes on from its parent */
+    uint64_t address;
+    uint64_t size;      /* requested bytes */
+    uint32_t stack;     /* index into the trace's stacks */
+    uint32_t thread;    /* index into the trace's threads: who allocated it, as then named */
+    uint32_t frame;     /* in which it was allocated; 0 if it was inherited through fork */
+    uint16_t tag;       /* index into the trace's tags; 0 if none was pushed */
+    uint8_t call;       /* enum phi_call */
+    uint8_t align_log2; /* 0 unless the call names an alignment */
+} phi_block;
+
+/* These numbers are in trace files, so they never change. */
+enum phi_event_kind {
+    PHI_EVENT_ALLOC = 0,
+    PHI_EVENT_FREE = 1,
+    PHI_EVENT_CALL = 2,
+    PHI_EVENT_FRAME = 3,
+    PHI_EVENT_MARK = 4,
+    PHI_EVENT_SAMPLE = 5,
+    PHI_EVENT_MAP = 6,
+    PHI_EVENT_UNMAP = 7,
+    PHI_EVENT_ARENA = 8,
+    PHI_EVENT_FAULT = 9,
+    PHI_EVENT_WAIT = 10,
+    PHI_EVENT_FORK = 11,
+    PHI_EVENT_GAP = 12,
+    PHI_EVENT_INHERIT = 13,
+    PHI_EVENT_KINDS
+};
+
+enum phi_frame_source {
+    PHI_FRAMES_AUTO = 0, /* a request only: API marks, else presents, else time */
+    PHI_FRAMES_PRESENT = 1,
+    PHI_FRAMES_API = 2,
+    PHI_FRAMES_FUNCTION = 3,
+    PHI_FRAMES_TIME = 4,
+    PHI_FRAME_SOURCES
+};
+
+enum phi_call_outcome {
+    PHI_OUTCOME_FAILED = 0,        /* an allocation returned nothing */
+    PHI_OUTCOME_UNKNOWN_BLOCK = 1, /* a free or realloc of an address that is no live block */
+    PHI_OUTCOME_LATE_TIME = 2,     /* the duration of this thread's last FREE, which had none */
+};
+
+enum phi_fault_kind {
+    PHI_FAULT_OVERRUN = 0,
+    PHI_FAULT_UNDERRUN = 1,
+    PHI_FAULT_DOUBLE_FREE = 2,
+    PHI_FAULT_INVALID_FREE = 3,
+    PHI_FAULT_WRITE_AFTER_FREE = 4,
+    PHI_FAULT_READ_AFTER_FREE = 5,
+    PHI_FAULT_FORBIDDEN_ALLOC = 6, /* inside a no-allocation scope, whose name is `text` */
+    PHI_FAULT_KINDS
+};
+
+enum { PHI_EVENT_VALUES = 24, PHI_TEXT_MAX = 255 };
+
+/* All but ALLOC, FREE and INHERIT carry a list of numbers. New fields go at the end of a list, and
+ * read as 0 from a trace that lacks them. */
+typedef union {
+    uint64_t values[PHI_EVENT_VALUES];
+
+    /* CALL: a call that changed no block. */
+    struct {
+        uint64_t outcome; /* enum phi_call_outcome */
+        uint64_t size, address;
+    } call;
+
+    /* FRAME: the end of the frame `phi_event.frame`. */
+    struct {
+        uint64_t source; /* enum phi_frame_source */
+    } frame;
+
+    /* SAMPLE: the process's counters so far, less the recorder's share. One comes just before each
+     * present or API frame, and others about every 10 ms. */
+    struct {
+        uint64_t minor_faults, major_faults;
+        uint64_t rss_bytes; /* 0 if this sample did not read it */
+    } sample;
+
+    /* MAP: an anonymous mapping, which replaces whatever it overlaps. UNMAP: a range that is gone,
+     * which may cover parts of several mappings, or none. mremap gives an UNMAP and then a MAP. */
+    struct {
+        uint64_t address, size; /* whole pages */
+        uint64_t protection;    /* PROT_* at the time of mapping */
+        uint64_t by_allocator;  /* made inside malloc, so its blocks are counted already */
+    } map;
+
+    /* ARENA: a call of marks.h, with its arguments. `text` names a new arena. */
+    struct {
+        uint64_t what; /* enum ph_mark_kind */
+        uint64_t arena, address, value;
+    } arena;
+
+    /* FAULT: `phi_event.stack` is where it was noticed. */
+    struct {
+        uint64_t kind; /* enum phi_fault_kind */
+        uint64_t address, size;
+        uint64_t allocated_stack, allocated_thread, allocated_tag; /* all 0 without a block */
+        int64_t offset; /* of the first bad byte, from the block's start */
+        uint64_t freed_stack;
+    } fault;
+
+    /* WAIT: the thread stood still for the profiler, which is no allocator time. */
+    struct {
+        uint64_t wait_ns;
+    } wait;
+
+    /* FORK: the point from which a child inherits. */
+    struct {
+        uint64_t id;
+    } fork;
+
+    /* GAP: recording was paused up to here. */
+    struct {
+        uint64_t since_ns;
+    } gap;
+} phi_event_detail;
+
+/* ALLOC and FREE change `block`. A realloc of a live block is a FREE with `replaced` set, directly
+ * followed by the ALLOC, which has the stack and the duration. INHERIT gives a block that is live
+ * already when a replay begins, as in a forked child; it is not a call. */
+typedef struct {
+    uint8_t kind;  /* enum phi_event_kind */
+    uint8_t call;  /* enum phi_call, for ALLOC, FREE and CALL */
+    bool replaced; /* on both halves of a realloc */
+    uint16_t tag;  /* pushed on this thread; a FREE has its block's */
+    uint32_t thread;
+    uint32_t stack;       /* 0 if none was taken, as for most frees */
+    uint32_t frame;       /* counts from 1; shutdown is one more than the number of frames */
+    uint64_t time_ns;     /* since the recording began; never decreases */
+    uint64_t duration_ns; /* inside the real allocator; not 0 in one event of each call */
+    phi_block block;
+    const char *text; /* never NULL; for MARK, ARENA and FAULT; lasts until the next event */
+    phi_event_detail as;
+} phi_event;
+
+#endif

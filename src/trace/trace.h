@@ -1,0 +1,125 @@
+/* Opens a trace and holds all that its events refer to: processes, threads, stacks and names.
+ *
+ * The file is untrusted. Opening reads up to the first chunk that is cut or damaged, and every
+ * index in these tables and in replayed events has been checked, so callers need not. Strings are
+ * never NULL; they are the game's bytes and may not be valid UTF-8. */
+#ifndef PHI_TRACE_TRACE_H
+#define PHI_TRACE_TRACE_H
+
+#include "base/memory.h"
+#include "base/message.h"
+#include "trace/event.h"
+
+/* A build of an executable or library. Module 0 stands for code in no file, such as a JIT's. */
+typedef struct {
+    const char *path;
+    const char *name;     /* the last part of the path */
+    const char *build_id; /* hexadecimal; "" if it has none */
+} phi_module;
+
+typedef struct {
+    const char *function; /* demangled, with parameters where known; "" if unnamed */
+    const char *file;     /* "" if unknown */
+    uint32_t line;
+} phi_symbol;
+
+/* A return address. */
+typedef struct {
+    uint32_t module;
+    uint32_t symbol_count;     /* 0 if nothing is known, else 1 + the calls inlined here */
+    const phi_symbol *symbols; /* innermost first; the last is the function that has the code */
+    uint64_t offset;           /* as the module's ELF file numbers addresses */
+    uint64_t function_start;   /* numbered the same way; 0 if unknown */
+} phi_location;
+
+/* Stacks form a tree. Each is its innermost location and the stack of its caller, which has a
+ * lower index. Following `parent` ends at one of two roots, which have no location. */
+enum { PHI_STACK_EMPTY = 0, PHI_STACK_CUT = 1, PHI_STACK_ROOTS = 2, PHI_STACK_DEPTH_MAX = 256 };
+
+typedef struct {
+    uint32_t parent, location;
+} phi_stack;
+
+/* A thread under one name: renaming it adds an entry. Thread 0 stands for none. */
+typedef struct {
+    uint32_t process;
+    uint32_t tid;
+    uint32_t first; /* the entry under which this thread began, so equal for all its names */
+    const char *name;
+} phi_thread;
+
+enum phi_ending {
+    PHI_ENDING_RUNNING = 0, /* it had not ended when the trace did */
+    PHI_ENDING_EXIT = 1,    /* `status` is the exit status */
+    PHI_ENDING_SIGNAL = 2,  /* `status` is the signal */
+    PHI_ENDING_EXEC = 3,
+    PHI_ENDING_ABRUPT = 4, /* it ended without calling exit; only its parent was told how */
+    PHI_ENDINGS
+};
+
+/* One program image in one process: exec starts another. */
+typedef struct {
+    uint32_t pid;
+    bool launched;             /* an image of the process that the recording started with */
+    int32_t forked_from;       /* the lower index of the image whose blocks it inherited, or -1 */
+    uint64_t fork_id;          /* which FORK event of that image */
+    const char *path;          /* of the executable */
+    const char *name;          /* the last part of the path */
+    const char *command;       /* its arguments, joined by spaces */
+    const char *unseen;        /* why its allocations could not be recorded, or "" */
+    uint64_t start_ns, end_ns; /* on the events' clock; the last event's time if it has not ended */
+    uint8_t ending;            /* enum phi_ending */
+    uint8_t status;
+    uint64_t allocations; /* known without a replay, like the following */
+    uint64_t events;
+    uint64_t frames[PHI_FRAME_SOURCES]; /* frame ends from each source */
+} phi_process;
+
+/* How the recording was made. */
+typedef struct {
+    uint64_t started_unix_s;
+    uint8_t frame_source;       /* enum phi_frame_source, as requested */
+    uint64_t slice_ns;          /* the length of a time slice */
+    const char *frame_function; /* for PHI_FRAMES_FUNCTION */
+    uint8_t guard;              /* 0 none, 1 words, 2 pages */
+    bool free_stacks, scan, own_malloc;
+} phi_recording;
+
+typedef struct phi_trace {
+    const char *path;
+    phi_recording recording;
+    PHI_VECTOR(phi_process) processes;
+    PHI_VECTOR(phi_thread) threads;
+    PHI_VECTOR(phi_module) modules;
+    PHI_VECTOR(phi_location) locations;
+    PHI_VECTOR(phi_stack) stacks;
+    PHI_VECTOR(const char *) tags;    /* tag 0 is "" */
+    PHI_VECTOR(const char *) notices; /* what the recorder told the user */
+    size_t named_locations;           /* naming has reached the locations below this index */
+
+    bool complete;        /* it holds all that happened; a replay that meets damage clears this */
+    bool growing;         /* a collector is still writing it */
+    phi_error incomplete; /* why it is not complete, as a sentence that names the file */
+    uint64_t lost_events; /* calls known to be missing */
+    uint64_t stacks_compared, stacks_differing; /* by --unwinder check */
+
+    struct phi_trace_file *file;
+} phi_trace;
+
+/* Returns NULL with `error` filled if `path` is unreadable, no trace, or from a newer version. If
+ * the game has ended and its collector is still finishing the file, waits for that. */
+phi_trace *phi_trace_open(const char *path, phi_error *error);
+
+/* Takes in what was written since. The tables grow and may move. Returns whether there was any. */
+bool phi_trace_refresh(phi_trace *trace);
+
+/* Replaces what is known of a location, in memory only. The symbols are copied. */
+void phi_trace_rename(phi_trace *trace, uint32_t location, uint64_t function_start,
+                      const phi_symbol *symbols, uint32_t count);
+
+/* The game: the image that presented most frames, or else allocated most. -1 if there is none. */
+int phi_trace_game(const phi_trace *trace);
+
+void phi_trace_close(phi_trace *trace);
+
+#endif

@@ -1,0 +1,13 @@
+"""Lets every test import the harness, and closes the run with one line of totals."""
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter is None or hasattr(config, "workerinput"):
+        return
+    passed, failed, errors, skipped = (len(reporter.stats.get(outcome, []))
+                                       for outcome in ("passed", "failed", "error", "skipped"))
+    print(f"{passed} passed, {failed + errors} failed" + (f", {skipped} skipped" if skipped else ""))

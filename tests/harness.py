@@ -1,0 +1,69 @@
+"""Builds test programs, records them with the real preload, and asks the real command."""
+import json
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("PANOHEAP_BUILD", ROOT / "build")).resolve()
+PANOHEAP = BUILD / "panoheap"
+PRELOAD = BUILD / "libpanoheap.so"
+PROGRAMS = ROOT / "tests" / "programs"
+TIMEOUT_S = 120
+
+
+def run(*command, status=0, env=None, timeout=TIMEOUT_S, **options):
+    """Runs a command in a process group of its own. `status=None` accepts any exit status."""
+    options.setdefault("stdin", subprocess.DEVNULL)
+    command = [str(word) for word in command]
+    env = {**os.environ, **{key: str(value) for key, value in (env or {}).items()}}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=env,
+                          encoding="utf-8", errors="surrogateescape", start_new_session=True,
+                          **options) as process:
+        try:
+            stdout, stderr = process.communicate(timeout=timeout)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
+    assert status in (None, process.returncode), \
+        f"status {process.returncode}: {' '.join(command)}\n{stdout[-3000:]}\n{stderr[-3000:]}"
+    return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+
+
+def panoheap(*arguments, **options):
+    return run(PANOHEAP, *arguments, **options)
+
+
+def build(source, folder, *flags, name=None):
+    """Compiles a C or C++ file, named from tests/programs, into `folder`."""
+    source = PROGRAMS / source
+    output = Path(folder) / (name or source.stem)
+    run("g++" if source.suffix == ".cpp" else "gcc", "-O2", "-g", "-pthread",
+        f"-I{ROOT}/src/include", f"-I{PROGRAMS}", source, "-o", output, *flags, cwd=folder)
+    return output
+
+
+class Trace:
+    def __init__(self, path, recording=None):
+        self.path = Path(path)
+        self.recording = recording
+
+    def json(self, command, *arguments, **options):
+        return json.loads(panoheap(command, self.path, "--json", *arguments, **options).stdout)
+
+    def text(self, command, *arguments, **options):
+        return panoheap(command, self.path, *arguments, **options).stdout
+
+    def total(self, metric, function, *arguments):
+        """Sums a metric over the stacks that contain `function`."""
+        rows = self.text("export", "--format", "folded", "--metric", metric, *arguments)
+        return sum(int(value) for stack, value in (row.rsplit(" ", 1) for row in rows.splitlines())
+                   if function in (re.split(r"[(.\[ ]", name)[0] for name in stack.split(";")))
+
+
+def record(folder, *game, flags=(), name="game.pht", **options):
+    path = Path(folder) / name
+    options.setdefault("cwd", folder)
+    return Trace(path, panoheap("record", "-o", path, *flags, "--", *game, **options))
