@@ -30,6 +30,7 @@ PH_NEED([UNWIND_LIBS], [libunwind.h], [unwind], [unw_backtrace], [libunwind-dev]
 PH_NEED([DW_LIBS], [elfutils/libdw.h], [dw], [dwarf_begin], [libdw-dev])
 PH_NEED([ELF_LIBS], [gelf.h], [elf], [elf_begin], [libelf-dev])
 PH_NEED([IBERTY_LIBS], [libiberty/demangle.h], [iberty], [cplus_demangle], [libiberty-dev])
+PH_NEED([LZMA_LIBS], [lzma.h], [lzma], [lzma_stream_decoder], [liblzma-dev])
 PH_NEED([ZSTD_LIBS], [zstd.h], [zstd], [ZSTD_compress2], [libzstd-dev])
 PH_NEED([XXHASH_LIBS], [xxhash.h], [xxhash], [XXH3_64bits], [libxxhash-dev])
 PH_NEED([INIH_LIBS], [ini.h], [inih], [ini_parse_stream], [libinih-dev])

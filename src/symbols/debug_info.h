@@ -1,0 +1,20 @@
+/* Files, lines and inlined calls from DWARF. Each unit and function is indexed on first use. */
+#ifndef PHI_SYMBOLS_DEBUG_INFO_H
+#define PHI_SYMBOLS_DEBUG_INFO_H
+
+#include "symbols/elf_file.h"
+#include "symbols/symbols.h"
+
+typedef struct phi_debug_info phi_debug_info;
+
+/* As phi_debug_file_open. */
+phi_debug_info *phi_debug_info_open(phi_elf_file *file, phi_elf_file *common);
+
+/* Fills `naming->symbols` and `naming->count` for the instruction at `address`. Returns whether
+ * the outermost name is exact, as phi_qualify defines it. The strings last until close. */
+bool phi_debug_info_name(phi_debug_info *info, uint64_t address, phi_naming *naming);
+
+/* Accepts NULL. */
+void phi_debug_info_close(phi_debug_info *info);
+
+#endif

@@ -1,0 +1,141 @@
+#include "symbols/symbols.h"
+
+#include "base/map.h"
+#include "symbols/debug_info.h"
+#include "symbols/demangle.h"
+#include "symbols/eh_frame.h"
+#include "symbols/locate.h"
+#include "symbols/symtab.h"
+
+#include <stdlib.h>
+
+/* A small file with symbols may be a plugin that is about to be rebuilt, so it is read at once. */
+enum { EAGER_BYTES_MAX = 4 << 20 };
+
+struct phi_symbols {
+    phi_elf_file *module, *debug, *common; /* the last two may be NULL */
+
+    /* Each of these is read on first use. */
+    bool has_table, has_bounds, has_info;
+    phi_symtab table;
+    phi_ranges bounds;
+    phi_debug_info *info;
+
+    phi_map readable; /* an entry of `table` -> 1 + index into `texts` */
+    PHI_VECTOR(char *) texts;
+};
+
+static const phi_symtab *table_of(phi_symbols *symbols)
+{
+    if (!symbols->has_table) {
+        symbols->has_table = true;
+        const phi_elf_file *file =
+            symbols->debug && phi_has_symtab(symbols->debug) ? symbols->debug : symbols->module;
+        phi_symtab_read(&symbols->table, file->elf);
+        if (!phi_elf_file_unchanged(file))
+            phi_symtab_fini(&symbols->table);
+    }
+    return &symbols->table;
+}
+
+static const phi_ranges *bounds_of(phi_symbols *symbols)
+{
+    if (!symbols->has_bounds) {
+        symbols->has_bounds = true;
+        phi_eh_frame_read(symbols->module->elf, &symbols->bounds);
+        if (!phi_elf_file_unchanged(symbols->module))
+            symbols->bounds.count = 0;
+    }
+    return &symbols->bounds;
+}
+
+static phi_debug_info *info_of(phi_symbols *symbols)
+{
+    if (!symbols->has_info) {
+        symbols->has_info = true;
+        phi_elf_file *file = symbols->debug ? symbols->debug : symbols->module;
+        if (phi_has_dwarf(file))
+            symbols->info = phi_debug_info_open(file, symbols->common);
+    }
+    return symbols->info;
+}
+
+phi_symbols *phi_symbols_open(const phi_symbols_desc *desc)
+{
+    phi_elf_file *module = phi_locate_module(desc);
+    if (!module)
+        return NULL;
+    phi_symbols *symbols = phi_zalloc(1, sizeof *symbols);
+    symbols->module = module;
+    symbols->debug = phi_locate_debug(desc, module);
+    symbols->common = phi_locate_common(desc, symbols->debug ? symbols->debug : module);
+    if (module->opened.st_size <= EAGER_BYTES_MAX && phi_has_symtab(module)) {
+        table_of(symbols);
+        bounds_of(symbols);
+        info_of(symbols);
+    }
+    return symbols;
+}
+
+static const char *readable_name(phi_symbols *symbols, const phi_symtab_entry *entry)
+{
+    uint64_t *number = phi_map_put(&symbols->readable, (uintptr_t)entry);
+    if (!*number) {
+        *PHI_PUSH(&symbols->texts) = phi_demangle(entry->name, true);
+        *number = symbols->texts.count;
+    }
+    return symbols->texts.items[*number - 1];
+}
+
+static const phi_symtab_entry *function_at(phi_symbols *symbols, uint64_t address, uint64_t *start)
+{
+    const phi_symtab_entry *entry = phi_symtab_at(table_of(symbols), address, start);
+    if (entry)
+        return entry;
+    const phi_range *bounds = phi_ranges_find(bounds_of(symbols), address);
+    *start = bounds ? bounds->start : 0;
+
+    /* A symbol without a size covers the function that starts with it. */
+    uint64_t symbol_start;
+    entry = bounds ? phi_symtab_at(&symbols->table, bounds->start, &symbol_start) : NULL;
+    return entry && entry->sizeless ? entry : NULL;
+}
+
+void phi_symbols_name(phi_symbols *symbols, uint64_t offset, phi_naming *naming)
+{
+    /* The call is before the return address, which may be in the next line or function. */
+    uint64_t address = offset - 1;
+    naming->count = 0;
+    bool exact = info_of(symbols) && phi_debug_info_name(symbols->info, address, naming);
+    const phi_symtab_entry *entry = function_at(symbols, address, &naming->function_start);
+    if (!entry || exact)
+        return;
+    if (!naming->count) {
+        naming->count = 1;
+        naming->symbols[0].file = "";
+        naming->symbols[0].line = 0;
+    }
+    naming->symbols[naming->count - 1].function = readable_name(symbols, entry);
+}
+
+size_t phi_symbols_find(phi_symbols *symbols, const char *name, uint64_t *offsets, size_t capacity)
+{
+    return phi_symtab_find(table_of(symbols), name, offsets, capacity);
+}
+
+void phi_symbols_close(phi_symbols *symbols)
+{
+    if (!symbols)
+        return;
+    for (size_t i = 0; i < symbols->texts.count; i++)
+        free(symbols->texts.items[i]);
+    free(symbols->texts.items);
+    phi_map_fini(&symbols->readable);
+    phi_debug_info_close(symbols->info);
+    free(symbols->bounds.items);
+    phi_symtab_fini(&symbols->table);
+    phi_elf_file_close(symbols->common);
+    phi_elf_file_close(symbols->debug);
+    phi_elf_file_close(symbols->module);
+    free(symbols);
+}
