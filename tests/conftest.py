@@ -10,4 +10,5 @@ def pytest_unconfigure(config):
         return
     passed, failed, errors, skipped = (len(reporter.stats.get(outcome, []))
                                        for outcome in ("passed", "failed", "error", "skipped"))
-    print(f"{passed} passed, {failed + errors} failed" + (f", {skipped} skipped" if skipped else ""))
+    rest = f", {skipped} skipped" if skipped else ""
+    print(f"{passed} passed, {failed + errors} failed{rest}")

@@ -45,7 +45,7 @@ static char *without_suffixes(const char *symbol)
 static void remove_notes(char *name, const char *opening)
 {
     for (char *start = name, *end; (start = strstr(start, opening)) && (end = strchr(start, ']'));)
-        memmove(start, end + 1, strlen(end));
+        memmove(start, end + 1, strlen(end + 1) + 1);
 }
 
 char *phi_demangle(const char *symbol, bool parameters)

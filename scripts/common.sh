@@ -1,0 +1,68 @@
+# shellcheck shell=bash
+# What the scripts in this folder share: installing packages, and building in build/.
+
+root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
+build=$root/build
+jobs=$(nproc)
+# Debian's modules belong to Debian's Python, which may not be the first on PATH.
+export PYTHON=${PYTHON:-/usr/bin/python3} PYTHONDONTWRITEBYTECODE=1
+
+say() { echo "${0##*/}: $*" >&2; }
+die() { say "$@"; exit 2; }
+
+# Prints the comment that opens the running script.
+usage() { sed -n '2,/^[^#]/s/^# \?//p' "$0"; }
+
+# missing_packages GROUP...
+missing_packages() {
+    local wanted
+    mapfile -t wanted < <(awk -v groups=" $* " \
+        'index(groups, " " $1 " ") { for (i = 2; i <= NF; i++) print $i }' \
+        "$root/scripts/packages.txt" | sort -u)
+    comm -23 <(printf '%s\n' "${wanted[@]}") \
+        <(dpkg-query -W -f '${db:Status-Status} ${Package}\n' "${wanted[@]}" 2>/dev/null |
+            sed -n 's/^installed //p' | sort -u)
+}
+
+# install_packages GROUP...
+install_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        say "this is not Debian; if something is missing, see '$*' in scripts/packages.txt"
+        return
+    fi
+    local missing apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o Dpkg::Use-Pty=0
+                       -o DPkg::Lock::Timeout=300)
+    mapfile -t missing < <(missing_packages "$@")
+    ((${#missing[@]})) || return 0
+    if ((EUID)); then
+        command -v sudo >/dev/null ||
+            die "packages are missing. As root, run: apt-get install ${missing[*]}"
+        apt=(sudo "${apt[@]}")
+    fi
+    say "installing ${missing[*]}"
+    local install=("${apt[@]}" install -y --no-install-recommends "${missing[@]}")
+    # A new machine has no package lists, and an old one has stale ones.
+    if ! "${install[@]}" --download-only >/dev/null 2>&1; then
+        "${apt[@]}" update || say "apt-get update failed; trying with the lists as they are"
+    fi
+    "${install[@]}" >/dev/null ||
+        die "that failed. As root, run: apt-get update && apt-get install ${missing[*]}"
+}
+
+is_configured() {
+    [[ -f $root/configure ]] && grep -qsxF "abs_top_builddir = $build" "$build/Makefile"
+}
+
+# configure_afresh [OPTION...]
+configure_afresh() {
+    say "configuring in $build"
+    [[ -f $root/configure ]] || autoreconf --install "$root" 2>&1 | sed '/: installing /d' >&2
+    mkdir -p "$build"
+    (cd "$build" && ../configure --quiet "$@") || die "configure failed; see $build/config.log"
+    build_targets clean 2>/dev/null
+}
+
+configure_build() { is_configured || configure_afresh --disable-werror; }
+
+# build_targets [TARGET...]
+build_targets() { make -C "$build" --no-print-directory --silent -j"$jobs" "$@" >&2; }
