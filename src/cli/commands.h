@@ -1,4 +1,5 @@
-/* The commands. Each gets its own name as argv[0] and returns the exit status. */
+/* The commands. Each gets its own name as argv[0], answers --help, and returns the exit status.
+ * main checks that standard output was written. */
 #ifndef PHI_CLI_COMMANDS_H
 #define PHI_CLI_COMMANDS_H
 

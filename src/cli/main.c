@@ -1,11 +1,102 @@
 #include "config.h"
 
+#include "base/message.h"
+#include "base/text.h"
 #include "cli/commands.h"
 
+#include <errno.h>
 #include <stdio.h>
+#include <string.h>
+#include <unistd.h>
 
-int main(void)
+typedef struct {
+    const char *name; /* NULL for a heading */
+    int (*run)(int argc, char **argv);
+    const char *about; /* NULL for a command that only panoheap itself runs */
+} command;
+
+static const command commands[] = {
+    {NULL, NULL, "Record"},
+
+    {NULL, NULL, "Look"},
+
+    {NULL, NULL, "Keep to a budget"},
+
+    {NULL, NULL, "Share"},
+};
+
+static void print_help(FILE *out)
 {
-    puts(PACKAGE_STRING);
-    return 0;
+    fputs("panoheap, a memory profiler for games\n"
+          "\n"
+          "  panoheap record -o game.pht -- ./game\n"
+          "  panoheap summary game.pht\n"
+          "\n"
+          "usage: panoheap COMMAND [ARGUMENTS]\n",
+          out);
+    for (size_t i = 0; i < PHI_COUNT(commands); i++) {
+        if (!commands[i].name)
+            fprintf(out, "\n%s\n", commands[i].about);
+        else if (commands[i].about)
+            fprintf(out, "  %-9s %s\n", commands[i].name, commands[i].about);
+    }
+    fputs("\n`panoheap COMMAND --help` gives an example and the options; "
+          "`panoheap --version` the version.\n",
+          out);
+}
+
+static int refuse(const char *word)
+{
+    phi_guess guess = {.word = word};
+    phi_guess_offer(&guess, "--help");
+    phi_guess_offer(&guess, "--version");
+    for (size_t i = 0; i < PHI_COUNT(commands); i++)
+        if (commands[i].name && commands[i].about)
+            phi_guess_offer(&guess, commands[i].name);
+
+    if (strchr(word, '/') && access(word, X_OK) == 0)
+        phi_say("'%s' is not a command; to record it: panoheap record -- %s", word, word);
+    else if (strstr(word, ".pht"))
+        phi_say("'%s' is not a command; to look at it: panoheap summary %s", word, word);
+    else if (guess.best)
+        phi_say("'%s' is not a command; did you mean '%s'?", word, guess.best);
+    else
+        phi_say("'%s' is not a command; `panoheap --help` lists them", word);
+    return PHI_EXIT_USAGE;
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (strcmp(argv[0], "--version") == 0 || strcmp(argv[0], "-V") == 0) {
+        puts(PACKAGE_STRING);
+        return 0;
+    }
+    char *help_for[] = {argv[1], "--help", NULL};
+    if (strcmp(argv[0], "help") == 0 || strcmp(argv[0], "--help") == 0 ||
+        strcmp(argv[0], "-h") == 0) {
+        if (argc == 1) {
+            print_help(stdout);
+            return 0;
+        }
+        argc = 2;
+        argv = help_for;
+    }
+    for (size_t i = 0; i < PHI_COUNT(commands); i++)
+        if (commands[i].name && strcmp(commands[i].name, argv[0]) == 0)
+            return commands[i].run(argc, argv);
+    return refuse(argv[0]);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_help(stderr);
+        return PHI_EXIT_USAGE;
+    }
+    int status = dispatch(argc - 1, argv + 1);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        phi_say("cannot write to standard output: %s", strerror(errno));
+        return PHI_EXIT_USAGE;
+    }
+    return status;
 }

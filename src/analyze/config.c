@@ -1,0 +1,387 @@
+/* Lines are split here rather than by inih, which cuts them at 200 bytes, joins an indented key to
+ * the line above, splits `audio::*` at its colon, and never reports a section that has no keys. */
+#include "analyze/config.h"
+
+#include "analyze/textfile.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { BUDGETS_MAX = 1000, RULES_MAX = 10000 };
+
+static phi_shown show_percent(uint64_t millionths)
+{
+    phi_shown shown;
+    snprintf(shown.text, sizeof shown.text, "%.10g%%", (double)millionths / 10000);
+    return shown;
+}
+
+static const struct {
+    const char *key;
+    int (*parse)(const char *text, uint64_t *value, phi_error *error);
+    phi_shown (*show)(uint64_t value);
+} limit_kinds[PHI_LIMITS] = {
+    [PHI_LIMIT_BYTES] = {"max_bytes", phi_parse_bytes, phi_show_bytes},
+    [PHI_LIMIT_ALLOCATIONS_PER_FRAME] = {"max_allocations_per_frame", phi_parse_count,
+                                         phi_show_count},
+    [PHI_LIMIT_GROWTH] = {"max_growth", phi_parse_bytes, phi_show_bytes},
+    [PHI_LIMIT_CALL_TIME] = {"max_call_time", phi_parse_time, phi_show_time},
+    [PHI_LIMIT_INCREASE] = {"max_increase", phi_parse_percent, show_percent},
+};
+
+static const char *const rule_keys[PHI_RULE_KINDS] = {"function", "source", "module", "thread"};
+static const char *const setting_keys[] = {"warmup", "skip", "suppressions",
+                                           "default_suppressions"};
+
+const char *phi_limit_key(enum phi_limit_kind kind) { return limit_kinds[kind].key; }
+
+const char *phi_rule_key(enum phi_rule_kind kind) { return rule_keys[kind]; }
+
+phi_shown phi_limit_show(enum phi_limit_kind kind, uint64_t value)
+{
+    return limit_kinds[kind].show(value);
+}
+
+phi_config phi_config_default(void)
+{
+    return (phi_config){.warmup = 1, .default_suppressions = true};
+}
+
+typedef struct {
+    phi_config *config;
+    phi_error *error;
+    unsigned line, warmup_line;
+    size_t rules;
+    bool in_settings;
+    phi_budget *budget; /* NULL outside a budget's section */
+} parser;
+
+PHI_PRINTF(2, 3) static int refuse(parser *in, const char *format, ...)
+{
+    char cause[sizeof in->error->text];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    return phi_fail(in->error, "%s:%u: %s", in->config->path, in->line, cause);
+}
+
+/* A comment starts at # or ; except in the names of lambdas, such as {lambda()#1}. */
+static void drop_comment(char *text)
+{
+    for (char *at = text; *at; at++) {
+        bool after_blank = at == text || isspace((unsigned char)at[-1]);
+        if (*at == ';' || (*at == '#' && (after_blank || !isdigit((unsigned char)at[1]))) ||
+            (after_blank && phi_text_starts(at, "// "))) {
+            *at = '\0';
+            return;
+        }
+    }
+}
+
+/* Takes off quotes, blanks and a comment; NULL after an error. */
+static char *read_value(parser *in, char *text)
+{
+    static const char *const quotes[][2] = {
+        {"\"", "\""}, {"'", "'"}, {"“", "”"}, {"‘", "’"}, {"„", "“"}};
+    text = phi_textfile_trim(text);
+    for (size_t i = 0; i < PHI_COUNT(quotes); i++) {
+        if (!phi_text_starts(text, quotes[i][0]))
+            continue;
+        char *value = text + strlen(quotes[i][0]), *end = strstr(value, quotes[i][1]);
+        if (!end) {
+            refuse(in, "the quote in %.200s is never closed", text);
+            return NULL;
+        }
+        char *rest = end + strlen(quotes[i][1]);
+        *end = '\0';
+        drop_comment(rest);
+        if (!*phi_textfile_trim(rest))
+            return value;
+        refuse(in, "text follows the closing quote; for several values, repeat the key");
+        return NULL;
+    }
+    drop_comment(text);
+    return phi_textfile_trim(text);
+}
+
+static int open_budget(parser *in, enum phi_budget_kind kind, const char *name)
+{
+    for (size_t i = 0; i < in->config->budgets.count; i++) {
+        in->budget = &in->config->budgets.items[i];
+        if (in->budget->kind == kind && strcasecmp(in->budget->name, name) == 0)
+            return 0;
+    }
+    if (in->config->budgets.count == BUDGETS_MAX)
+        return refuse(in, "a config holds at most %d sections", BUDGETS_MAX);
+    in->budget = PHI_PUSH(&in->config->budgets);
+    *in->budget = (phi_budget){.kind = kind, .name = phi_strdup(name), .line = in->line};
+    return 0;
+}
+
+static int refuse_section(parser *in, const char *word, const char *name)
+{
+    phi_guess guess = {.word = word};
+    phi_guess_offer(&guess, "system");
+    phi_guess_offer(&guess, "arena");
+    phi_guess_offer(&guess, "total");
+    phi_guess_offer(&guess, "panoheap");
+    const char *gap = *name ? " " : "";
+    if (guess.best)
+        return refuse(in, "unknown section [%.80s%s%.80s]; did you mean [%s%s%.80s]?", word, gap,
+                      name, guess.best, gap, name);
+    return refuse(in, "unknown section [%.80s%s%.80s]; did you mean [system %.80s%s%.80s]?", word,
+                  gap, name, word, gap, name);
+}
+
+/* The first ] that only a comment follows, since names may hold brackets. */
+static char *find_section_end(char *text)
+{
+    for (char *end = text; (end = strchr(end, ']')); end++) {
+        char next = end[1 + strspn(end + 1, " \t")];
+        if (!next || strchr(";#/", next))
+            return end;
+    }
+    return NULL;
+}
+
+static int read_section(parser *in, char *text)
+{
+    char *end = find_section_end(text);
+    if (!end)
+        return refuse(in, "a section stands on a line of its own, like [system audio]");
+    *end = '\0';
+    char *word = phi_textfile_trim(text + 1), *name = word + strcspn(word, " \t:.");
+    if (*name)
+        *name++ = '\0';
+    name = phi_textfile_trim(name);
+    if (*name && strchr("\"'", *name) && !(name = read_value(in, name)))
+        return -1;
+
+    in->budget = NULL;
+    in->in_settings = strcasecmp(word, "panoheap") == 0;
+    bool is_system = strcasecmp(word, "system") == 0;
+    if (is_system || strcasecmp(word, "arena") == 0)
+        return *name ? open_budget(in, is_system ? PHI_BUDGET_SYSTEM : PHI_BUDGET_ARENA, name)
+                     : refuse(in, "[%s] needs a name, like [%s audio]", word, word);
+    if (!in->in_settings && strcasecmp(word, "total") != 0)
+        return refuse_section(in, word, name);
+    if (*name)
+        return refuse(in, "[%s] takes no name", word);
+    return in->in_settings ? 0 : open_budget(in, PHI_BUDGET_TOTAL, "total");
+}
+
+static int read_switch(parser *in, const char *key, const char *value, bool *result)
+{
+    static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
+    for (size_t i = 0; i < PHI_COUNT(words); i++) {
+        if (strcasecmp(value, words[i]) == 0) {
+            *result = i % 2;
+            return 0;
+        }
+    }
+    return refuse(in, "%s is yes or no, not '%.200s'", key, value);
+}
+
+/* Letter case does not matter, nor whether words are joined by _, - or a space. */
+static bool is_key(const char *typed, const char *key)
+{
+    for (;; typed++, key++) {
+        typed += strspn(typed, "_- ");
+        key += *key == '_';
+        if (tolower((unsigned char)*typed) != *key || !*key)
+            return !*typed && !*key;
+    }
+}
+
+static int refuse_key(parser *in, const char *key)
+{
+    phi_guess guess = {.word = key};
+    const char *home = "[panoheap]";
+    for (size_t i = 0; i < PHI_COUNT(setting_keys); i++)
+        phi_guess_offer(&guess, setting_keys[i]);
+    const char *setting = guess.best;
+    for (int i = 0; i < PHI_LIMITS; i++)
+        phi_guess_offer(&guess, limit_kinds[i].key);
+    const char *limit = guess.best;
+    for (int i = 0; i < PHI_RULE_KINDS; i++)
+        phi_guess_offer(&guess, rule_keys[i]);
+    phi_guess_offer(&guess, "optional");
+    if (guess.best != setting)
+        home = guess.best == limit ? "[total], [system NAME] or [arena NAME]" : "[system NAME]";
+
+    if (guess.best && is_key(key, guess.best))
+        return refuse(in, "%s belongs under %s", guess.best, home);
+    if (guess.best)
+        return refuse(in, "unknown key '%.200s'; did you mean '%s'?", key, guess.best);
+    return refuse(in, "unknown key '%.200s'; this section takes %s", key,
+                  in->in_settings ? "warmup, skip, suppressions and default_suppressions"
+                                  : "max_bytes, max_allocations_per_frame, max_growth, "
+                                    "max_call_time and max_increase, and a system also function, "
+                                    "source, module, thread and optional");
+}
+
+/* Relative to the config, so that it works from any folder. */
+static char *resolve_path(const char *config, const char *path)
+{
+    const char *slash = strrchr(config, '/');
+    int length = slash && *path != '/' ? (int)(slash + 1 - config) : 0;
+    return phi_format("%.*s%s", length, config, path);
+}
+
+static int read_warmup(parser *in, const char *value)
+{
+    phi_error cause;
+    uint64_t frames;
+    if (phi_parse_count(value, &frames, &cause) < 0)
+        return refuse(in, "warmup counts frames: %s", cause.text);
+    if (frames >= UINT32_MAX)
+        return refuse(in, "warmup of %" PRIu64 " frames is more than a trace can hold", frames);
+    if (in->warmup_line && frames != in->config->warmup)
+        return refuse(in, "warmup is already set on line %u; keep one of the two", in->warmup_line);
+    in->config->warmup = (uint32_t)frames;
+    in->warmup_line = in->line;
+    return 0;
+}
+
+static int read_setting(parser *in, const char *key, const char *value)
+{
+    if (is_key(key, "warmup"))
+        return read_warmup(in, value);
+    if (is_key(key, "default_suppressions"))
+        return read_switch(in, key, value, &in->config->default_suppressions);
+    if (is_key(key, "skip"))
+        *PHI_PUSH(&in->config->skips) = phi_strdup(value);
+    else if (is_key(key, "suppressions"))
+        *PHI_PUSH(&in->config->suppressions) = resolve_path(in->config->path, value);
+    else
+        return refuse_key(in, key);
+    return 0;
+}
+
+static int read_limit(parser *in, enum phi_limit_kind kind, const char *value)
+{
+    phi_limit *limit = &in->budget->limits[kind];
+    const char *key = limit_kinds[kind].key;
+    phi_error cause;
+    uint64_t number;
+    if (limit_kinds[kind].parse(value, &number, &cause) < 0)
+        return refuse(in, "%s: %s", key, cause.text);
+    if (limit->line && limit->value != number)
+        return refuse(in, "%s is already set on line %u; keep one of the two", key, limit->line);
+    if (kind == PHI_LIMIT_CALL_TIME && in->budget->kind == PHI_BUDGET_ARENA)
+        return refuse(in, "calls to arenas are not timed, so max_call_time cannot apply here");
+    *limit = (phi_limit){number, in->line};
+    return 0;
+}
+
+/* A comma outside brackets would make a pattern that matches nothing, and so a lenient budget. */
+static bool is_list(const char *pattern)
+{
+    size_t plain = strcspn(pattern, ",<([{");
+    return pattern[plain] == ',' && pattern[plain + 1] == ' ';
+}
+
+static int read_rule(parser *in, enum phi_rule_kind kind, const char *value)
+{
+    if (is_list(value))
+        return refuse(in, "%s takes one pattern; repeat the key for each", rule_keys[kind]);
+    phi_rule *rule = PHI_PUSH(&in->budget->rules);
+    *rule = (phi_rule){kind, phi_strdup(value), in->line};
+    for (char *at = rule->pattern; kind == PHI_RULE_SOURCE && (at = strchr(at, '\\'));)
+        *at = '/';
+    return 0;
+}
+
+static int read_budget_key(parser *in, const char *key, const char *value)
+{
+    for (int i = 0; i < PHI_LIMITS; i++)
+        if (is_key(key, limit_kinds[i].key))
+            return read_limit(in, i, value);
+    for (int i = 0; i < PHI_RULE_KINDS && in->budget->kind == PHI_BUDGET_SYSTEM; i++)
+        if (is_key(key, rule_keys[i]))
+            return read_rule(in, i, value);
+    if (is_key(key, "optional") && in->budget->kind != PHI_BUDGET_TOTAL)
+        return read_switch(in, key, value, &in->budget->optional);
+    return refuse_key(in, key);
+}
+
+static int read_line(parser *in, char *text)
+{
+    if (!*text || *text == ';' || *text == '#' || phi_text_starts(text, "//"))
+        return 0;
+    if (*text == '[')
+        return read_section(in, text);
+
+    char *sign = text + strcspn(text, "=:;#");
+    if (sign == text || (*sign != '=' && (*sign != ':' || sign[1] == ':')))
+        return refuse(in, "expected KEY = VALUE or a [section], not '%.200s'", text);
+    *sign = '\0';
+    const char *key = phi_textfile_trim(text), *value = read_value(in, sign + 1);
+    if (!value)
+        return -1;
+    if (!*value)
+        return refuse(in, "%.200s has no value; give one, or remove the line", key);
+    if (++in->rules > RULES_MAX)
+        return refuse(in, "a config holds at most %d keys", RULES_MAX);
+    if (!in->budget && !in->in_settings)
+        return refuse(in,
+                      "%.200s stands before any section; put [panoheap], [total] or "
+                      "[system NAME] above it",
+                      key);
+    return in->budget ? read_budget_key(in, key, value) : read_setting(in, key, value);
+}
+
+/* Takes over `text`. */
+static int read_text(phi_config *config, const char *path, char *text, phi_error *error)
+{
+    *config = phi_config_default();
+    config->path = phi_strdup(path);
+    parser in = {.config = config, .error = error};
+    int result = text ? 0 : -1;
+    for (char *rest = text, *line; result == 0 && (line = phi_textfile_line(&rest));) {
+        in.line++;
+        result = read_line(&in, phi_textfile_trim(line));
+    }
+    free(text);
+    return result;
+}
+
+int phi_config_load(phi_config *config, const char *path, phi_error *error)
+{
+    return read_text(config, path, phi_textfile_read(path, error), error);
+}
+
+int phi_config_parse(phi_config *config, const char *path, const void *bytes, size_t size,
+                     phi_error *error)
+{
+    return read_text(config, path, phi_textfile_decode(path, bytes, size, error), error);
+}
+
+static void free_texts(phi_texts *texts)
+{
+    for (size_t i = 0; i < texts->count; i++)
+        free(texts->items[i]);
+    free(texts->items);
+}
+
+void phi_config_fini(phi_config *config)
+{
+    for (size_t i = 0; i < config->budgets.count; i++) {
+        phi_budget *budget = &config->budgets.items[i];
+        for (size_t j = 0; j < budget->rules.count; j++)
+            free(budget->rules.items[j].pattern);
+        free(budget->rules.items);
+        free(budget->name);
+    }
+    free(config->budgets.items);
+    free_texts(&config->skips);
+    free_texts(&config->suppressions);
+    free(config->path);
+    *config = phi_config_default();
+}

@@ -1,0 +1,78 @@
+/* panoheap.ini: what the systems are, and what each may use. docs/budgets.md is the reference. */
+#ifndef PHI_ANALYZE_CONFIG_H
+#define PHI_ANALYZE_CONFIG_H
+
+#include "base/memory.h"
+#include "base/message.h"
+#include "base/units.h"
+
+#include <stdbool.h>
+
+enum phi_limit_kind {
+    PHI_LIMIT_BYTES,
+    PHI_LIMIT_ALLOCATIONS_PER_FRAME,
+    PHI_LIMIT_GROWTH,
+    PHI_LIMIT_CALL_TIME,
+    PHI_LIMIT_INCREASE, /* in millionths */
+    PHI_LIMITS
+};
+
+/* Where rules match at the same place, the first of these kinds wins. */
+enum phi_rule_kind {
+    PHI_RULE_FUNCTION,
+    PHI_RULE_SOURCE,
+    PHI_RULE_MODULE,
+    PHI_RULE_THREAD,
+    PHI_RULE_KINDS
+};
+
+enum phi_budget_kind { PHI_BUDGET_TOTAL, PHI_BUDGET_SYSTEM, PHI_BUDGET_ARENA };
+
+typedef struct {
+    uint64_t value;
+    unsigned line; /* 0 if the limit is not set */
+} phi_limit;
+
+typedef struct {
+    enum phi_rule_kind kind;
+    char *pattern;
+    unsigned line;
+} phi_rule;
+
+/* One section. */
+typedef struct {
+    enum phi_budget_kind kind;
+    char *name;
+    unsigned line;
+    bool optional;
+    PHI_VECTOR(phi_rule) rules;
+    phi_limit limits[PHI_LIMITS];
+} phi_budget;
+
+typedef PHI_VECTOR(char *) phi_texts;
+
+typedef struct {
+    char *path; /* NULL without a file */
+    uint32_t warmup;
+    bool default_suppressions;
+    phi_texts skips;
+    phi_texts suppressions; /* paths, relative to the current folder */
+    PHI_VECTOR(phi_budget) budgets;
+} phi_config;
+
+/* What holds without a file. */
+phi_config phi_config_default(void);
+
+/* Both return 0, or -1 with `error` naming file, line and remedy. Call fini in either case. */
+int phi_config_load(phi_config *config, const char *path, phi_error *error);
+int phi_config_parse(phi_config *config, const char *path, const void *bytes, size_t size,
+                     phi_error *error);
+void phi_config_fini(phi_config *config);
+
+const char *phi_limit_key(enum phi_limit_kind kind);
+const char *phi_rule_key(enum phi_rule_kind kind);
+
+/* A limit or a measurement of its kind, for people. */
+phi_shown phi_limit_show(enum phi_limit_kind kind, uint64_t value);
+
+#endif

@@ -1,0 +1,150 @@
+#include "analyze/pass.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum phase { BEFORE, INSIDE, AFTER, DONE };
+
+typedef struct {
+    void (*feed)(void *self, const phi_event *event);
+    void *self;
+} feeder;
+
+typedef struct {
+    phi_block block;
+    uint8_t call;
+} untimed_free;
+
+struct phi_pass {
+    const phi_scope *scope;
+    phi_replay *replay;
+    phi_consumer *consumers;
+    size_t count;
+    feeder *feeders; /* those of this phase */
+    size_t feeder_count;
+    enum phase phase;
+    uint64_t marks;
+    PHI_VECTOR(untimed_free) untimed; /* by a thread's first entry */
+};
+
+phi_scope phi_scope_whole(phi_trace *trace, const phi_config *config, phi_places *places,
+                          phi_replay_desc replay)
+{
+    replay.frame_source = phi_replay_frame_source(trace, &replay);
+    if (!replay.slice_ns)
+        replay.slice_ns = trace->recording.slice_ns;
+    uint32_t frames = phi_replay_frame_count(trace, &replay);
+    phi_moment end = {frames + 1, 0};
+    return (phi_scope){trace, config, places, replay, frames, {1, 0}, end, end};
+}
+
+phi_steady phi_scope_steady(const phi_scope *scope)
+{
+    return (phi_steady){PHI_MAX(scope->config->warmup + 1, scope->from.frame),
+                        PHI_MIN(scope->to.frame, scope->frames)};
+}
+
+static void enter(phi_pass *pass, enum phase phase)
+{
+    pass->phase = phase;
+    pass->feeder_count = 0;
+    for (size_t i = 0; i < pass->count; i++) {
+        const phi_consumer *consumer = &pass->consumers[i];
+        if (phase == INSIDE && consumer->begin)
+            consumer->begin(consumer->self);
+        if (phase == AFTER && consumer->finish)
+            consumer->finish(consumer->self);
+        if (phase == DONE && consumer->stop)
+            consumer->stop(consumer->self, pass->replay);
+        feeder next = {phase == AFTER ? consumer->feed_late : consumer->feed, consumer->self};
+        if (next.feed)
+            pass->feeders[pass->feeder_count++] = next;
+    }
+}
+
+phi_pass *phi_pass_open(const phi_scope *scope, const phi_consumer *consumers, size_t count)
+{
+    phi_replay_desc desc = scope->replay;
+    desc.first_frame = scope->from.frame > 1 ? scope->from.frame : 0;
+    phi_pass *pass = phi_zalloc(1, sizeof *pass);
+    *pass = (phi_pass){.scope = scope,
+                       .replay = phi_replay_open(scope->trace, &desc),
+                       .consumers = phi_zalloc(count, sizeof *consumers),
+                       .feeders = phi_zalloc(count, sizeof *pass->feeders),
+                       .count = count};
+    memcpy(pass->consumers, consumers, count * sizeof *consumers);
+    enter(pass, scope->from.frame > 1 || scope->from.mark ? BEFORE : INSIDE);
+    return pass;
+}
+
+PHI_INLINE void deliver(const phi_pass *pass, const phi_event *event)
+{
+    for (size_t i = 0; i < pass->feeder_count; i++)
+        pass->feeders[i].feed(pass->feeders[i].self, event);
+}
+
+static untimed_free *untimed_of(phi_pass *pass, const phi_event *event)
+{
+    uint32_t thread = pass->scope->trace->threads.items[event->thread].first;
+    while (pass->untimed.count <= thread)
+        *PHI_PUSH(&pass->untimed) = (untimed_free){.call = PHI_CALL_FREE};
+    return &pass->untimed.items[thread];
+}
+
+static bool ends_at(const phi_pass *pass, const phi_event *event, uint32_t frame, uint64_t mark)
+{
+    return mark ? event->kind == PHI_EVENT_MARK && pass->marks == mark
+                : event->kind == PHI_EVENT_FRAME && event->frame == frame;
+}
+
+static void deliver_slow(phi_pass *pass, const phi_event *event)
+{
+    phi_event late;
+    if (event->kind == PHI_EVENT_CALL && event->as.call.outcome == PHI_OUTCOME_LATE_TIME) {
+        const untimed_free *untimed = untimed_of(pass, event);
+        late = *event;
+        late.block = untimed->block;
+        late.call = untimed->call;
+        event = &late;
+    } else if (event->kind == PHI_EVENT_FREE) {
+        *untimed_of(pass, event) = (untimed_free){event->block, event->call};
+    }
+    pass->marks += event->kind == PHI_EVENT_MARK;
+    deliver(pass, event);
+
+    const phi_scope *scope = pass->scope;
+    if (pass->phase == BEFORE && ends_at(pass, event, scope->from.frame - 1, scope->from.mark))
+        enter(pass, INSIDE);
+    if (pass->phase == INSIDE && ends_at(pass, event, scope->to.frame, scope->to.mark))
+        enter(pass, AFTER);
+    if (pass->phase == AFTER && ends_at(pass, event, scope->until.frame, scope->until.mark))
+        enter(pass, DONE);
+}
+
+void phi_pass_drain(phi_pass *pass)
+{
+    for (const phi_event *event; pass->phase != DONE && (event = phi_replay_next(pass->replay));) {
+        if (PHI_LIKELY(event->kind <= PHI_EVENT_FREE && (event->duration_ns || event->replaced)))
+            deliver(pass, event);
+        else
+            deliver_slow(pass, event);
+    }
+}
+
+void phi_pass_close(phi_pass *pass)
+{
+    while (pass->phase != DONE)
+        enter(pass, pass->phase + 1);
+    phi_replay_close(pass->replay);
+    free(pass->consumers);
+    free(pass->feeders);
+    free(pass->untimed.items);
+    free(pass);
+}
+
+void phi_pass_run(const phi_scope *scope, const phi_consumer *consumers, size_t count)
+{
+    phi_pass *pass = phi_pass_open(scope, consumers, count);
+    phi_pass_drain(pass);
+    phi_pass_close(pass);
+}

@@ -1,0 +1,87 @@
+/* Runs any number of analyses in one replay.
+ *
+ *     phi_timeline timeline;
+ *     phi_spikes spikes;
+ *     phi_consumer both[] = {phi_timeline_init(&timeline, scope), phi_spikes_init(&spikes, ...)};
+ *     phi_pass_run(scope, both, 2);
+ *
+ * Each analysis is a struct whose `init` returns its consumer, whose fields hold the results after
+ * the pass, and whose `fini` releases them. It must not move in between. None of them prints. */
+#ifndef PHI_ANALYZE_PASS_H
+#define PHI_ANALYZE_PASS_H
+
+#include "analyze/config.h"
+#include "analyze/places.h"
+#include "trace/replay.h"
+
+/* The start or the end of a frame, or a mark inside it. */
+typedef struct {
+    uint32_t frame;
+    uint64_t mark; /* counts the image's MARK events from 1; 0 for the whole frame */
+} phi_moment;
+
+/* What is analysed. */
+typedef struct {
+    phi_trace *trace;
+    const phi_config *config;
+    phi_places *places;
+    phi_replay_desc replay; /* its frame source is never PHI_FRAMES_AUTO */
+    uint32_t frames;        /* in the whole image; shutdown is frames + 1 */
+    phi_moment from, to;    /* the range, inclusive */
+    phi_moment until;       /* where the replay stops; not before `to` */
+} phi_scope;
+
+/* Any function may be NULL. */
+typedef struct {
+    void *self;
+
+    /* Gets each event up to the end of the range. Before the range, some may be left out, as
+     * phi_replay_open describes. A LATE_TIME call has the block and the call of its FREE. */
+    void (*feed)(void *self, const phi_event *event);
+
+    /* The range starts: forget all counts, and keep what is live. */
+    void (*begin)(void *self);
+
+    /* The range has ended. */
+    void (*finish)(void *self);
+
+    /* The replay has reached `until`, so its live blocks can be read. */
+    void (*stop)(void *self, const phi_replay *replay);
+
+    /* Gets the events between the end of the range and `until`. */
+    void (*feed_late)(void *self, const phi_event *event);
+} phi_consumer;
+
+/* All of one image, with the frame source and slice of `replay`. */
+phi_scope phi_scope_whole(phi_trace *trace, const phi_config *config, phi_places *places,
+                          phi_replay_desc replay);
+
+static inline const phi_process *phi_scope_process(const phi_scope *scope)
+{
+    return &scope->trace->processes.items[scope->replay.process];
+}
+
+/* The frames of the range that follow warm-up and precede shutdown; `last < first` if none do. */
+typedef struct {
+    uint32_t first, last;
+} phi_steady;
+
+phi_steady phi_scope_steady(const phi_scope *scope);
+
+static inline uint32_t phi_steady_count(phi_steady steady)
+{
+    return steady.last < steady.first ? 0 : steady.last - steady.first + 1;
+}
+
+/* Consumers are called in the order given. */
+void phi_pass_run(const phi_scope *scope, const phi_consumer *consumers, size_t count);
+
+/* The same for a trace that is still growing, which has no range: open, then drain after each
+ * phi_trace_refresh. Closing finishes the consumers. */
+typedef struct phi_pass phi_pass;
+
+phi_pass *phi_pass_open(const phi_scope *scope, const phi_consumer *consumers, size_t count);
+void phi_pass_drain(phi_pass *pass);
+void phi_pass_close(phi_pass *pass);
+
+#endif

@@ -1,0 +1,42 @@
+/* Text that came from a game or a user, which may hold any bytes. For code outside the game. */
+#ifndef PHI_BASE_TEXT_H
+#define PHI_BASE_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { PHI_UTF8_INVALID = -1 };
+
+/* Decodes the character at `*text` and moves past it. A byte that begins no valid character gives
+ * PHI_UTF8_INVALID and is skipped alone. */
+int32_t phi_utf8_next(const char **text);
+
+/* Writes a character to `out`, which has room for four bytes, and returns its length. */
+size_t phi_utf8_put(char *out, uint32_t code);
+
+/* A copy, to be freed, that is valid UTF-8 and cannot steer a terminal: invalid bytes, control
+ * characters and direction overrides are spelt as \xNN or \uNNNN. */
+char *phi_text_printable(const char *text);
+
+/* The terminal columns that printable text takes. */
+size_t phi_text_width(const char *text);
+
+/* A copy of printable text, to be freed, with its middle left out if it is wider than `width`. */
+char *phi_text_fit(const char *text, size_t width);
+
+bool phi_text_starts(const char *text, const char *prefix);
+
+/* Whether all of `text` matches the shell pattern, or equals it. `*` also matches slashes. */
+bool phi_text_matches(const char *pattern, const char *text);
+
+/* Finds what a misspelt word meant: start as {.word = typed}, offer each candidate, read `best`. */
+typedef struct {
+    const char *word;
+    const char *best; /* NULL while nothing is close */
+    size_t distance;
+} phi_guess;
+
+void phi_guess_offer(phi_guess *guess, const char *candidate);
+
+#endif

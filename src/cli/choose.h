@@ -1,0 +1,27 @@
+/* Turns what the user typed into a process, a source of frames or a moment of a trace. Each returns
+ * 0, or -1 with `error` filled. */
+#ifndef PHI_CLI_CHOOSE_H
+#define PHI_CLI_CHOOSE_H
+
+#include "analyze/pass.h"
+
+/* `typed` is a PID, a name, "launched", "#N" for the Nth image, or NULL for the game. */
+int phi_choose_process(const phi_trace *trace, const char *typed, uint32_t *process,
+                       phi_error *error);
+
+/* `typed` is auto, present, api, function or time:LENGTH. */
+int phi_choose_frames(const phi_trace *trace, const char *typed, phi_replay_desc *replay,
+                      phi_error *error);
+
+/* `typed` is a frame number, "last", "shutdown", or a mark's name with an optional "#N". A name
+ * that repeats means its first use that is not before `after`. */
+int phi_choose_moment(const phi_scope *scope, const char *option, const char *typed,
+                      phi_moment after, phi_moment *moment, phi_error *error);
+
+/* Whether `end`, taken as the end of a range, lies before `other`. */
+static inline bool phi_moment_before(phi_moment end, phi_moment other)
+{
+    return end.frame < other.frame || (end.mark && end.mark < other.mark);
+}
+
+#endif

@@ -1,0 +1,191 @@
+#include "cli/input.h"
+
+#include "analyze/rename.h"
+#include "cli/choose.h"
+#include "cli/commands.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { USUAL_DEPTH = 4 };
+
+static const char usual_config[] = "panoheap.ini";
+
+bool phi_input_refuse(phi_input *input, const char *format, ...)
+{
+    phi_error error;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error.text, sizeof error.text, format, arguments);
+    va_end(arguments);
+    phi_say("%s", error.text);
+    input->status = PHI_EXIT_USAGE;
+    return false;
+}
+
+static bool read_amount(phi_input *input, const char *option, const char *typed, size_t *amount)
+{
+    phi_error error;
+    uint64_t number = SIZE_MAX;
+    if (!typed)
+        return true;
+    if (strcmp(typed, "all") != 0 && (phi_parse_count(typed, &number, &error) < 0 || !number))
+        return phi_input_refuse(input, "--%s takes a number from 1, or 'all', not '%s'", option,
+                                typed);
+    *amount = number;
+    return true;
+}
+
+static bool check_operands(phi_input *input, const phi_usage *usage, const char *command)
+{
+    size_t wanted = 1;
+    for (const char *at = usage->operands; *at; at++)
+        wanted += *at == ' ';
+    if (input->operand_count > wanted)
+        return phi_input_refuse(input, "%s takes %s, so '%s' is one too many", command,
+                                usage->operands, input->operands[wanted]);
+    if (input->operand_count < wanted)
+        return phi_input_refuse(input, "%s needs %s, for example: %.*s", command, usage->operands,
+                                (int)strcspn(usage->example, "\n"), usage->example);
+    for (size_t i = 0; i < input->symbol_folders.count; i++) {
+        struct stat status;
+        const char *folder = input->symbol_folders.items[i];
+        if (stat(folder, &status) != 0 || !S_ISDIR(status.st_mode))
+            return phi_input_refuse(input, "--symbols takes a folder, and '%s' is none", folder);
+    }
+    return true;
+}
+
+bool phi_input_parse(phi_input *input, const phi_usage *usage, int argc, char **argv)
+{
+    *input = (phi_input){.top = SIZE_MAX, .depth = USUAL_DEPTH, .config = phi_config_default()};
+    const char *top = NULL, *depth = NULL;
+    const phi_option shared[] = {
+        {"json", NULL, "print one JSON object", .flag = &input->json},
+        {"top", "N", "list the first N, or 'all'", .value = &top},
+        {"depth", "N", "show N calls of each stack, or 'all' (default: 4)", .value = &depth},
+        {"from", "FRAME", "start at this frame or mark", .value = &input->from},
+        {"to", "FRAME", "end with this frame or mark", .value = &input->to},
+        {"process", "WHICH", "a PID, a name or 'launched' (default: the game)",
+         .value = &input->process},
+        {"frames", "SOURCE", "take frames from present, api, function or time:16ms",
+         .value = &input->frames},
+        {"config", "FILE", "systems, budgets and warm-up (default: ./panoheap.ini)",
+         .value = &input->config_path},
+        {"symbols", "DIR", "look for binaries and debug files here; may repeat",
+         .list = &input->symbol_folders},
+        {0}};
+    phi_usage whole = *usage;
+    whole.more_options = shared;
+    int first = phi_options_parse(&whole, argc, argv);
+    if (first <= 0) {
+        input->status = first == PHI_OPTIONS_BAD ? PHI_EXIT_USAGE : 0;
+        return false;
+    }
+    input->operands = argv + first;
+    input->operand_count = (size_t)(argc - first);
+    input->has_top = top != NULL;
+    if (!input->config_path && access(usual_config, F_OK) == 0)
+        input->config_path = usual_config;
+    return check_operands(input, usage, argv[0]) && read_amount(input, "top", top, &input->top) &&
+           read_amount(input, "depth", depth, &input->depth);
+}
+
+static int choose_range(const phi_input *input, phi_scope *scope, phi_error *error)
+{
+    if (input->from &&
+        phi_choose_moment(scope, "from", input->from, scope->from, &scope->from, error) < 0)
+        return -1;
+    if (input->to && phi_choose_moment(scope, "to", input->to, scope->from, &scope->to, error) < 0)
+        return -1;
+    if (phi_moment_before(scope->to, scope->from))
+        return phi_fail(error, "--from (frame %u) comes after --to (frame %u); swap them",
+                        scope->from.frame, scope->to.frame);
+    scope->until = scope->to;
+    return 0;
+}
+
+static void say_what_was_opened(const phi_input *input, const phi_scope *scope)
+{
+    const phi_trace *trace = scope->trace;
+    const phi_process *process = phi_scope_process(scope);
+    if (trace->processes.count > 1 && !input->process)
+        phi_say("%s holds %zu processes; showing %s (pid %u); --process picks another", trace->path,
+                trace->processes.count, process->name, process->pid);
+    if (!trace->complete)
+        phi_say("%s", trace->incomplete.text);
+    if (*process->unseen)
+        phi_say("the allocations of %s could not be recorded: %s", process->name, process->unseen);
+    else if (!process->allocations)
+        phi_say("%s is empty: it holds no allocation of %s, so it proves nothing", trace->path,
+                process->name);
+
+    /* A launcher that starts a static game would otherwise pass for the game. */
+    for (size_t i = 0, said = 0; i < trace->processes.count && said < 3; i++) {
+        const phi_process *other = &trace->processes.items[i];
+        if (other != process && *other->unseen && !input->process && ++said)
+            phi_say("%s (pid %u) could not be recorded: %s", other->name, other->pid,
+                    other->unseen);
+    }
+}
+
+bool phi_input_open_other(phi_input *input, const char *path, phi_scope *scope)
+{
+    phi_error error;
+    phi_trace *trace = phi_trace_open(path, &error);
+    *scope = (phi_scope){.trace = trace};
+    phi_replay_desc replay = {0};
+    if (!trace || phi_choose_process(trace, input->process, &replay.process, &error) < 0 ||
+        (input->frames && phi_choose_frames(trace, input->frames, &replay, &error) < 0))
+        return phi_input_refuse(input, "%s", error.text);
+
+    const phi_words *folders = &input->symbol_folders;
+    if (folders->count && !phi_rename_from(trace, folders->items, folders->count))
+        phi_say("--symbols gave no new names for %s; the files must be of the very build that ran",
+                path);
+    const phi_config *config = &input->config;
+    phi_places *places = phi_places_open(trace, config->skips.items, config->skips.count);
+    *scope = phi_scope_whole(trace, config, places, replay);
+    say_what_was_opened(input, scope);
+    return choose_range(input, scope, &error) == 0 || phi_input_refuse(input, "%s", error.text);
+}
+
+bool phi_input_load(phi_input *input)
+{
+    phi_error error;
+    if (input->config_path && phi_config_load(&input->config, input->config_path, &error) < 0)
+        return phi_input_refuse(input, "%s", error.text);
+    if (!phi_input_open_other(input, input->operands[input->operand_count - 1], &input->scope))
+        return false;
+    input->was_complete = input->scope.trace->complete;
+    return true;
+}
+
+bool phi_input_open(phi_input *input, const phi_usage *usage, int argc, char **argv)
+{
+    return phi_input_parse(input, usage, argc, argv) && phi_input_load(input);
+}
+
+void phi_input_release(phi_scope *scope)
+{
+    phi_places_close(scope->places);
+    if (scope->trace)
+        phi_trace_close(scope->trace);
+    *scope = (phi_scope){0};
+}
+
+int phi_input_close(phi_input *input)
+{
+    if (input->was_complete && !input->scope.trace->complete) {
+        fflush(stdout);
+        phi_say("%s", input->scope.trace->incomplete.text);
+    }
+    phi_input_release(&input->scope);
+    phi_config_fini(&input->config);
+    free(input->symbol_folders.items);
+    return input->status;
+}

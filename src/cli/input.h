@@ -1,0 +1,57 @@
+/* What every command that reads a trace does first: the shared options, the config, the trace, the
+ * process and the range of frames.
+ *
+ *     phi_input input;
+ *     if (phi_input_open(&input, &usage, argc, argv))
+ *         analyse(&input.scope);
+ *     return phi_input_close(&input);
+ */
+#ifndef PHI_CLI_INPUT_H
+#define PHI_CLI_INPUT_H
+
+#include "analyze/pass.h"
+#include "cli/options.h"
+
+typedef struct {
+    /* The shared options as they were typed; NULL if absent. */
+    const char *config_path, *from, *to, *process, *frames;
+    phi_words symbol_folders;
+
+    bool json;
+    size_t top;   /* SIZE_MAX if absent, and for `--top all` */
+    bool has_top; /* whether it was given */
+    size_t depth; /* places to show of each stack */
+    char **operands;
+    size_t operand_count;
+    phi_config config;
+    phi_scope scope;
+    bool was_complete;
+    int status; /* what phi_input_close returns; set it to change that */
+} phi_input;
+
+/* Reads the command's own options (`usage->options`) and the shared ones, and opens the trace that
+ * is the last operand. There must be as many operands as `usage->operands` has words. Returns false
+ * after --help or after saying what is wrong. Warns of an incomplete or empty trace. */
+bool phi_input_open(phi_input *input, const phi_usage *usage, int argc, char **argv);
+
+/* The two halves of phi_input_open, for a command that checks its own options in between. */
+bool phi_input_parse(phi_input *input, const phi_usage *usage, int argc, char **argv);
+bool phi_input_load(phi_input *input);
+
+/* Opens one more trace in the same way, or says why not. Release it with phi_input_release. */
+bool phi_input_open_other(phi_input *input, const char *path, phi_scope *scope);
+void phi_input_release(phi_scope *scope);
+
+/* Says the message, sets the status to PHI_EXIT_USAGE and returns false. */
+bool phi_input_refuse(phi_input *input, const char *format, ...) PHI_PRINTF(2, 3);
+
+/* How many rows a table shows: --top, or else `usual`. */
+static inline size_t phi_input_rows(const phi_input *input, size_t usual)
+{
+    return input->has_top ? input->top : usual;
+}
+
+/* Warns of damage that a replay met, releases everything, and returns the exit status. */
+int phi_input_close(phi_input *input);
+
+#endif
