@@ -76,6 +76,7 @@ typedef union {
     struct {
         uint64_t outcome; /* enum phi_call_outcome */
         uint64_t size, address;
+        uint64_t replaced; /* the unknown block is that of the realloc which follows */
     } call;
 
     /* FRAME: the end of the frame `phi_event.frame`. */

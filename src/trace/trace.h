@@ -83,6 +83,7 @@ typedef struct {
     const char *frame_function; /* for PHI_FRAMES_FUNCTION */
     uint8_t guard;              /* 0 none, 1 words, 2 pages */
     bool free_stacks, scan, own_malloc;
+    uint32_t launched_pid, collector_pid;
 } phi_recording;
 
 typedef struct phi_trace {
@@ -119,6 +120,7 @@ void phi_trace_rename(phi_trace *trace, uint32_t location, uint64_t function_sta
 
 /* The game: the image that presented most frames, or else allocated most. -1 if there is none. */
 int phi_trace_game(const phi_trace *trace);
+int phi_process_pick_game(const phi_process *processes, size_t count);
 
 void phi_trace_close(phi_trace *trace);
 

@@ -1,0 +1,53 @@
+#include "base/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+size_t phi_process_read(pid_t pid, const char *name, char *text, size_t capacity)
+{
+    char path[96];
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t got = fd < 0 ? 0 : read(fd, text, capacity - 1);
+    if (fd >= 0)
+        close(fd);
+    size_t length = got > 0 ? (size_t)got : 0;
+    text[length] = '\0';
+    return length;
+}
+
+bool phi_process_read_stat(pid_t pid, phi_process_stat *stat)
+{
+    /* Numbered as in proc(5). */
+    enum { STATE = 3, MINOR_FAULTS = 10, MAJOR_FAULTS = 12, THREADS = 20, EXIT_CODE = 52 };
+    char text[1280];
+    phi_process_read(pid, "stat", text, sizeof text);
+
+    /* The name before it may itself hold brackets and spaces. */
+    char *at = strrchr(text, ')');
+    if (!at || strlen(at) < 4)
+        return false;
+    char state = at[2];
+    at += 3;
+    uint64_t fields[EXIT_CODE + 1] = {0};
+    for (size_t i = STATE + 1; i <= EXIT_CODE; i++)
+        fields[i] = strtoull(at, &at, 10);
+    *stat = (phi_process_stat){state, fields[THREADS], fields[MINOR_FAULTS], fields[MAJOR_FAULTS],
+                               fields[EXIT_CODE]};
+    return true;
+}
+
+bool phi_process_is_alive(pid_t pid)
+{
+    phi_process_stat stat;
+    if (pid <= 0)
+        return false;
+    if (phi_process_read_stat(pid, &stat))
+        return (stat.state != 'Z' && stat.state != 'X') || stat.threads > 1;
+    return kill(pid, 0) == 0 || errno == EPERM;
+}

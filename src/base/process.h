@@ -1,0 +1,24 @@
+/* What /proc says about another process. */
+#ifndef PHI_BASE_PROCESS_H
+#define PHI_BASE_PROCESS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+typedef struct {
+    char state; /* of the main thread: R, S, T, Z and so on */
+    uint64_t threads;
+    uint64_t minor_faults, major_faults;
+    uint64_t wait_status; /* of a process that has ended and was not reaped */
+} phi_process_stat;
+
+bool phi_process_read_stat(pid_t pid, phi_process_stat *stat);
+
+/* False once every thread has ended, even if nobody has reaped it yet. */
+bool phi_process_is_alive(pid_t pid);
+
+/* Reads /proc/PID/NAME as a string, cut to fit. Returns its length, or 0 if it cannot be read. */
+size_t phi_process_read(pid_t pid, const char *name, char *text, size_t capacity);
+
+#endif

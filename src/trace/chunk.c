@@ -1,0 +1,101 @@
+/* Loads one chunk of an untrusted file. */
+#include "trace/file.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+#include <zstd.h>
+
+static size_t read_at(int fd, void *data, size_t size, uint64_t offset)
+{
+    size_t done = 0;
+    while (done < size) {
+        ssize_t got = pread(fd, (char *)data + done, size - done, (off_t)(offset + done));
+        if (got == 0 || (got < 0 && errno != EINTR))
+            break;
+        done += (size_t)PHI_MAX(got, 0);
+    }
+    return done;
+}
+
+static bool parse(phi_loaded_chunk *chunk, phi_cursor payload)
+{
+    memset(chunk->numbers, 0, sizeof chunk->numbers);
+    memset(chunk->stored, 0, sizeof chunk->stored);
+    memset(chunk->unpacked_bytes, 0, sizeof chunk->unpacked_bytes);
+
+    uint64_t count = phi_get_index(&payload, 256);
+    for (uint64_t i = 0; i < count; i++) {
+        uint64_t number = phi_get_number(&payload);
+        if (i < PHI_CHUNK_NUMBERS)
+            chunk->numbers[i] = number;
+    }
+    count = phi_get_index(&payload, PHI_COLUMNS + 1);
+    for (uint64_t i = 0; i < count; i++) {
+        uint32_t unpacked = (uint32_t)phi_get_index(&payload, PHI_COLUMN_BYTES_MAX), stored = 0;
+        if (!unpacked)
+            continue;
+        phi_cursor length = phi_get_part(&payload, sizeof stored);
+        if (length.at)
+            memcpy(&stored, length.at, sizeof stored);
+        if (!stored || stored > unpacked ||
+            (chunk->header.type != PHI_CHUNK_EVENTS && unpacked / PHI_TABLE_RATIO_MAX >= stored))
+            return false;
+        chunk->stored[i] = phi_get_part(&payload, stored);
+        chunk->unpacked_bytes[i] = unpacked;
+    }
+    return !payload.bad && payload.at == payload.end;
+}
+
+enum phi_load phi_chunk_load(phi_loaded_chunk *chunk, int fd, uint64_t offset)
+{
+    phi_chunk_header *header = &chunk->header;
+    size_t got = read_at(fd, header, sizeof *header, offset);
+    if (got < sizeof *header)
+        return got ? PHI_LOAD_CUT : PHI_LOAD_NONE;
+    if (header->payload_bytes > PHI_PAYLOAD_BYTES_MAX)
+        return PHI_LOAD_DAMAGED;
+
+    struct stat file;
+    size_t size = sizeof *header + header->payload_bytes;
+    if (fstat(fd, &file) != 0 || offset + size > (uint64_t)file.st_size)
+        return PHI_LOAD_CUT;
+    PHI_RESERVE(&chunk->raw, size);
+    uint8_t *data = chunk->raw.items;
+    if (read_at(fd, data, size, offset) < size)
+        return PHI_LOAD_CUT;
+    if (XXH3_64bits(data + sizeof header->checksum, size - sizeof header->checksum) !=
+        header->checksum)
+        return PHI_LOAD_DAMAGED;
+    return parse(chunk, phi_cursor_over(data + sizeof *header, header->payload_bytes))
+               ? PHI_LOAD_OK
+               : PHI_LOAD_DAMAGED;
+}
+
+phi_cursor phi_chunk_unpack(phi_loaded_chunk *chunk, size_t column)
+{
+    phi_cursor stored = chunk->stored[column];
+    size_t size = chunk->unpacked_bytes[column], stored_size = (size_t)(stored.end - stored.at);
+    if (stored_size == size)
+        return stored;
+
+    phi_bytes *out = &chunk->unpacked[column];
+    PHI_RESERVE(out, size);
+    if (!chunk->zstd)
+        chunk->zstd = ZSTD_createDCtx();
+    if (!chunk->zstd ||
+        ZSTD_decompressDCtx(chunk->zstd, out->items, size, stored.at, stored_size) != size)
+        return (phi_cursor){.bad = true};
+    return phi_cursor_over(out->items, size);
+}
+
+void phi_chunk_unload(phi_loaded_chunk *chunk)
+{
+    free(chunk->raw.items);
+    for (size_t i = 0; i < PHI_COLUMNS; i++)
+        free(chunk->unpacked[i].items);
+    ZSTD_freeDCtx(chunk->zstd);
+    *chunk = (phi_loaded_chunk){0};
+}

@@ -1,0 +1,297 @@
+#include "trace/decoder.h"
+
+#include "panoheap/marks.h"
+
+#include <stdlib.h>
+
+#define COLUMN(name) (&decoder->columns[PHI_COLUMN_##name])
+
+/* No block or call can be larger or longer, and below this no total overflows in practice. */
+#define QUANTITY_MAX ((uint64_t)1 << 56)
+
+void phi_decoder_init(phi_decoder *decoder, const phi_trace *trace, phi_live *live)
+{
+    *decoder = (phi_decoder){.trace = trace,
+                             .live = live,
+                             .id_base = live->last_id,
+                             .model = phi_zalloc(1, sizeof(phi_model))};
+    for (unsigned code = 0; code < PHI_DURATION_ESCAPE; code++)
+        decoder->durations[code] = phi_duration_of(code);
+}
+
+void phi_decoder_fini(phi_decoder *decoder)
+{
+    free(decoder->model);
+    phi_chunk_unload(&decoder->chunk);
+}
+
+void phi_decoder_load(phi_decoder *decoder, const phi_chunk_entry *entry, bool notes_only)
+{
+    const uint64_t *numbers = entry->numbers;
+    if (phi_chunk_load(&decoder->chunk, decoder->trace->file->fd, entry->offset) != PHI_LOAD_OK ||
+        memcmp(numbers, decoder->chunk.numbers, sizeof entry->numbers) != 0 ||
+        numbers[PHI_EVENTS_FIRST_US] < decoder->time_us) {
+        decoder->bad = true;
+        return;
+    }
+    for (size_t i = 0; i < PHI_COLUMNS; i++) {
+        bool wanted = !notes_only || i == PHI_COLUMN_NOTE;
+        decoder->columns[i] = wanted ? phi_chunk_unpack(&decoder->chunk, i) : (phi_cursor){0};
+        decoder->bad |= decoder->columns[i].bad;
+    }
+    if (numbers[PHI_EVENTS_RESET])
+        memset(decoder->model, 0, sizeof *decoder->model);
+    decoder->notes_only = notes_only;
+    decoder->time_us = decoder->note_time_us = numbers[PHI_EVENTS_FIRST_US];
+    decoder->last_us = numbers[PHI_EVENTS_LAST_US];
+    decoder->note_id = decoder->live->last_id;
+    decoder->thread = 0;
+}
+
+static bool detail_is_sound(const phi_trace *trace, const phi_event *event)
+{
+    const phi_event_detail *as = &event->as;
+    switch (event->kind) {
+    case PHI_EVENT_ALLOC:
+    case PHI_EVENT_FREE:
+    case PHI_EVENT_INHERIT:
+        return false;
+    case PHI_EVENT_CALL:
+        return as->call.outcome <= PHI_OUTCOME_LATE_TIME;
+    case PHI_EVENT_FRAME:
+        return as->frame.source < PHI_FRAME_SOURCES;
+    case PHI_EVENT_MAP:
+    case PHI_EVENT_UNMAP:
+        return as->map.address < QUANTITY_MAX && as->map.size < QUANTITY_MAX;
+    case PHI_EVENT_ARENA:
+        return as->arena.what >= PH_MARK_ARENA_CREATE && as->arena.what <= PH_MARK_ARENA_MOVE;
+    case PHI_EVENT_FAULT:
+        return as->fault.kind < PHI_FAULT_KINDS &&
+               as->fault.allocated_stack < trace->stacks.count &&
+               as->fault.freed_stack < trace->stacks.count &&
+               as->fault.allocated_thread < trace->threads.count &&
+               as->fault.allocated_tag < trace->tags.count;
+    case PHI_EVENT_GAP:
+        return as->gap.since_ns <= event->time_ns;
+    default:
+        return true;
+    }
+}
+
+PHI_NOINLINE static enum phi_decoded get_note(phi_decoder *decoder, phi_event *event,
+                                              uint64_t limit_us)
+{
+    const phi_trace *trace = decoder->trace;
+    phi_cursor note = *COLUMN(NOTE);
+    uint64_t time_us = decoder->note_time_us + phi_get_index(&note, PHI_TIME_US_MAX);
+    if (note.bad || time_us < decoder->time_us || time_us > decoder->last_us || decoder->replacing)
+        return PHI_DECODED_BAD;
+    if (time_us >= limit_us)
+        return PHI_DECODED_LATER;
+
+    decoder->time_us = decoder->note_time_us = time_us;
+    decoder->note_id += phi_get_index(&note, PHI_COLUMN_BYTES_MAX);
+    *event = (phi_event){.frame = event->frame, .time_ns = 1000 * time_us};
+    event->kind = (uint8_t)phi_get_index(&note, 256);
+    event->call = (uint8_t)phi_get_index(&note, PHI_CALLS);
+    event->thread = (uint32_t)phi_get_index(&note, trace->threads.count);
+    event->stack = (uint32_t)phi_get_index(&note, trace->stacks.count);
+    event->tag = (uint16_t)phi_get_index(&note, trace->tags.count);
+    event->duration_ns = phi_get_index(&note, QUANTITY_MAX);
+    uint64_t count = phi_get_index(&note, 256);
+    for (uint64_t i = 0; i < count; i++) {
+        uint64_t value = phi_get_number(&note);
+        if (i < PHI_EVENT_VALUES)
+            event->as.values[i] = value;
+    }
+    event->text = phi_get_text(&note);
+    *COLUMN(NOTE) = note;
+
+    if (decoder->notes_only)
+        decoder->live->last_id = decoder->note_id;
+    else
+        COLUMN(OP)->at++;
+    bool sound = !note.bad && decoder->note_id == decoder->live->last_id &&
+                 strlen(event->text) <= PHI_TEXT_MAX && detail_is_sound(trace, event);
+    return sound ? PHI_DECODED_EVENT : PHI_DECODED_BAD;
+}
+
+static uint64_t get_fresh_address(phi_decoder *decoder, unsigned place)
+{
+    const phi_model *model = decoder->model;
+    if (place == PHI_PLACE_SAME)
+        return model->last_freed_address;
+    if (place < PHI_PLACE_NEAR)
+        return model->fresh_ends[place - PHI_PLACE_AFTER];
+    uint64_t step = phi_unfold(phi_get_number(COLUMN(ADDRESS)));
+    if (place > PHI_PLACE_ANYWHERE || COLUMN(ADDRESS)->bad)
+        return 0;
+    return model->fresh_ends[0] + (place == PHI_PLACE_NEAR ? 16 * step : step);
+}
+
+PHI_INLINE bool get_alloc(phi_decoder *decoder, unsigned op, phi_event *event)
+{
+    phi_model *model = decoder->model;
+    phi_habit *habit = phi_model_habit(model, model->last_stack);
+    if (op & PHI_OP_NEW_STACK) {
+        uint64_t stack = model->last_stack + phi_unfold(phi_get_number(COLUMN(STACK)));
+        if (stack >= decoder->trace->stacks.count || COLUMN(STACK)->bad)
+            return false;
+        habit->next_stack = (uint32_t)stack;
+    }
+    uint32_t stack = model->last_stack = habit->next_stack;
+    habit = phi_model_habit(model, stack);
+    if (op & PHI_OP_NEW_SIZE) {
+        habit->size = phi_get_index(COLUMN(SIZE), QUANTITY_MAX);
+        if (COLUMN(SIZE)->bad)
+            return false;
+    }
+    if (PHI_UNLIKELY(op & PHI_OP_NEW_STYLE)) {
+        uint64_t tags = PHI_MIN(decoder->trace->tags.count, 1u << 16);
+        habit->style = (uint32_t)phi_get_index(COLUMN(RARE), tags << 16);
+        if (COLUMN(RARE)->bad || (habit->style & 0xff) >= PHI_CALL_FREE || habit->style & 0xc000)
+            return false;
+    }
+
+    phi_block block = {.id = decoder->live->last_id + 1,
+                       .size = habit->size,
+                       .stack = stack,
+                       .thread = decoder->thread,
+                       .frame = event->frame,
+                       .tag = (uint16_t)(habit->style >> 16),
+                       .call = (uint8_t)habit->style,
+                       .align_log2 = (uint8_t)(habit->style >> 8)};
+    unsigned place = phi_get_byte(COLUMN(PLACE));
+    if (PHI_LIKELY(place < PHI_PLACE_SAME)) {
+        block.address = phi_model_reuse(model, phi_model_class(block.size), place);
+    } else {
+        block.address = get_fresh_address(decoder, place);
+        phi_model_fresh(model, place - PHI_PLACE_AFTER, &block);
+    }
+    if (PHI_UNLIKELY(block.address - 1 >= QUANTITY_MAX || COLUMN(PLACE)->bad))
+        return false;
+
+    *phi_live_add(decoder->live) = block;
+    event->block = block;
+    event->kind = PHI_EVENT_ALLOC;
+    event->call = block.call;
+    event->tag = block.tag;
+    event->stack = stack;
+    event->replaced = decoder->replacing;
+    decoder->replacing = false;
+    return true;
+}
+
+PHI_INLINE bool get_free(phi_decoder *decoder, unsigned op, phi_event *event)
+{
+    phi_model *model = decoder->model;
+    unsigned which = op & 7, how = op >> 3 & 7;
+    uint64_t newest = decoder->live->last_id - decoder->id_base, id;
+    if (which < PHI_FREE_BY_AGE)
+        id = newest - which;
+    else if (which == PHI_FREE_NEXT)
+        id = model->last_freed_id + 1;
+    else if (which == PHI_FREE_BY_AGE)
+        id = newest - phi_get_number(COLUMN(BLOCK));
+    else
+        id = model->last_freed_id + phi_unfold(phi_get_number(COLUMN(BLOCK)));
+
+    event->stack = 0;
+    if (PHI_UNLIKELY(op & PHI_OP_FREE_STACK))
+        event->stack = (uint32_t)phi_get_index(COLUMN(RARE), decoder->trace->stacks.count);
+    if (PHI_UNLIKELY(id - 1 >= newest || COLUMN(BLOCK)->bad || COLUMN(RARE)->bad ||
+                     decoder->replacing ||
+                     !phi_live_take(decoder->live, decoder->id_base + id, &event->block)))
+        return false;
+
+    phi_model_freed(model, &event->block, which < PHI_FREE_BY_AGE ? model->last_freed_id : id);
+    event->kind = PHI_EVENT_FREE;
+    event->call = phi_free_calls[how];
+    event->tag = event->block.tag;
+    event->replaced = decoder->replacing = how == PHI_FREE_REPLACED;
+    return true;
+}
+
+/* A chunk must be used up exactly, and add up to what its numbers promised. */
+PHI_NOINLINE static enum phi_decoded finish_chunk(phi_decoder *decoder)
+{
+    if (decoder->bad)
+        return PHI_DECODED_BAD;
+    if (decoder->chunk.header.type != PHI_CHUNK_EVENTS)
+        return PHI_DECODED_ALL;
+    uint64_t last_id = decoder->id_base + decoder->chunk.numbers[PHI_EVENTS_ALLOCATIONS];
+    if (decoder->notes_only && decoder->live->last_id <= last_id)
+        decoder->live->last_id = last_id;
+    for (size_t i = 0; i < PHI_COLUMNS; i++)
+        if (decoder->columns[i].at != decoder->columns[i].end)
+            return PHI_DECODED_BAD;
+    return decoder->live->last_id == last_id && !decoder->replacing ? PHI_DECODED_ALL
+                                                                    : PHI_DECODED_BAD;
+}
+
+PHI_NOINLINE static enum phi_decoded decode_rare(phi_decoder *decoder, phi_event *event,
+                                                 uint64_t limit_us)
+{
+    phi_cursor *ops = COLUMN(OP);
+    if (decoder->bad)
+        return PHI_DECODED_BAD;
+    if (decoder->notes_only && COLUMN(NOTE)->at != COLUMN(NOTE)->end)
+        return get_note(decoder, event, limit_us);
+    if (ops->at == ops->end)
+        return finish_chunk(decoder);
+    return *ops->at == PHI_OP_NOTE ? get_note(decoder, event, limit_us) : PHI_DECODED_BAD;
+}
+
+enum phi_decoded phi_decode(phi_decoder *decoder, phi_event *event, uint64_t limit_us)
+{
+    phi_cursor *ops = COLUMN(OP), *timings = COLUMN(TIMING);
+    if (PHI_UNLIKELY(ops->at != ops->end && *ops->at == PHI_OP_THREAD)) {
+        ops->at++;
+        decoder->thread = (uint32_t)phi_get_index(COLUMN(RARE), decoder->trace->threads.count);
+        decoder->bad |= COLUMN(RARE)->bad;
+    }
+    if (PHI_UNLIKELY(ops->at == ops->end || timings->at == timings->end || decoder->bad ||
+                     (unsigned)*ops->at - PHI_OP_NOTE < PHI_OP_FREE - PHI_OP_NOTE))
+        return decode_rare(decoder, event, limit_us);
+
+    unsigned op = *ops->at, timing = *timings->at, code = timing & PHI_DURATION_ESCAPE;
+    uint64_t time_us = decoder->time_us + (timing >> 6), duration_ns = decoder->durations[code];
+    if (PHI_UNLIKELY(timing >> 6 == PHI_STEP_ESCAPE || code == PHI_DURATION_ESCAPE)) {
+        phi_cursor times = *COLUMN(TIME);
+        if (timing >> 6 == PHI_STEP_ESCAPE)
+            time_us += phi_get_index(&times, PHI_TIME_US_MAX);
+        if (code == PHI_DURATION_ESCAPE)
+            duration_ns = phi_get_index(&times, QUANTITY_MAX);
+        if (times.bad)
+            return PHI_DECODED_BAD;
+        if (time_us < limit_us)
+            *COLUMN(TIME) = times;
+    }
+    if (PHI_UNLIKELY(time_us > decoder->last_us))
+        return PHI_DECODED_BAD;
+    if (PHI_UNLIKELY(time_us >= limit_us))
+        return PHI_DECODED_LATER;
+
+    ops->at++;
+    timings->at++;
+    decoder->time_us = time_us;
+    event->time_ns = 1000 * time_us;
+    event->duration_ns = duration_ns;
+    event->thread = decoder->thread;
+    event->text = "";
+    bool sound = op & PHI_OP_FREE ? get_free(decoder, op, event) : get_alloc(decoder, op, event);
+    return PHI_LIKELY(sound) ? PHI_DECODED_EVENT : PHI_DECODED_BAD;
+}
+
+bool phi_decode_live_block(const phi_trace *trace, phi_cursor *column, phi_block *block)
+{
+    block->id = phi_get_index(column, QUANTITY_MAX);
+    block->address = phi_get_index(column, QUANTITY_MAX);
+    block->size = phi_get_index(column, QUANTITY_MAX);
+    block->stack = (uint32_t)phi_get_index(column, trace->stacks.count);
+    block->thread = (uint32_t)phi_get_index(column, trace->threads.count);
+    block->tag = (uint16_t)phi_get_index(column, trace->tags.count);
+    block->call = (uint8_t)phi_get_index(column, PHI_CALL_FREE);
+    block->align_log2 = (uint8_t)phi_get_index(column, 64);
+    return !column->bad && block->id && block->address;
+}

@@ -1,0 +1,45 @@
+/* Decodes the EVENTS chunks of one process image; the mirror of encoder.h. */
+#ifndef PHI_TRACE_DECODER_H
+#define PHI_TRACE_DECODER_H
+
+#include "trace/file.h"
+#include "trace/live.h"
+#include "trace/model.h"
+
+typedef struct {
+    const phi_trace *trace;
+    phi_live *live;
+    uint64_t id_base; /* a forked child's ids follow its parent's */
+    phi_model *model;
+    phi_loaded_chunk chunk;
+    phi_cursor columns[PHI_COLUMNS];
+    uint64_t time_us, last_us;
+    uint64_t note_time_us, note_id;
+    uint32_t thread;
+    bool notes_only; /* passing over the chunk's calls */
+    bool replacing;  /* between the halves of a realloc */
+    bool bad;
+    uint32_t durations[PHI_DURATION_ESCAPE + 1];
+} phi_decoder;
+
+/* Starts at the beginning of an image, which may have inherited the blocks in `live`. */
+void phi_decoder_init(phi_decoder *decoder, const phi_trace *trace, phi_live *live);
+void phi_decoder_fini(phi_decoder *decoder);
+
+/* Makes a chunk the current one. Sets `bad` if it is unsound. */
+void phi_decoder_load(phi_decoder *decoder, const phi_chunk_entry *entry, bool notes_only);
+
+enum phi_decoded {
+    PHI_DECODED_EVENT,
+    PHI_DECODED_LATER, /* the next event is at or after `limit_us`, and was left untouched */
+    PHI_DECODED_ALL,   /* the chunk is used up */
+    PHI_DECODED_BAD,
+};
+
+/* Applies the next event to the live blocks and describes it. The caller sets `event->frame`. */
+enum phi_decoded phi_decode(phi_decoder *decoder, phi_event *event, uint64_t limit_us);
+
+/* Reads one block of a CHECKPOINT chunk, all but its frame; false if it is unsound. */
+bool phi_decode_live_block(const phi_trace *trace, phi_cursor *column, phi_block *block);
+
+#endif

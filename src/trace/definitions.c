@@ -1,0 +1,226 @@
+/* Reads the records of DEFINITIONS chunks into a trace's tables. Each reader takes its fields in
+ * separate statements, since the order within an initializer is not defined, and adds nothing if
+ * the record is unsound. */
+#include "trace/file.h"
+
+enum { SYMBOLS_MAX = 256, SLICE_NS_DEFAULT = 16000000 };
+
+const char *phi_trace_keep(phi_trace *trace, const char *text)
+{
+    return *text ? (*PHI_PUSH(&trace->file->owned) = phi_strdup(text)) : "";
+}
+
+static const char *keep_text(phi_trace *trace, phi_cursor *record)
+{
+    return phi_trace_keep(trace, phi_get_text(record));
+}
+
+static const char *last_part(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static uint32_t get_below(phi_cursor *record, uint64_t limit)
+{
+    return (uint32_t)phi_get_index(record, PHI_MIN(limit, UINT32_MAX));
+}
+
+static uint64_t get_time_ns(phi_cursor *record)
+{
+    return 1000 * phi_get_index(record, PHI_TIME_US_MAX);
+}
+
+void phi_definitions_init(phi_trace *trace)
+{
+    trace->recording = (phi_recording){.frame_function = "", .slice_ns = SLICE_NS_DEFAULT};
+    *PHI_PUSH(&trace->threads) = (phi_thread){.name = ""};
+    *PHI_PUSH(&trace->modules) = (phi_module){.path = "", .name = "[unknown]", .build_id = ""};
+    *PHI_PUSH(&trace->tags) = "";
+    for (uint32_t root = 0; root < PHI_STACK_ROOTS; root++) {
+        *PHI_PUSH(&trace->stacks) = (phi_stack){.parent = root};
+        *PHI_PUSH(&trace->file->depths) = 0;
+    }
+}
+
+static void read_recording(phi_trace *trace, phi_cursor *record)
+{
+    phi_recording recording;
+    recording.started_unix_s = phi_get_index(record, (uint64_t)1 << 40);
+    recording.frame_source = (uint8_t)get_below(record, PHI_FRAME_SOURCES);
+    recording.slice_ns = phi_get_index(record, 1000 * PHI_TIME_US_MAX);
+    recording.guard = (uint8_t)get_below(record, 3);
+    recording.free_stacks = get_below(record, 2);
+    recording.scan = get_below(record, 2);
+    recording.own_malloc = get_below(record, 2);
+    recording.launched_pid = get_below(record, INT32_MAX);
+    recording.collector_pid = get_below(record, INT32_MAX);
+    recording.frame_function = keep_text(trace, record);
+    if (!recording.slice_ns)
+        recording.slice_ns = SLICE_NS_DEFAULT;
+    if (!record->bad)
+        trace->recording = recording;
+}
+
+static void read_process(phi_trace *trace, phi_cursor *record)
+{
+    phi_process process = {0};
+    process.pid = get_below(record, INT32_MAX);
+    process.launched = get_below(record, 2);
+    process.forked_from = (int32_t)get_below(record, trace->processes.count + 1) - 1;
+    process.fork_id = phi_get_number(record);
+    process.start_ns = process.end_ns = get_time_ns(record);
+    process.path = keep_text(trace, record);
+    process.name = last_part(process.path);
+    process.command = keep_text(trace, record);
+    process.unseen = keep_text(trace, record);
+    if (record->bad)
+        return;
+    *PHI_PUSH(&trace->processes) = process;
+    *PHI_PUSH(&trace->file->streams) = (phi_chunk_list){0};
+}
+
+static void read_ending(phi_trace *trace, phi_cursor *record)
+{
+    uint32_t index = get_below(record, trace->processes.count);
+    uint8_t ending = (uint8_t)get_below(record, PHI_ENDINGS);
+    uint8_t status = (uint8_t)get_below(record, 256);
+    uint64_t end_ns = get_time_ns(record);
+    if (record->bad)
+        return;
+    phi_process *process = &trace->processes.items[index];
+    process->ending = ending;
+    process->status = status;
+    process->end_ns = PHI_MAX(process->end_ns, end_ns);
+}
+
+static void read_thread(phi_trace *trace, phi_cursor *record)
+{
+    phi_thread thread;
+    thread.process = get_below(record, trace->processes.count);
+    thread.tid = get_below(record, INT32_MAX);
+    thread.first = get_below(record, trace->threads.count + 1);
+    thread.name = keep_text(trace, record);
+    if (!record->bad)
+        *PHI_PUSH(&trace->threads) = thread;
+}
+
+static void read_module(phi_trace *trace, phi_cursor *record)
+{
+    phi_module module;
+    module.path = keep_text(trace, record);
+    module.name = last_part(module.path);
+    module.build_id = keep_text(trace, record);
+    if (!record->bad)
+        *PHI_PUSH(&trace->modules) = module;
+}
+
+static void read_location(phi_trace *trace, phi_cursor *record)
+{
+    phi_location location = {0};
+    location.module = get_below(record, trace->modules.count);
+    location.offset = phi_get_number(record);
+    if (!record->bad)
+        *PHI_PUSH(&trace->locations) = location;
+}
+
+static void read_stacks(phi_trace *trace, phi_cursor *record)
+{
+    while (record->at != record->end) {
+        phi_stack stack;
+        stack.parent = (uint32_t)trace->stacks.count - 1 - get_below(record, trace->stacks.count);
+        stack.location = get_below(record, trace->locations.count);
+        unsigned depth = trace->file->depths.items[stack.parent] + 1u;
+        record->bad |= depth > PHI_STACK_DEPTH_MAX;
+        if (record->bad)
+            return;
+        *PHI_PUSH(&trace->stacks) = stack;
+        *PHI_PUSH(&trace->file->depths) = (uint16_t)depth;
+    }
+}
+
+static void set_names(phi_trace *trace, phi_location *location, uint64_t function_start,
+                      const phi_symbol *symbols, uint32_t count)
+{
+    phi_symbol *copy = NULL;
+    if (count) {
+        copy = *PHI_PUSH(&trace->file->owned) = phi_resize(NULL, count, sizeof *copy);
+        memcpy(copy, symbols, count * sizeof *copy);
+    }
+    location->symbols = copy;
+    location->symbol_count = count;
+    location->function_start = function_start;
+}
+
+static const char *get_string(const phi_trace *trace, phi_cursor *record)
+{
+    uint32_t index = get_below(record, trace->file->strings.count);
+    return record->bad ? "" : trace->file->strings.items[index];
+}
+
+static void read_names(phi_trace *trace, phi_cursor *record)
+{
+    phi_symbol symbols[SYMBOLS_MAX];
+    uint64_t bytes_into_function = phi_get_number(record);
+    uint32_t count = get_below(record, SYMBOLS_MAX);
+    for (uint32_t i = 0; i < count; i++) {
+        symbols[i].function = get_string(trace, record);
+        symbols[i].file = get_string(trace, record);
+        symbols[i].line = (uint32_t)phi_get_number(record);
+    }
+    record->bad |= trace->named_locations == trace->locations.count;
+    if (record->bad)
+        return;
+    phi_location *location = &trace->locations.items[trace->named_locations++];
+    set_names(trace, location, bytes_into_function ? location->offset - bytes_into_function : 0,
+              symbols, count);
+}
+
+void phi_trace_rename(phi_trace *trace, uint32_t location, uint64_t function_start,
+                      const phi_symbol *symbols, uint32_t count)
+{
+    phi_symbol kept[SYMBOLS_MAX];
+    count = PHI_MIN(count, (uint32_t)SYMBOLS_MAX);
+    for (uint32_t i = 0; i < count; i++)
+        kept[i] = (phi_symbol){phi_trace_keep(trace, symbols[i].function),
+                               phi_trace_keep(trace, symbols[i].file), symbols[i].line};
+    set_names(trace, &trace->locations.items[location], function_start, kept, count);
+}
+
+static void read_tag(phi_trace *trace, phi_cursor *record)
+{
+    *PHI_PUSH(&trace->tags) = keep_text(trace, record);
+}
+
+static void read_notice(phi_trace *trace, phi_cursor *record)
+{
+    *PHI_PUSH(&trace->notices) = keep_text(trace, record);
+}
+
+static void read_string(phi_trace *trace, phi_cursor *record)
+{
+    *PHI_PUSH(&trace->file->strings) = keep_text(trace, record);
+}
+
+bool phi_definitions_read(phi_trace *trace, phi_cursor records)
+{
+    static void (*const readers[])(phi_trace *, phi_cursor *) = {
+        [PHI_DEFINE_RECORDING] = read_recording, [PHI_DEFINE_PROCESS] = read_process,
+        [PHI_DEFINE_ENDING] = read_ending,       [PHI_DEFINE_THREAD] = read_thread,
+        [PHI_DEFINE_MODULE] = read_module,       [PHI_DEFINE_LOCATION] = read_location,
+        [PHI_DEFINE_STACKS] = read_stacks,       [PHI_DEFINE_TAG] = read_tag,
+        [PHI_DEFINE_NOTICE] = read_notice,       [PHI_DEFINE_STRING] = read_string,
+        [PHI_DEFINE_NAMES] = read_names};
+
+    while (!records.bad && records.at != records.end) {
+        unsigned kind = phi_get_byte(&records);
+        uint32_t length = 0;
+        for (unsigned shift = 0; shift < 32; shift += 8)
+            length |= phi_get_byte(&records) << shift;
+        phi_cursor record = phi_get_part(&records, length);
+        if (!records.bad && kind < PHI_COUNT(readers) && readers[kind])
+            readers[kind](trace, &record);
+        records.bad |= record.bad;
+    }
+    return !records.bad;
+}

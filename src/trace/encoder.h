@@ -1,0 +1,59 @@
+/* Codes the events of one process image into chunks. Times must not decrease. */
+#ifndef PHI_TRACE_ENCODER_H
+#define PHI_TRACE_ENCODER_H
+
+#include "trace/model.h"
+
+typedef struct {
+    phi_chunk chunk; /* its numbers are kept up to date */
+    uint64_t time_us;
+    uint64_t note_time_us, note_allocations; /* at the chunk's last note */
+    uint32_t thread;
+    phi_model *model;
+} phi_encoder;
+
+/* When, on which thread and for how long. */
+typedef struct {
+    uint64_t time_us, duration_ns;
+    uint32_t thread;
+} phi_moment;
+
+void phi_encoder_init(phi_encoder *encoder, uint32_t process, uint64_t start_us);
+void phi_encoder_fini(phi_encoder *encoder);
+
+/* Sets the block's id and thread. */
+void phi_encode_alloc(phi_encoder *encoder, const phi_moment *moment, phi_block *block);
+
+/* Of `block`, only id, address and size are read. */
+void phi_encode_free(phi_encoder *encoder, const phi_moment *moment, const phi_block *block,
+                     enum phi_call call, uint32_t stack);
+
+/* The first half of a realloc; phi_encode_alloc must follow, with the same moment. */
+void phi_encode_replaced(phi_encoder *encoder, const phi_moment *moment, const phi_block *block);
+
+/* Any other kind of event. */
+void phi_encode_note(phi_encoder *encoder, const phi_event *event);
+
+static inline bool phi_encoder_is_empty(const phi_encoder *encoder)
+{
+    return encoder->chunk.columns[PHI_COLUMN_OP].count == 0;
+}
+
+/* Ask at least once in 4096 events, to stay within the format's limits. */
+static inline bool phi_encoder_is_full(const phi_encoder *encoder)
+{
+    return encoder->chunk.columns[PHI_COLUMN_OP].count >= PHI_COLUMN_BYTES_FULL ||
+           encoder->chunk.columns[PHI_COLUMN_NOTE].count >= PHI_COLUMN_BYTES_FULL;
+}
+
+/* Closes the chunk and hands it over; its stacks use only locations below `locations`. */
+phi_chunk phi_encoder_take(phi_encoder *encoder, size_t locations);
+
+/* Forgets all expectations, so that a reader can start at the next chunk. Call it on an empty
+ * encoder, with a number for the checkpoint that is not 0 and was not used before. */
+void phi_encoder_reset(phi_encoder *encoder, uint64_t reset);
+
+/* Adds a block to a CHECKPOINT chunk. */
+void phi_encode_live_block(phi_chunk *checkpoint, const phi_block *block);
+
+#endif

@@ -1,0 +1,59 @@
+/* The reader's private view of a trace: where its sound chunks are, and how to load one. */
+#ifndef PHI_TRACE_FILE_H
+#define PHI_TRACE_FILE_H
+
+#include "trace/format.h"
+#include "trace/trace.h"
+
+typedef struct {
+    uint64_t offset;
+    uint32_t type;
+    uint64_t numbers[PHI_CHUNK_NUMBERS];
+} phi_chunk_entry;
+
+typedef PHI_VECTOR(phi_chunk_entry) phi_chunk_list;
+
+struct phi_trace_file {
+    int fd;
+    uint64_t next_offset;
+    uint32_t next_sequence;
+    bool ended, damaged;
+    PHI_VECTOR(phi_chunk_list) streams; /* by process: its EVENTS and CHECKPOINT chunks */
+    PHI_VECTOR(const char *) strings;
+    PHI_VECTOR(uint16_t) depths; /* by stack */
+    PHI_VECTOR(void *) owned;
+};
+
+/* A chunk in memory. All zero is ready for use. */
+typedef struct {
+    phi_chunk_header header;
+    uint64_t numbers[PHI_CHUNK_NUMBERS];
+    phi_cursor stored[PHI_COLUMNS];
+    uint32_t unpacked_bytes[PHI_COLUMNS];
+    phi_bytes raw, unpacked[PHI_COLUMNS];
+    struct ZSTD_DCtx_s *zstd;
+} phi_loaded_chunk;
+
+enum phi_load { PHI_LOAD_OK, PHI_LOAD_NONE, PHI_LOAD_CUT, PHI_LOAD_DAMAGED };
+
+/* Reads a chunk and verifies its checksum. */
+enum phi_load phi_chunk_load(phi_loaded_chunk *chunk, int fd, uint64_t offset);
+
+/* A cursor over a column, which is `bad` if the column does not unpack. */
+phi_cursor phi_chunk_unpack(phi_loaded_chunk *chunk, size_t column);
+
+void phi_chunk_unload(phi_loaded_chunk *chunk);
+
+/* Sets up the reserved entries of the tables. */
+void phi_definitions_init(phi_trace *trace);
+
+/* Adds records to the tables, up to the first unsound one. Returns whether all were sound. */
+bool phi_definitions_read(phi_trace *trace, phi_cursor records);
+
+/* A copy that lasts as long as the trace. */
+const char *phi_trace_keep(phi_trace *trace, const char *text);
+
+/* Marks the trace as damaged at a file offset. */
+void phi_trace_damaged(phi_trace *trace, uint64_t offset);
+
+#endif

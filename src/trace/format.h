@@ -1,0 +1,96 @@
+/* The layout of a trace file; docs/trace-format.md explains it. No number here ever changes. */
+#ifndef PHI_TRACE_FORMAT_H
+#define PHI_TRACE_FORMAT_H
+
+#include "trace/bytes.h"
+#include "trace/event.h"
+
+#define PHI_TRACE_MAGIC "\x89PHT\r\n\x1a\n"
+
+enum { PHI_FORMAT_VERSION = 1 };
+
+typedef struct {
+    char magic[8];
+    uint32_t version;
+    uint32_t inverted_version; /* tells a newer file from a damaged one */
+} phi_file_header;
+
+enum phi_chunk_type {
+    PHI_CHUNK_DEFINITIONS = 1,
+    PHI_CHUNK_EVENTS = 2,
+    PHI_CHUNK_CHECKPOINT = 3,
+    PHI_CHUNK_END = 4,
+};
+
+typedef struct {
+    uint64_t checksum; /* XXH3 of all that follows, to the end of the payload */
+    uint32_t sequence; /* counts chunks from 0, so that a missing one is noticed */
+    uint32_t type;
+    uint32_t process;
+    uint32_t payload_bytes;
+} phi_chunk_header;
+
+/* The numbers that open an EVENTS chunk. Counts are the image's totals at the chunk's end. */
+enum {
+    PHI_EVENTS_FIRST_US,
+    PHI_EVENTS_LAST_US,
+    PHI_EVENTS_COUNT,
+    PHI_EVENTS_ALLOCATIONS,
+    PHI_EVENTS_LOCATIONS, /* its stacks use only locations below this */
+    PHI_EVENTS_RESET,     /* the coder starts afresh here */
+    PHI_EVENTS_FRAMES,    /* one for each frame source */
+    PHI_CHUNK_NUMBERS = PHI_EVENTS_FRAMES + PHI_FRAME_SOURCES
+};
+
+/* The numbers that open a CHECKPOINT chunk, which lists some of the blocks live at a reset. */
+enum { PHI_CHECKPOINT_RESET, PHI_CHECKPOINT_IS_LAST };
+
+enum { PHI_END_COMPLETE, PHI_END_LOST_EVENTS, PHI_END_STACKS_COMPARED, PHI_END_STACKS_DIFFERING };
+
+/* The columns of an EVENTS chunk; other chunks have one column. */
+enum {
+    PHI_COLUMN_OP,
+    PHI_COLUMN_TIMING,
+    PHI_COLUMN_TIME,
+    PHI_COLUMN_STACK,
+    PHI_COLUMN_SIZE,
+    PHI_COLUMN_BLOCK,
+    PHI_COLUMN_PLACE,
+    PHI_COLUMN_ADDRESS,
+    PHI_COLUMN_RARE,
+    PHI_COLUMN_NOTE,
+    PHI_COLUMNS
+};
+
+enum {
+    PHI_COLUMN_BYTES_MAX = 1 << 24,
+    PHI_PAYLOAD_BYTES_MAX = 1 << 26,
+    PHI_COLUMN_BYTES_FULL = 1 << 20, /* where a writer closes the chunk */
+    PHI_TABLE_RATIO_MAX = 256,       /* tables may not unpack to more, which bounds memory */
+};
+
+/* Times beyond 8 years are refused, so that no sum of them overflows. */
+#define PHI_TIME_US_MAX ((uint64_t)1 << 48)
+
+enum phi_definition {
+    PHI_DEFINE_RECORDING = 1,
+    PHI_DEFINE_PROCESS = 2,
+    PHI_DEFINE_ENDING = 3,
+    PHI_DEFINE_THREAD = 4,
+    PHI_DEFINE_MODULE = 5,
+    PHI_DEFINE_LOCATION = 6,
+    PHI_DEFINE_STACKS = 7,
+    PHI_DEFINE_TAG = 8,
+    PHI_DEFINE_NOTICE = 9,
+    PHI_DEFINE_STRING = 10,
+    PHI_DEFINE_NAMES = 11,
+};
+
+/* A chunk before it is packed. */
+typedef struct {
+    uint32_t type, process;
+    uint64_t numbers[PHI_CHUNK_NUMBERS];
+    phi_bytes columns[PHI_COLUMNS];
+} phi_chunk;
+
+#endif

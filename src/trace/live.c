@@ -1,0 +1,93 @@
+#include "trace/live.h"
+
+#include <stdlib.h>
+
+void phi_live_init(phi_live *live)
+{
+    *live = (phi_live){.young = phi_zalloc(PHI_YOUNG_BLOCKS, sizeof(phi_block))};
+}
+
+void phi_live_fini(phi_live *live)
+{
+    free(live->young);
+    free(live->old.items);
+    free(live->directory.items);
+}
+
+static void index_entry(phi_live *live, size_t index)
+{
+    while (live->directory.count <= live->old.items[index].id >> live->shift)
+        *PHI_PUSH(&live->directory) = (uint32_t)index;
+}
+
+/* Drops the dead, and sizes the directory by the blocks rather than by the ids. */
+static void compact(phi_live *live, uint64_t highest_id)
+{
+    size_t alive = live->old.count - live->old_dead, kept = 0;
+    live->directory.count = 0;
+    live->shift = 2;
+    while (highest_id >> live->shift > alive / 4 + 1024)
+        live->shift++;
+    for (size_t i = 0; i < live->old.count; i++) {
+        if (live->old.items[i].address) {
+            live->old.items[kept] = live->old.items[i];
+            index_entry(live, kept++);
+        }
+    }
+    live->old.count = kept;
+    live->old_dead = 0;
+}
+
+void phi_live_add_old(phi_live *live, const phi_block *block)
+{
+    if (live->old_dead > live->old.count / 4 + 1024 ||
+        block->id >> live->shift > live->old.count / 2 + 4096)
+        compact(live, block->id);
+    *PHI_PUSH(&live->old) = *block;
+    index_entry(live, live->old.count - 1);
+}
+
+bool phi_live_take_old(phi_live *live, uint64_t id, phi_block *block)
+{
+    uint64_t bucket = id >> live->shift;
+    if (bucket >= live->directory.count)
+        return false;
+    size_t low = live->directory.items[bucket];
+    size_t high =
+        bucket + 1 < live->directory.count ? live->directory.items[bucket + 1] : live->old.count;
+
+    /* The first guess assumes evenly spread ids. Ids are distinct, so each miss also bounds how
+     * far away the block can be. */
+    uint64_t into_bucket = id - (bucket << live->shift);
+    size_t at = low + (size_t)((__uint128_t)into_bucket * (high - low) >> live->shift);
+    for (; low < high; at = low + (high - low) / 2) {
+        phi_block *entry = &live->old.items[at];
+        if (entry->id < id) {
+            low = at + 1;
+            high = PHI_MIN(high, low + PHI_MIN(id - entry->id, high));
+        } else if (entry->id > id) {
+            high = at;
+            low = PHI_MAX(low, at - PHI_MIN(entry->id - id, at));
+        } else {
+            *block = *entry;
+            live->old_dead += entry->address != 0;
+            entry->address = 0;
+            return block->address != 0;
+        }
+    }
+    return false;
+}
+
+phi_block *phi_live_next(const phi_live *live, size_t *cursor)
+{
+    while (*cursor < live->old.count + PHI_YOUNG_BLOCKS) {
+        size_t at = (*cursor)++;
+        phi_block *entry =
+            at < live->old.count
+                ? &live->old.items[at]
+                : &live->young[(live->last_id + 1 + at - live->old.count) % PHI_YOUNG_BLOCKS];
+        if (entry->address)
+            return entry;
+    }
+    return NULL;
+}

@@ -1,0 +1,323 @@
+#include "trace/replay.h"
+
+#include "base/map.h"
+#include "trace/checkpoint.h"
+
+#include <stdlib.h>
+
+struct phi_replay {
+    phi_event event;
+    phi_decoder decoder;
+    phi_live live;
+    phi_trace *trace;
+    phi_replay_desc desc; /* with the frame source and the slice settled */
+    uint32_t process;     /* being decoded: an ancestor while the inheritance is worked out */
+    size_t next_chunk, resume_chunk;
+    uint64_t chunk_offset;
+    uint32_t frames_ended;
+    uint64_t slice_end_us; /* UINT64_MAX without time slices */
+    bool direct;           /* the next event comes from the decoder, in the same frame */
+    bool inheriting, stopped;
+    size_t inherit_cursor;
+    phi_map inherited;               /* a forked child's: address to id */
+    PHI_VECTOR(uint64_t) frame_ends; /* while passing over chunks: each frame's last id */
+};
+
+enum phi_frame_source phi_replay_frame_source(const phi_trace *trace, const phi_replay_desc *desc)
+{
+    const uint64_t *frames = trace->processes.items[desc->process].frames;
+    unsigned wanted = desc->frame_source ? desc->frame_source : trace->recording.frame_source;
+    if (wanted != PHI_FRAMES_AUTO)
+        return frames[wanted] ? wanted : PHI_FRAMES_TIME;
+    if (frames[PHI_FRAMES_API])
+        return PHI_FRAMES_API;
+    return frames[PHI_FRAMES_PRESENT] ? PHI_FRAMES_PRESENT : PHI_FRAMES_TIME;
+}
+
+static uint64_t slice_ns_of(const phi_trace *trace, const phi_replay_desc *desc)
+{
+    return desc->slice_ns ? desc->slice_ns : trace->recording.slice_ns;
+}
+
+static uint32_t count_frames(const phi_trace *trace, const phi_replay_desc *desc,
+                             enum phi_frame_source source)
+{
+    const phi_process *process = &trace->processes.items[desc->process];
+    uint64_t count = source == PHI_FRAMES_TIME
+                         ? (process->end_ns - process->start_ns) / slice_ns_of(trace, desc) + 1
+                         : process->frames[source];
+    return (uint32_t)PHI_MIN(count, PHI_FRAMES_MAX);
+}
+
+uint32_t phi_replay_frame_count(const phi_trace *trace, const phi_replay_desc *desc)
+{
+    return count_frames(trace, desc, phi_replay_frame_source(trace, desc));
+}
+
+static const phi_process *process_of(const phi_replay *replay)
+{
+    return &replay->trace->processes.items[replay->desc.process];
+}
+
+static uint32_t frames_promised(const phi_replay *replay)
+{
+    return count_frames(replay->trace, &replay->desc, replay->desc.frame_source);
+}
+
+static uint64_t slice_end_ns(const phi_replay *replay)
+{
+    uint64_t length_ns;
+    if (__builtin_mul_overflow(replay->desc.slice_ns, replay->frames_ended + 1ull, &length_ns))
+        length_ns = UINT64_MAX;
+    return process_of(replay)->start_ns + PHI_MIN(length_ns, 1000 * PHI_TIME_US_MAX);
+}
+
+static void plan_slice(phi_replay *replay)
+{
+    bool slicing =
+        replay->desc.frame_source == PHI_FRAMES_TIME && replay->frames_ended < PHI_FRAMES_MAX;
+    replay->slice_end_us = slicing ? (slice_end_ns(replay) + 999) / 1000 : UINT64_MAX;
+}
+
+static void stop_damaged(phi_replay *replay)
+{
+    phi_trace_damaged(replay->trace, replay->chunk_offset);
+    replay->stopped = true;
+}
+
+static bool load_next_chunk(phi_replay *replay)
+{
+    const phi_trace *trace = replay->trace;
+    const phi_chunk_list *chunks = &trace->file->streams.items[replay->process];
+    size_t at = replay->next_chunk;
+    while (at < chunks->count && chunks->items[at].type != PHI_CHUNK_EVENTS)
+        at++;
+    if (at == chunks->count ||
+        (replay->desc.follow && trace->growing && replay->process == replay->desc.process &&
+         chunks->items[at].numbers[PHI_EVENTS_LOCATIONS] > trace->named_locations))
+        return false;
+
+    replay->next_chunk = at + 1;
+    replay->chunk_offset = chunks->items[at].offset;
+    if (at && at == replay->resume_chunk) {
+        replay->decoder.bad =
+            !phi_checkpoint_load(trace, replay->process, at, replay->frame_ends.items,
+                                 replay->frame_ends.count, &replay->live);
+        replay->inheriting = !replay->decoder.bad;
+        replay->inherit_cursor = 0;
+    }
+    phi_decoder_load(&replay->decoder, &chunks->items[at], at < replay->resume_chunk);
+    return true;
+}
+
+/* The collector does not know what a forked child inherited, so it wrote an unknown free. */
+static void resolve_inherited(phi_replay *replay)
+{
+    phi_event *event = &replay->event;
+    if (event->kind != PHI_EVENT_CALL || event->as.call.outcome != PHI_OUTCOME_UNKNOWN_BLOCK)
+        return;
+    uint64_t *id = phi_map_find(&replay->inherited, event->as.call.address);
+    if (!id || !phi_live_take(&replay->live, *id, &event->block))
+        return;
+    phi_map_remove(&replay->inherited, event->as.call.address);
+    event->kind = PHI_EVENT_FREE;
+    event->tag = event->block.tag;
+    event->replaced = replay->decoder.replacing = event->as.call.replaced != 0;
+}
+
+static void start_image(phi_replay *replay, uint32_t process)
+{
+    phi_decoder_fini(&replay->decoder);
+    phi_decoder_init(&replay->decoder, replay->trace, &replay->live);
+    replay->decoder.time_us = replay->trace->processes.items[process].start_ns / 1000;
+    replay->process = process;
+    replay->next_chunk = 0;
+
+    phi_map_fini(&replay->inherited);
+    size_t cursor = 0;
+    for (const phi_block *block; (block = phi_live_next(&replay->live, &cursor));)
+        *phi_map_put(&replay->inherited, block->address) = block->id;
+}
+
+static bool run_to_fork(phi_replay *replay, uint64_t fork_id)
+{
+    phi_event *event = &replay->event;
+    for (;;) {
+        enum phi_decoded decoded = phi_decode(&replay->decoder, event, UINT64_MAX);
+        if (decoded == PHI_DECODED_ALL && load_next_chunk(replay))
+            continue;
+        if (decoded != PHI_DECODED_EVENT)
+            return false;
+        if (event->kind == PHI_EVENT_FORK && event->as.fork.id == fork_id)
+            return true;
+        resolve_inherited(replay);
+    }
+}
+
+static void replay_ancestors(phi_replay *replay)
+{
+    phi_trace *trace = replay->trace;
+    const phi_process *processes = trace->processes.items;
+    PHI_VECTOR(uint32_t) line = {0};
+    for (uint32_t at = replay->desc.process; processes[at].forked_from >= 0;
+         at = (uint32_t)processes[at].forked_from)
+        *PHI_PUSH(&line) = at;
+
+    while (line.count && !replay->stopped) {
+        const phi_process *child = &processes[line.items[--line.count]];
+        start_image(replay, (uint32_t)child->forked_from);
+        replay->stopped = !run_to_fork(replay, child->fork_id);
+    }
+    if (replay->stopped && trace->complete)
+        stop_damaged(replay);
+    replay->inheriting = replay->live.last_id != 0;
+    free(line.items);
+}
+
+phi_replay *phi_replay_open(phi_trace *trace, const phi_replay_desc *desc)
+{
+    phi_replay *replay = phi_zalloc(1, sizeof *replay);
+    replay->trace = trace;
+    replay->desc = *desc;
+    replay->desc.frame_source = (uint8_t)phi_replay_frame_source(trace, desc);
+    replay->desc.slice_ns = slice_ns_of(trace, desc);
+    phi_live_init(&replay->live);
+    replay_ancestors(replay);
+    start_image(replay, desc->process);
+    replay->resume_chunk = phi_checkpoint_choose(trace, desc);
+    plan_slice(replay);
+    return replay;
+}
+
+static const phi_event *end_frame(phi_replay *replay)
+{
+    if (replay->next_chunk <= replay->resume_chunk && replay->resume_chunk)
+        *PHI_PUSH(&replay->frame_ends) = replay->live.last_id;
+    replay->frames_ended++;
+    plan_slice(replay);
+    return &replay->event;
+}
+
+static const phi_event *end_slice(phi_replay *replay)
+{
+    replay->event =
+        (phi_event){.kind = PHI_EVENT_FRAME,
+                    .frame = replay->frames_ended + 1,
+                    .time_ns = PHI_MIN(slice_end_ns(replay), process_of(replay)->end_ns),
+                    .text = "",
+                    .as.frame.source = PHI_FRAMES_TIME};
+    return end_frame(replay);
+}
+
+/* The slices that follow the last event. */
+static const phi_event *at_end(phi_replay *replay)
+{
+    bool more_to_come = replay->desc.follow && replay->trace->growing;
+    if (more_to_come || replay->frames_ended >= frames_promised(replay))
+        return NULL;
+    if (replay->desc.frame_source == PHI_FRAMES_TIME)
+        return end_slice(replay);
+    stop_damaged(replay);
+    return NULL;
+}
+
+static const phi_event *next_inherited(phi_replay *replay)
+{
+    const phi_block *block = phi_live_next(&replay->live, &replay->inherit_cursor);
+    replay->inheriting = block != NULL;
+    if (!block)
+        return NULL;
+    replay->event = (phi_event){.kind = PHI_EVENT_INHERIT,
+                                .call = block->call,
+                                .tag = block->tag,
+                                .thread = block->thread,
+                                .stack = block->stack,
+                                .frame = replay->frames_ended + 1,
+                                .time_ns = 1000 * replay->decoder.time_us,
+                                .block = *block,
+                                .text = ""};
+    return &replay->event;
+}
+
+/* Returns the decoded event, or NULL if it is not for the caller. */
+static const phi_event *filter(phi_replay *replay)
+{
+    phi_event *event = &replay->event;
+    if (event->kind == PHI_EVENT_FRAME) {
+        if (event->as.frame.source != replay->desc.frame_source ||
+            event->as.frame.source == PHI_FRAMES_TIME || replay->frames_ended == PHI_FRAMES_MAX)
+            return NULL;
+        if (replay->frames_ended < frames_promised(replay))
+            return end_frame(replay);
+        stop_damaged(replay);
+        return NULL;
+    }
+    if (event->kind >= PHI_EVENT_KINDS)
+        return NULL;
+    resolve_inherited(replay);
+    replay->direct = true;
+    return event;
+}
+
+static const phi_event *handle(phi_replay *replay, enum phi_decoded decoded, bool *is_final)
+{
+    switch (decoded) {
+    case PHI_DECODED_EVENT:
+        return filter(replay);
+    case PHI_DECODED_LATER:
+        return end_slice(replay);
+    case PHI_DECODED_ALL:
+        *is_final = !load_next_chunk(replay);
+        return *is_final ? at_end(replay) : NULL;
+    default:
+        stop_damaged(replay);
+        return NULL;
+    }
+}
+
+PHI_NOINLINE static const phi_event *next_slow(phi_replay *replay, enum phi_decoded decoded)
+{
+    const phi_event *event = NULL;
+    bool is_final = false;
+    if (replay->direct) {
+        replay->direct = false;
+        event = handle(replay, decoded, &is_final);
+    }
+    while (!event && !is_final && !replay->stopped) {
+        if (replay->inheriting) {
+            event = next_inherited(replay);
+            continue;
+        }
+        replay->event.frame = replay->frames_ended + 1;
+        decoded = phi_decode(&replay->decoder, &replay->event, replay->slice_end_us);
+        event = handle(replay, decoded, &is_final);
+    }
+    return event;
+}
+
+const phi_event *phi_replay_next(phi_replay *replay)
+{
+    enum phi_decoded decoded = PHI_DECODED_ALL;
+    if (PHI_LIKELY(replay->direct)) {
+        decoded = phi_decode(&replay->decoder, &replay->event, replay->slice_end_us);
+        if (PHI_LIKELY(decoded == PHI_DECODED_EVENT && replay->event.kind <= PHI_EVENT_FREE))
+            return &replay->event;
+    }
+    return next_slow(replay, decoded);
+}
+
+const phi_block *phi_replay_next_live(const phi_replay *replay, size_t *cursor)
+{
+    return phi_live_next(&replay->live, cursor);
+}
+
+void phi_replay_close(phi_replay *replay)
+{
+    if (!replay)
+        return;
+    phi_decoder_fini(&replay->decoder);
+    phi_live_fini(&replay->live);
+    phi_map_fini(&replay->inherited);
+    free(replay->frame_ends.items);
+    free(replay);
+}

@@ -1,0 +1,244 @@
+#include "trace/file.h"
+
+#include "base/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* A collector that neither writes nor ends for this long is not waited for. */
+enum { FINISH_POLL_US = 5000, FINISH_POLLS_MAX = 24000 };
+
+void phi_trace_damaged(phi_trace *trace, uint64_t offset)
+{
+    trace->complete = false;
+    trace->file->damaged = true;
+    phi_fail(&trace->incomplete,
+             "%s is damaged at byte %" PRIu64 "; only what comes before is used", trace->path,
+             offset);
+}
+
+static bool take_events(phi_trace *trace, const phi_loaded_chunk *chunk)
+{
+    const uint64_t *numbers = chunk->numbers;
+    phi_process *process = &trace->processes.items[chunk->header.process];
+    uint64_t added = numbers[PHI_EVENTS_COUNT] - process->events;
+    if (numbers[PHI_EVENTS_LAST_US] >= PHI_TIME_US_MAX ||
+        numbers[PHI_EVENTS_FIRST_US] > numbers[PHI_EVENTS_LAST_US] ||
+        numbers[PHI_EVENTS_LOCATIONS] > trace->locations.count ||
+        added > chunk->unpacked_bytes[PHI_COLUMN_OP] ||
+        numbers[PHI_EVENTS_ALLOCATIONS] - process->allocations > added)
+        return false;
+    for (size_t source = 0; source < PHI_FRAME_SOURCES; source++)
+        if (numbers[PHI_EVENTS_FRAMES + source] - process->frames[source] > added)
+            return false;
+
+    process->events = numbers[PHI_EVENTS_COUNT];
+    process->allocations = numbers[PHI_EVENTS_ALLOCATIONS];
+    process->end_ns = PHI_MAX(process->end_ns, 1000 * numbers[PHI_EVENTS_LAST_US]);
+    memcpy(process->frames, numbers + PHI_EVENTS_FRAMES, sizeof process->frames);
+    return true;
+}
+
+static bool take_end(phi_trace *trace, phi_loaded_chunk *chunk)
+{
+    phi_cursor column = phi_chunk_unpack(chunk, 0);
+    const char *reason = phi_get_text(&column);
+    if (column.bad)
+        return false;
+    trace->file->ended = true;
+    trace->complete = chunk->numbers[PHI_END_COMPLETE] != 0;
+    trace->lost_events = chunk->numbers[PHI_END_LOST_EVENTS];
+    trace->stacks_compared = chunk->numbers[PHI_END_STACKS_COMPARED];
+    trace->stacks_differing = chunk->numbers[PHI_END_STACKS_DIFFERING];
+    trace->incomplete.text[0] = '\0';
+    if (!trace->complete)
+        phi_fail(&trace->incomplete, "%s is incomplete: %s", trace->path, reason);
+    return true;
+}
+
+static bool take_chunk(phi_trace *trace, phi_loaded_chunk *chunk)
+{
+    struct phi_trace_file *file = trace->file;
+    const phi_chunk_header *header = &chunk->header;
+    if (file->ended || header->sequence != file->next_sequence)
+        return false;
+    if (header->type == PHI_CHUNK_DEFINITIONS)
+        return phi_definitions_read(trace, phi_chunk_unpack(chunk, 0));
+    if (header->type == PHI_CHUNK_END)
+        return take_end(trace, chunk);
+    if (header->type != PHI_CHUNK_EVENTS && header->type != PHI_CHUNK_CHECKPOINT)
+        return true;
+    if (header->process >= trace->processes.count ||
+        (header->type == PHI_CHUNK_EVENTS && !take_events(trace, chunk)))
+        return false;
+
+    phi_chunk_entry *entry = PHI_PUSH(&file->streams.items[header->process]);
+    *entry = (phi_chunk_entry){.offset = file->next_offset, .type = header->type};
+    memcpy(entry->numbers, chunk->numbers, sizeof entry->numbers);
+    return true;
+}
+
+/* A collector holds a write lock on its file. */
+static bool is_being_written(int fd)
+{
+    struct flock lock = {.l_type = F_RDLCK, .l_whence = SEEK_SET};
+    return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+bool phi_trace_refresh(phi_trace *trace)
+{
+    struct phi_trace_file *file = trace->file;
+    if (file->damaged)
+        return false;
+
+    /* Asked first: a file found unlocked afterwards may have grown in between. */
+    bool locked = is_being_written(file->fd);
+    uint64_t start = file->next_offset;
+    phi_loaded_chunk chunk = {0};
+    enum phi_load load;
+    while ((load = phi_chunk_load(&chunk, file->fd, file->next_offset)) == PHI_LOAD_OK) {
+        if (!take_chunk(trace, &chunk)) {
+            load = PHI_LOAD_DAMAGED;
+            break;
+        }
+        file->next_offset += sizeof chunk.header + chunk.header.payload_bytes;
+        file->next_sequence++;
+    }
+    phi_chunk_unload(&chunk);
+
+    trace->growing = locked && !file->ended && load != PHI_LOAD_DAMAGED;
+    if (load == PHI_LOAD_DAMAGED || (file->ended && load != PHI_LOAD_NONE))
+        phi_trace_damaged(trace, file->next_offset);
+    else if (trace->growing)
+        phi_fail(&trace->incomplete, "%s is still being recorded", trace->path);
+    else if (!file->ended)
+        phi_fail(&trace->incomplete,
+                 "%s ends early: it was cut short, the disk was full, or its collector was killed",
+                 trace->path);
+    return file->next_offset != start;
+}
+
+static bool game_is_running(const phi_trace *trace)
+{
+    if (phi_process_is_alive((pid_t)trace->recording.launched_pid))
+        return true;
+    for (size_t i = 0; i < trace->processes.count; i++) {
+        const phi_process *process = &trace->processes.items[i];
+        if (process->ending == PHI_ENDING_RUNNING && phi_process_is_alive((pid_t)process->pid))
+            return true;
+    }
+    return false;
+}
+
+static void wait_for_collector(phi_trace *trace)
+{
+    for (unsigned polls = 0; trace->growing && polls < FINISH_POLLS_MAX; polls++) {
+        phi_process_stat collector;
+        if (game_is_running(trace) ||
+            (phi_process_read_stat((pid_t)trace->recording.collector_pid, &collector) &&
+             collector.state == 'T'))
+            return;
+        usleep(FINISH_POLL_US);
+        if (phi_trace_refresh(trace))
+            polls = 0;
+    }
+}
+
+static int check_header(int fd, const char *path, phi_error *error)
+{
+    struct stat file;
+    phi_file_header header = {0};
+    if (fstat(fd, &file) != 0 || !S_ISREG(file.st_mode))
+        return phi_fail(error, "%s is not a regular file; name a trace made by `panoheap record`",
+                        path);
+    ssize_t got = pread(fd, &header, sizeof header, 0);
+    if (got < 0)
+        return phi_fail(error, "cannot read %s: %s", path, strerror(errno));
+    if (got == 0)
+        return phi_fail(error, "%s is empty, not a panoheap trace; make one with `panoheap record`",
+                        path);
+    if (memcmp(header.magic, PHI_TRACE_MAGIC, sizeof header.magic) != 0)
+        return phi_fail(error, "%s is not a panoheap trace; make one with `panoheap record`", path);
+    if ((size_t)got < sizeof header || header.version == 0)
+        return phi_fail(error, "%s is cut or damaged in its header; copy or record it again", path);
+    if (header.version > PHI_FORMAT_VERSION)
+        return phi_fail(error,
+                        "%s is from a newer version of panoheap (format %" PRIu32
+                        "; this one reads up to %d)%s; upgrade panoheap to read it",
+                        path, header.version, PHI_FORMAT_VERSION,
+                        header.inverted_version == ~header.version ? "" : ", or is damaged");
+    if (header.inverted_version != ~header.version)
+        return phi_fail(error, "%s is damaged in its header; copy or record it again", path);
+    return 0;
+}
+
+phi_trace *phi_trace_open(const char *path, phi_error *error)
+{
+    /* O_NONBLOCK: opening a named pipe must not wait for a writer. */
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0) {
+        phi_fail(error, "cannot open %s: %s; name a trace made by `panoheap record`", path,
+                 strerror(errno));
+        return NULL;
+    }
+    if (check_header(fd, path, error) != 0) {
+        close(fd);
+        return NULL;
+    }
+    phi_trace *trace = phi_zalloc(1, sizeof *trace);
+    trace->file = phi_zalloc(1, sizeof *trace->file);
+    trace->file->fd = fd;
+    trace->file->next_offset = sizeof(phi_file_header);
+    trace->path = phi_trace_keep(trace, path);
+    phi_definitions_init(trace);
+    phi_trace_refresh(trace);
+    wait_for_collector(trace);
+    return trace;
+}
+
+static uint64_t real_frames(const phi_process *process)
+{
+    const uint64_t *frames = process->frames;
+    return PHI_MAX(frames[PHI_FRAMES_FUNCTION],
+                   PHI_MAX(frames[PHI_FRAMES_API], frames[PHI_FRAMES_PRESENT]));
+}
+
+int phi_process_pick_game(const phi_process *processes, size_t count)
+{
+    int best = count ? 0 : -1;
+    for (size_t i = 1; i < count; i++) {
+        uint64_t frames = real_frames(&processes[i]), best_frames = real_frames(&processes[best]);
+        if (frames != best_frames ? frames > best_frames
+                                  : processes[i].allocations >= processes[best].allocations)
+            best = (int)i;
+    }
+    return best;
+}
+
+int phi_trace_game(const phi_trace *trace)
+{
+    return phi_process_pick_game(trace->processes.items, trace->processes.count);
+}
+
+void phi_trace_close(phi_trace *trace)
+{
+    if (!trace)
+        return;
+    struct phi_trace_file *file = trace->file;
+    for (size_t i = 0; i < file->owned.count; i++)
+        free(file->owned.items[i]);
+    for (size_t i = 0; i < file->streams.count; i++)
+        free(file->streams.items[i].items);
+    close(file->fd);
+    void *const tables[] = {file->owned.items,    file->streams.items,    file->strings.items,
+                            file->depths.items,   trace->processes.items, trace->threads.items,
+                            trace->modules.items, trace->locations.items, trace->stacks.items,
+                            trace->tags.items,    trace->notices.items,   file};
+    for (size_t i = 0; i < PHI_COUNT(tables); i++)
+        free(tables[i]);
+    free(trace);
+}
