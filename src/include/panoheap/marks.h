@@ -136,6 +136,13 @@ PH_MARK_INLINE void ph_mark_arena_rewind(const void *arena, const void *top)
     ph_mark_send(PH_MARK_ARENA_REWIND, NULL, arena, top, 0);
 }
 
+/* Frees every block that starts within the `bytes` from `start`. */
+PH_MARK_INLINE void ph_mark_arena_release(const void *arena, const void *start, size_t bytes)
+{
+    if (bytes)
+        ph_mark_send(PH_MARK_ARENA_REWIND, NULL, arena, start, bytes);
+}
+
 /* Frees every block. */
 PH_MARK_INLINE void ph_mark_arena_reset(const void *arena)
 {
