@@ -205,7 +205,7 @@ void *phi_tlsf_alloc_offset(phi_tlsf *heap, size_t size, size_t align, size_t of
     return allocate(heap, size, align, offset);
 }
 
-void phi_tlsf_free(phi_tlsf *heap, void *memory)
+size_t phi_tlsf_free(phi_tlsf *heap, void *memory)
 {
     block *b = block_of(memory);
     size_t size = size_of(b);
@@ -215,6 +215,7 @@ void phi_tlsf_free(phi_tlsf *heap, void *memory)
         size += unlink_block(heap, b);
     }
     release(heap, b, size);
+    return size_of(b) - WORD;
 }
 
 bool phi_tlsf_resize(phi_tlsf *heap, void *memory, size_t size)

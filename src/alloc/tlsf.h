@@ -49,8 +49,9 @@ void *phi_tlsf_alloc(phi_tlsf *heap, size_t size, size_t align);
  * for a header. `offset` is a multiple of 16. */
 void *phi_tlsf_alloc_offset(phi_tlsf *heap, size_t size, size_t align, size_t offset);
 
-/* Overwrites the first 16 and the last 8 usable bytes, and no others. */
-void phi_tlsf_free(phi_tlsf *heap, void *memory);
+/* Overwrites the first 16 and the last 8 usable bytes, and no others. Returns the usable size of
+ * the free block that it has become part of. */
+size_t phi_tlsf_free(phi_tlsf *heap, void *memory);
 
 /* Grows or shrinks a block in place. Returns false and changes nothing if there is no room. */
 bool phi_tlsf_resize(phi_tlsf *heap, void *memory, size_t size);

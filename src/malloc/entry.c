@@ -1,0 +1,158 @@
+/* The C entry points, with glibc's answers in the corner cases. */
+#include "malloc/glibc.h"
+#include "malloc/new.h"
+#include "malloc/pool.h"
+#include "malloc/system.h"
+#include "malloc/thread.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <stdlib.h>
+
+/* Defines the exported `name` as an alias, so that this file can refer to its own version. */
+#define EXPORT(name, own) PHI_EXPORT extern __typeof__(own) name __attribute__((alias(#own)))
+
+static size_t calls_at_start;
+
+static void *fail(int error)
+{
+    errno = error;
+    return NULL;
+}
+
+static void *own_malloc(size_t size) { return phi_malloc(size); }
+static void own_free(void *block) { phi_free(block); }
+
+static void *own_calloc(size_t count, size_t item_bytes)
+{
+    size_t size;
+    return __builtin_mul_overflow(count, item_bytes, &size) ? fail(ENOMEM)
+                                                            : phi_malloc_zeroed(size);
+}
+
+static void *own_realloc(void *block, size_t size)
+{
+    if (!block)
+        return phi_malloc(size);
+    if (PHI_LIKELY(size))
+        return phi_realloc(block, size);
+    phi_free(block);
+    return NULL;
+}
+
+/* An alignment that is no power of two is rounded up. */
+static void *own_memalign(size_t align, size_t size)
+{
+    if (align <= PHI_CLASS_STEP)
+        return phi_malloc(size);
+    if (align > SIZE_MAX / 2 + 1)
+        return fail(EINVAL);
+    return phi_malloc_aligned(size, (size_t)2 << (63 - __builtin_clzl(align - 1)));
+}
+
+static int own_posix_memalign(void **result, size_t align, size_t size)
+{
+    if (align < sizeof(void *) || (align & (align - 1)))
+        return EINVAL;
+    void *block = own_memalign(align, size);
+    if (!block)
+        return ENOMEM;
+    *result = block;
+    return 0;
+}
+
+static void *own_valloc(size_t size) { return own_memalign(PHI_SYSTEM_PAGE, size); }
+
+static void *own_pvalloc(size_t size)
+{
+    size_t rounded = (size + PHI_SYSTEM_PAGE - 1) & -(size_t)PHI_SYSTEM_PAGE;
+    return rounded < size ? fail(ENOMEM) : own_valloc(rounded);
+}
+
+static size_t own_usable_size(void *block) { return phi_malloc_usable_size(block); }
+
+static void own_free_sized(void *block, size_t size)
+{
+    (void)size;
+    phi_free(block);
+}
+
+static void own_free_aligned_sized(void *block, size_t align, size_t size)
+{
+    (void)align;
+    own_free_sized(block, size);
+}
+
+static size_t own_trim(size_t budget_bytes)
+{
+    phi_malloc_tidy(budget_bytes / PHI_PAGE_BYTES);
+    return phi_pool_trim(budget_bytes / PHI_UNIT_BYTES) * PHI_UNIT_BYTES;
+}
+
+/* Gives back all the free memory but `pad` bytes. */
+static int own_malloc_trim(size_t pad)
+{
+    phi_malloc_tidy(SIZE_MAX);
+    ph_malloc_counts counts = phi_pool_counts();
+    size_t spare = counts.held_bytes - PHI_MIN(counts.used_bytes, counts.held_bytes);
+    return spare > pad && own_trim(pad ? spare - pad : SIZE_MAX) > 0;
+}
+
+EXPORT(malloc, own_malloc);
+EXPORT(free, own_free);
+EXPORT(cfree, own_free);
+EXPORT(free_sized, own_free_sized);
+EXPORT(free_aligned_sized, own_free_aligned_sized);
+EXPORT(calloc, own_calloc);
+EXPORT(realloc, own_realloc);
+EXPORT(memalign, own_memalign);
+EXPORT(aligned_alloc, own_memalign);
+EXPORT(posix_memalign, own_posix_memalign);
+EXPORT(valloc, own_valloc);
+EXPORT(pvalloc, own_pvalloc);
+EXPORT(malloc_usable_size, own_usable_size);
+EXPORT(malloc_trim, own_malloc_trim);
+EXPORT(ph_malloc_trim, own_trim);
+
+PHI_EXPORT ph_malloc_counts ph_malloc_stats(void)
+{
+    ph_malloc_counts counts = phi_pool_counts();
+    counts.system_calls = phi_system_calls() - calls_at_start;
+    return counts;
+}
+
+__attribute__((constructor)) static void start(void)
+{
+    typedef void (*any)(void);
+    static const phi_replacement replacements[] = {
+        {"malloc", (any)own_malloc},
+        {"free", (any)own_free},
+        {"cfree", (any)own_free},
+        {"free_sized", (any)own_free_sized},
+        {"free_aligned_sized", (any)own_free_aligned_sized},
+        {"calloc", (any)own_calloc},
+        {"realloc", (any)own_realloc},
+        {"memalign", (any)own_memalign},
+        {"aligned_alloc", (any)own_memalign},
+        {"posix_memalign", (any)own_posix_memalign},
+        {"valloc", (any)own_valloc},
+        {"pvalloc", (any)own_pvalloc},
+        {"malloc_usable_size", (any)own_usable_size},
+        {"malloc_trim", (any)own_malloc_trim},
+    };
+    phi_space_start();
+    phi_glibc_redirect(replacements, PHI_COUNT(replacements));
+    phi_new_start();
+    calls_at_start = phi_system_calls();
+}
+
+__attribute__((destructor)) static void report(void)
+{
+    if (!phi_the_space.settings.stats)
+        return;
+    ph_malloc_counts counts = phi_pool_counts();
+    phi_system_say("reserve_bytes=%zu reach_bytes=%zu held_bytes=%zu returned_bytes=%zu "
+                   "growths=%zu system_calls=%zu",
+                   counts.reserve_bytes, counts.reach_bytes, counts.held_bytes,
+                   counts.returned_bytes, counts.growths, phi_system_calls() - calls_at_start);
+}

@@ -1,0 +1,244 @@
+#include "malloc/heap.h"
+
+#include "malloc/pool.h"
+
+#include <string.h>
+
+enum {
+    /* Pages can lie end to end, because each leaves room for the next block's header. */
+    PAGE_USABLE = PHI_PAGE_BYTES - PHI_TLSF_BLOCK_OVERHEAD,
+    PAGES_PER_REFILL = 8,
+    DRAINS_WHEN_FULL = 3,
+};
+
+static void mark_region(phi_heap *heap, void *run, size_t units)
+{
+    phi_span span = {heap, (uint32_t)phi_unit_of(run), (uint32_t)units};
+    for (size_t i = 0; i < units; i++)
+        phi_span_of(run)[i] = span;
+    heap->units += units;
+}
+
+phi_heap *phi_heap_create(void *unit, uint16_t index)
+{
+    phi_heap *heap = unit;
+    phi_pool_zero(heap, sizeof *heap);
+    atomic_init(&heap->locked, true);
+    heap->index = index;
+    mark_region(heap, unit, 1);
+    phi_tlsf_add(&heap->tlsf, heap + 1, PHI_UNIT_BYTES - sizeof *heap);
+    return heap;
+}
+
+size_t phi_heap_units_for(const phi_request *request)
+{
+    size_t bytes = request->class ? 2ul * PHI_PAGE_BYTES : request->size + request->align;
+    return phi_units_for(bytes + bytes / 16 + 2ul * PHI_TLSF_REGION_OVERHEAD);
+}
+
+void phi_heap_add_region(phi_heap *heap, void *run, size_t units)
+{
+    mark_region(heap, run, units);
+    phi_tlsf_add(&heap->tlsf, run, units * PHI_UNIT_BYTES);
+}
+
+void phi_heap_drop_spare(phi_heap *heap)
+{
+    void *run = heap->spare;
+    heap->spare = NULL;
+    if (!run || !phi_tlsf_is_empty(run))
+        return;
+    size_t units = phi_span_of(run)->count;
+    phi_tlsf_remove(&heap->tlsf, run);
+    memset(phi_span_of(run), 0, units * sizeof(phi_span));
+    heap->units -= units;
+    phi_pool_give(run, units);
+}
+
+static void free_medium(phi_heap *heap, void *block)
+{
+    const phi_span *span = phi_span_of(block);
+    size_t merged = phi_tlsf_free(&heap->tlsf, block);
+    if (merged + PHI_TLSF_REGION_OVERHEAD != (size_t)span->count * PHI_UNIT_BYTES)
+        return;
+    void *run = phi_space_at((size_t)span->first * PHI_UNIT_BYTES);
+    if (heap->spare != run)
+        phi_heap_drop_spare(heap);
+    heap->spare = run;
+}
+
+static char *page_start(const phi_page *page)
+{
+    return phi_space_at((size_t)(page - phi_the_space.pages) * PHI_PAGE_BYTES);
+}
+
+static void set_class(const phi_page *page, size_t class)
+{
+    phi_the_space.classes[page - phi_the_space.pages] = (uint8_t) class;
+}
+
+static void list_page(phi_heap *heap, phi_page *page, size_t class)
+{
+    page->previous = NULL;
+    page->next = heap->classes[class].partial;
+    if (page->next)
+        page->next->previous = page;
+    heap->classes[class].partial = page;
+}
+
+static void unlist_page(phi_heap *heap, phi_page *page, size_t class)
+{
+    if (page->next)
+        page->next->previous = page->previous;
+    *(page->previous ? &page->previous->next : &heap->classes[class].partial) = page->next;
+}
+
+PHI_NOINLINE static void free_page(phi_heap *heap, phi_page *page, size_t class)
+{
+    char *uncarved = heap->classes[class].uncarved;
+    if (uncarved && phi_page_of(uncarved) == page)
+        heap->classes[class].uncarved = NULL;
+    unlist_page(heap, page, class);
+    set_class(page, 0);
+    free_medium(heap, page_start(page));
+}
+
+void phi_heap_free(phi_heap *heap, phi_link *batch, size_t class)
+{
+    if (!class) {
+        free_medium(heap, batch);
+        return;
+    }
+    for (phi_link *block = batch, *next; block; block = next) {
+        phi_page *page = phi_page_of(block);
+        next = block->next;
+        block->next = page->free;
+        page->free = block;
+        if (!page->free_count++) {
+            page->last = (uintptr_t)block % PHI_PAGE_BYTES;
+            list_page(heap, page, class);
+        }
+        if (page->free_count == page->carved)
+            free_page(heap, page, class);
+    }
+}
+
+static size_t batch_bytes(const phi_link *batch, size_t class)
+{
+    return class ? batch->count * class * PHI_CLASS_STEP : phi_tlsf_usable_size(batch);
+}
+
+size_t phi_heap_post(phi_heap *heap, phi_link *batch, size_t class, unsigned count)
+{
+    batch->count = count;
+    size_t waiting = heap->inbox_bytes += batch_bytes(batch, class);
+    phi_link *top = atomic_load_explicit(&heap->inbox[class], memory_order_relaxed);
+    do
+        batch->next_batch = (uintptr_t)top;
+    while (!atomic_compare_exchange_weak(&heap->inbox[class], &top, batch));
+    return waiting;
+}
+
+/* Only the lock's holder takes batches out, so the top cannot leave and return meanwhile. */
+static phi_link *take_posted(phi_heap *heap, size_t class)
+{
+    phi_link *top = heap->inbox[class];
+    while (top) {
+        uintptr_t below = top->next_batch;
+        if (atomic_compare_exchange_weak(&heap->inbox[class], &top, (phi_link *)below)) {
+            heap->inbox_bytes -= batch_bytes(top, class);
+            break;
+        }
+    }
+    return top;
+}
+
+void phi_heap_drain(phi_heap *heap, size_t batches)
+{
+    for (int empty = 0; batches && empty < PHI_CLASSES && phi_heap_inbox_bytes(heap);) {
+        phi_link *batch = take_posted(heap, heap->next_inbox);
+        if (batch) {
+            phi_heap_free(heap, batch, heap->next_inbox);
+            batches--;
+            empty = 0;
+        } else {
+            heap->next_inbox = (heap->next_inbox + 1) % PHI_CLASSES;
+            empty++;
+        }
+    }
+}
+
+PHI_NOINLINE static void *alloc_after_draining(phi_heap *heap, size_t size, size_t align)
+{
+    phi_link *posted = take_posted(heap, 0);
+    if (posted)
+        free_medium(heap, posted);
+    else
+        phi_heap_drain(heap, 1);
+    void *block = phi_tlsf_alloc(&heap->tlsf, size, align);
+    for (int i = 0; !block && i < DRAINS_WHEN_FULL; i++) {
+        phi_heap_drain(heap, 1);
+        block = phi_tlsf_alloc(&heap->tlsf, size, align);
+    }
+    return block;
+}
+
+static void *alloc_medium(phi_heap *heap, size_t size, size_t align)
+{
+    return phi_heap_inbox_bytes(heap) ? alloc_after_draining(heap, size, align)
+                                      : phi_tlsf_alloc(&heap->tlsf, size, align);
+}
+
+/* Joins whole free lists, without reading a block. */
+static phi_link *take_partial(phi_heap *heap, size_t class)
+{
+    phi_link *list = NULL;
+    unsigned count = 0;
+    for (int i = 0; i < PAGES_PER_REFILL && count < phi_batch_of(class); i++) {
+        phi_page *page = heap->classes[class].partial;
+        if (!page)
+            break;
+        unlist_page(heap, page, class);
+        if (list)
+            ((phi_link *)(page_start(page) + page->last))->next = list;
+        list = page->free;
+        count += page->free_count;
+        page->free = NULL;
+        page->free_count = 0;
+    }
+    return list;
+}
+
+static phi_link *carve(phi_heap *heap, size_t class)
+{
+    char *first = heap->classes[class].uncarved;
+    if (!first) {
+        first = alloc_medium(heap, PAGE_USABLE, PHI_PAGE_BYTES);
+        if (!first)
+            return NULL;
+        *phi_page_of(first) = (phi_page){.heap = heap->index};
+        set_class(phi_page_of(first), class);
+    }
+    size_t size = class * PHI_CLASS_STEP;
+    char *at = first, *last = first - (uintptr_t)first % PHI_PAGE_BYTES + PAGE_USABLE - size;
+    unsigned count = 1;
+    for (unsigned batch = phi_batch_of(class); count < batch && at + size <= last; count++) {
+        ((phi_link *)at)->next = (phi_link *)(at + size);
+        at += size;
+    }
+    ((phi_link *)at)->next = NULL;
+    phi_page_of(first)->carved += count;
+    heap->classes[class].uncarved = at + size <= last ? at + size : NULL;
+    return (phi_link *)first;
+}
+
+void *phi_heap_serve(phi_heap *heap, const phi_request *request)
+{
+    size_t class = request->class;
+    if (!class)
+        return alloc_medium(heap, request->size, request->align);
+    phi_link *list = take_posted(heap, class);
+    if (!list)
+        list = take_partial(heap, class);
+    return list ? list : carve(heap, class);
+}

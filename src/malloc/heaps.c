@@ -1,0 +1,220 @@
+#include "malloc/heaps.h"
+
+#include "malloc/pool.h"
+
+enum {
+    HEAPS_MAX = 1024, /* further threads share */
+    NEGLECTED_BYTES = 1 << 20,
+    LENDERS_PER_CALL = 8,
+    REGION_UNITS_MIN = 4,
+};
+
+enum { HOME, NEGLECTED, VACANT };
+
+/* A heap's entry is set before its state first leaves HOME. Heaps are never destroyed. */
+static phi_heap *_Atomic heaps[HEAPS_MAX];
+static _Alignas(64) _Atomic uint8_t states[HEAPS_MAX];
+static atomic_uint heap_count;
+
+/* Where the search for an open heap goes on; each thread's own, so that it is not fought over. */
+static __thread unsigned next_lender;
+
+static uint8_t state_of(unsigned index)
+{
+    return atomic_load_explicit(&states[index], memory_order_acquire);
+}
+
+static bool change_state(unsigned index, uint8_t from, uint8_t to)
+{
+    return state_of(index) == from && atomic_compare_exchange_strong(&states[index], &from, to);
+}
+
+static bool is_open(const phi_heap *heap) { return state_of(heap->index) != HOME; }
+
+static void *take_units(size_t units, bool may_grow)
+{
+    return may_grow ? phi_pool_take_or_grow(units) : phi_pool_take(units);
+}
+
+/* Returns it locked. */
+static phi_heap *create(uint8_t state, bool may_grow)
+{
+    unsigned index = heap_count;
+    void *unit = index < HEAPS_MAX ? take_units(1, may_grow) : NULL;
+    if (!unit)
+        return NULL;
+    do {
+        if (index == HEAPS_MAX) {
+            phi_pool_give(unit, 1);
+            return NULL;
+        }
+    } while (!atomic_compare_exchange_weak(&heap_count, &index, index + 1));
+    phi_heap *heap = heaps[index] = phi_heap_create(unit, (uint16_t)index);
+    states[index] = state;
+    return heap;
+}
+
+phi_heap *phi_heaps_move_in(bool may_grow)
+{
+    static atomic_uint sharers;
+    unsigned count = heap_count;
+    for (unsigned i = 0; i < count; i++)
+        if (change_state(i, VACANT, HOME))
+            return heaps[i];
+    if (count == HEAPS_MAX)
+        return heaps[sharers++ % HEAPS_MAX];
+    phi_heap *heap = create(HOME, may_grow);
+    if (heap)
+        phi_heap_unlock(heap);
+    return heap;
+}
+
+static void tidy(phi_heap *heap, size_t batches)
+{
+    if (!phi_heap_try_lock(heap))
+        return;
+    phi_heap_drain(heap, batches);
+    phi_heap_drop_spare(heap);
+    phi_heap_unlock(heap);
+}
+
+void phi_heaps_move_out(phi_heap *home)
+{
+    states[home->index] = VACANT;
+    tidy(home, SIZE_MAX);
+}
+
+void phi_heaps_tidy(phi_heap *home, size_t batches)
+{
+    for (unsigned i = 0, count = heap_count; i < count; i++) {
+        phi_heap *heap = heaps[i];
+        if (heap && (heap == home || is_open(heap) || phi_heap_inbox_bytes(heap)))
+            tidy(heap, batches);
+    }
+}
+
+/* Locks the next open heap, having looked at no more than `*left`. */
+static phi_heap *lock_lender(unsigned *left)
+{
+    for (unsigned count = heap_count; *left; next_lender++) {
+        --*left;
+        if (next_lender >= count)
+            next_lender = 0;
+        if (state_of(next_lender) != HOME && phi_heap_try_lock(heaps[next_lender]))
+            return heaps[next_lender];
+    }
+    return NULL;
+}
+
+static void *serve_and_unlock(phi_heap *heap, const phi_request *request)
+{
+    void *block = phi_heap_serve(heap, request);
+    phi_heap_unlock(heap);
+    return block;
+}
+
+PHI_NOINLINE static void *borrow(const phi_request *request)
+{
+    unsigned left = heap_count;
+    for (int i = 0; i < LENDERS_PER_CALL; i++, next_lender++) {
+        phi_heap *lender = lock_lender(&left);
+        void *block = lender ? serve_and_unlock(lender, request) : NULL;
+        if (block || !lender)
+            return block;
+    }
+    return NULL;
+}
+
+void *phi_heaps_serve(phi_heap *home, const phi_request *request)
+{
+    void *block = NULL;
+    if (PHI_LIKELY(home)) {
+        change_state(home->index, NEGLECTED, HOME);
+        if (PHI_LIKELY(phi_heap_try_lock(home)))
+            block = serve_and_unlock(home, request);
+    }
+    return PHI_LIKELY(block) ? block : borrow(request);
+}
+
+static phi_heap *lock_any(phi_heap *home, bool may_grow)
+{
+    if (home && phi_heap_try_lock(home))
+        return home;
+    unsigned left = heap_count;
+    phi_heap *heap = lock_lender(&left);
+    if (!heap)
+        heap = create(VACANT, may_grow);
+    for (unsigned i = 0; !heap && i < heap_count; i++) {
+        phi_heap *other = heaps[i];
+        if (other && phi_heap_try_lock(other))
+            heap = other;
+    }
+    return heap;
+}
+
+void *phi_heaps_serve_from_pool(phi_heap *home, const phi_request *request, bool may_grow)
+{
+    phi_heap *heap = lock_any(home, may_grow);
+    if (!heap)
+        return NULL;
+
+    /* Regions grow with their heap, so that a thread that needs little takes little. */
+    size_t least = phi_heap_units_for(request);
+    size_t units = PHI_MIN(REGION_UNITS_MIN + heap->units / 2, (size_t)PHI_REGION_UNITS_MAX);
+    void *run = NULL;
+    while (units > least && !(run = phi_pool_take(units)))
+        units /= 2;
+    if (!run)
+        run = take_units(units = least, may_grow);
+    if (run)
+        phi_heap_add_region(heap, run, units);
+    return serve_and_unlock(heap, request);
+}
+
+static void give_back(phi_heap *home, phi_heap *heap, phi_link *batch, size_t class, unsigned count)
+{
+    if ((heap == home || is_open(heap)) && phi_heap_try_lock(heap)) {
+        phi_heap_free(heap, batch, class);
+        if (heap != home)
+            phi_heap_drain(heap, 2);
+        phi_heap_unlock(heap);
+    } else if (phi_heap_post(heap, batch, class, count) > NEGLECTED_BYTES) {
+        change_state(heap->index, HOME, NEGLECTED);
+    }
+}
+
+void phi_heaps_free_medium(phi_heap *home, void *block)
+{
+    give_back(home, phi_span_of(block)->heap, block, 0, 1);
+}
+
+/* One pass for each heap that the list has blocks of, which is nearly always one. */
+void phi_heaps_free_small(phi_heap *home, phi_link *list, size_t class)
+{
+    while (list) {
+        unsigned index = phi_page_of(list)->heap, count = 1;
+        phi_link *batch = list, *last = list;
+        list = NULL;
+        for (phi_link *block; (block = last->next);) {
+            if (PHI_LIKELY(phi_page_of(block)->heap == index)) {
+                last = block;
+                count++;
+            } else {
+                last->next = block->next;
+                block->next = list;
+                list = block;
+            }
+        }
+        give_back(home, heaps[index], batch, class, count);
+    }
+}
+
+bool phi_heaps_resize_medium(phi_heap *home, void *block, size_t size)
+{
+    phi_heap *heap = phi_span_of(block)->heap;
+    if ((heap != home && !is_open(heap)) || !phi_heap_try_lock(heap))
+        return false;
+    bool resized = phi_tlsf_resize(&heap->tlsf, block, size);
+    phi_heap_unlock(heap);
+    return resized;
+}

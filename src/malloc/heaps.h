@@ -1,0 +1,31 @@
+/* Chooses the heap that serves a call, so that no thread ever waits for one.
+ *
+ * Each thread that allocates has a home heap. A heap is open to all threads while it is vacant, as
+ * after its thread has ended, or neglected: its thread lets the inbox pile up. Blocks go back to an
+ * open heap directly, and its room is used before any more is taken from the pool. */
+#ifndef PHI_MALLOC_HEAPS_H
+#define PHI_MALLOC_HEAPS_H
+
+#include "malloc/heap.h"
+
+/* A home for a thread: a vacant heap if there is one. NULL if there is no memory. */
+phi_heap *phi_heaps_move_in(bool may_grow);
+void phi_heaps_move_out(phi_heap *home);
+
+/* From the room that `home`, which may be NULL, or an open heap has already. */
+void *phi_heaps_serve(phi_heap *home, const phi_request *request);
+
+/* From a new region. */
+void *phi_heaps_serve_from_pool(phi_heap *home, const phi_request *request, bool may_grow);
+
+/* Each gives blocks back to their heaps. `list` holds at most PHI_BATCH_MAX. */
+void phi_heaps_free_small(phi_heap *home, phi_link *list, size_t class);
+void phi_heaps_free_medium(phi_heap *home, void *block);
+
+bool phi_heaps_resize_medium(phi_heap *home, void *block, size_t size);
+
+/* Takes back up to `batches` from each inbox, and drops the spare regions.
+ */
+void phi_heaps_tidy(phi_heap *home, size_t batches);
+
+#endif

@@ -1,0 +1,181 @@
+/* These are a short cut past the C++ runtime's operators, which call malloc and free. They step
+ * aside, to the definition that would have been used without them, whenever more is needed: the
+ * game replaces some form that the others must then call, or the new-handler must run and bad_alloc
+ * be thrown. So this library needs no C++ runtime of its own. */
+#include "malloc/new.h"
+
+#include "malloc/loaded.h"
+#include "malloc/system.h"
+#include "malloc/thread.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Its name here, its symbol, and the form that the standard has it call. */
+#define NEW_FORMS(FORM)                                                                            \
+    FORM(plain_new, "_Znwm", plain_new)                                                            \
+    FORM(array_new, "_Znam", plain_new)                                                            \
+    FORM(nothrow_new, "_ZnwmRKSt9nothrow_t", plain_new)                                            \
+    FORM(nothrow_array_new, "_ZnamRKSt9nothrow_t", array_new)
+
+#define ALIGNED_NEW_FORMS(FORM)                                                                    \
+    FORM(aligned_new, "_ZnwmSt11align_val_t", aligned_new)                                         \
+    FORM(aligned_array_new, "_ZnamSt11align_val_t", aligned_new)                                   \
+    FORM(nothrow_aligned_new, "_ZnwmSt11align_val_tRKSt9nothrow_t", aligned_new)                   \
+    FORM(nothrow_aligned_array_new, "_ZnamSt11align_val_tRKSt9nothrow_t", aligned_array_new)
+
+#define DELETE_FORMS(FORM)                                                                         \
+    FORM(plain_delete, "_ZdlPv", plain_delete)                                                     \
+    FORM(array_delete, "_ZdaPv", plain_delete)                                                     \
+    FORM(sized_delete, "_ZdlPvm", plain_delete)                                                    \
+    FORM(sized_array_delete, "_ZdaPvm", array_delete)                                              \
+    FORM(nothrow_delete, "_ZdlPvRKSt9nothrow_t", plain_delete)                                     \
+    FORM(nothrow_array_delete, "_ZdaPvRKSt9nothrow_t", array_delete)                               \
+    FORM(aligned_delete, "_ZdlPvSt11align_val_t", aligned_delete)                                  \
+    FORM(aligned_array_delete, "_ZdaPvSt11align_val_t", aligned_delete)                            \
+    FORM(sized_aligned_delete, "_ZdlPvmSt11align_val_t", aligned_delete)                           \
+    FORM(sized_aligned_array_delete, "_ZdaPvmSt11align_val_t", aligned_array_delete)               \
+    FORM(nothrow_aligned_delete, "_ZdlPvSt11align_val_tRKSt9nothrow_t", aligned_delete)            \
+    FORM(nothrow_aligned_array_delete, "_ZdaPvSt11align_val_tRKSt9nothrow_t", aligned_array_delete)
+
+#define ALL_FORMS(FORM) NEW_FORMS(FORM) ALIGNED_NEW_FORMS(FORM) DELETE_FORMS(FORM)
+
+/* Every form takes at most three words in registers, and ignores those that it does not have. */
+typedef void *form_function(uintptr_t, uintptr_t, uintptr_t);
+
+#define NUMBER(name, symbol, calls) name,
+enum form { ALL_FORMS(NUMBER) FORMS };
+
+#define DECLARE(name, symbol, calls)                                                               \
+    static form_function own_##name;                                                               \
+    PHI_EXPORT extern form_function first_##name __asm__(symbol)                                   \
+        __attribute__((alias("own_" #name)));
+ALL_FORMS(DECLARE)
+
+#define DESCRIBE(name, symbol, calls) {symbol, own_##name, first_##name, calls},
+static const struct {
+    const char *symbol;
+    form_function *own;
+    form_function *first; /* the definition that the process uses: the loader fills this in */
+    enum form calls;
+} forms[FORMS] = {ALL_FORMS(DESCRIBE)};
+
+static form_function *_Atomic next[FORMS];
+static atomic_bool started, direct;
+
+/* The compiler takes an alias for its target, and the loader need not. */
+static form_function *first_of(enum form form)
+{
+    return *(form_function *const volatile *)&forms[form].first;
+}
+
+static bool is_runtime(form_function *function)
+{
+    const struct link_map *map = phi_loaded_at((void *)function);
+    return map && (strstr(map->l_name, "libstdc++.so") || strstr(map->l_name, "libc++.so") ||
+                   strstr(map->l_name, "libc++abi.so"));
+}
+
+/* Asked before dlsym, which would allocate a message in every C program. */
+static bool may_have_next(const char *symbol)
+{
+    for (const struct link_map *map = phi_loaded_at(forms); map && (map = map->l_next);) {
+        phi_loaded library = phi_loaded_tables(map);
+        if (!library.hash || phi_loaded_find(&library, symbol))
+            return true;
+    }
+    return false;
+}
+
+void phi_new_start(void)
+{
+    if (started)
+        return;
+    bool replaced = false;
+    for (enum form form = 0; form < FORMS; form++) {
+        const char *symbol = forms[form].symbol;
+        if (may_have_next(symbol) && !(next[form] = (form_function *)dlsym(RTLD_NEXT, symbol)))
+            dlerror();
+        replaced |= first_of(form) != forms[form].own || (next[form] && !is_runtime(next[form]));
+    }
+    direct = !replaced;
+    started = true;
+}
+
+static bool is_nothrow(enum form form) { return strstr(forms[form].symbol, "nothrow"); }
+
+/* A C program has no next definition, but the C++ plugin that is calling has brought a runtime. */
+PHI_COLD static void *run_out(enum form form, uintptr_t size, uintptr_t b, uintptr_t c)
+{
+    static const char *const runtimes[] = {"libstdc++.so.6", "libc++.so.1"};
+    form_function *handler = next[form];
+    for (size_t i = 0; !handler && i < PHI_COUNT(runtimes); i++) {
+        void *runtime = dlopen(runtimes[i], RTLD_LAZY | RTLD_NOLOAD);
+        handler = runtime ? (form_function *)dlsym(runtime, forms[form].symbol) : NULL;
+    }
+    if (handler)
+        return handler(size, b, c);
+    if (is_nothrow(form))
+        return NULL;
+    phi_system_say("operator new cannot get %zu bytes, and no C++ runtime is there to throw", size);
+    abort();
+}
+
+/* The definition to step aside for, or NULL to do the work here. */
+static form_function *other_definition(enum form form)
+{
+    phi_new_start();
+    if (direct || next[form])
+        return direct ? NULL : next[form];
+    for (enum form calls; (calls = forms[form].calls) != form; form = calls)
+        if (first_of(calls) != forms[calls].own)
+            return first_of(calls);
+    return NULL;
+}
+
+PHI_NOINLINE static void *new_slow(uintptr_t size, uintptr_t b, uintptr_t c, enum form form)
+{
+    form_function *other = direct ? NULL : other_definition(form);
+    if (other)
+        return other(size, b, c);
+    void *block =
+        form >= aligned_new && b > PHI_CLASS_STEP ? phi_malloc_aligned(size, b) : phi_malloc(size);
+    return block ? block : run_out(form, size, b, c);
+}
+
+PHI_NOINLINE static void *delete_slow(uintptr_t block, uintptr_t b, uintptr_t c, enum form form)
+{
+    form_function *other = other_definition(form);
+    if (!other) {
+        phi_free((void *)block);
+        return NULL;
+    }
+    bool drops_size =
+        !next[form] && (form == sized_aligned_delete || form == sized_aligned_array_delete);
+    return other(block, drops_size ? c : b, c);
+}
+
+PHI_INLINE bool is_direct(void)
+{
+    return PHI_LIKELY(atomic_load_explicit(&direct, memory_order_relaxed));
+}
+
+#define DEFINE_NEW(name, symbol, calls)                                                            \
+    static void *own_##name(uintptr_t size, uintptr_t b, uintptr_t c)                              \
+    {                                                                                              \
+        void *block = name < aligned_new && is_direct() ? phi_malloc_from_bin(size) : NULL;        \
+        return PHI_LIKELY(block) ? block : new_slow(size, b, c, name);                             \
+    }
+NEW_FORMS(DEFINE_NEW)
+ALIGNED_NEW_FORMS(DEFINE_NEW)
+
+#define DEFINE_DELETE(name, symbol, calls)                                                         \
+    static void *own_##name(uintptr_t block, uintptr_t b, uintptr_t c)                             \
+    {                                                                                              \
+        if (!is_direct())                                                                          \
+            return delete_slow(block, b, c, name);                                                 \
+        phi_free((void *)block);                                                                   \
+        return NULL;                                                                               \
+    }
+DELETE_FORMS(DEFINE_DELETE)

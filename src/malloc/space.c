@@ -1,0 +1,205 @@
+#include "malloc/space.h"
+
+#include "malloc/system.h"
+
+#include <errno.h>
+#include <link.h>
+
+enum {
+    HUGE_PAGE = 2 << 20,
+    FIRST_BYTES = 2 * HUGE_PAGE, /* in small pages, so that a small process stays small */
+    STEP_MAX = 256 << 20,
+    SPARSE_BYTES = 64 << 20, /* a block this large is often touched only here and there */
+};
+
+enum { CLASSES, PAGES, SPANS, FREE, DIRTY, FOREIGN, TABLES };
+
+static const size_t bits_per_unit[TABLES] = {
+    [CLASSES] = 8ul * PHI_UNIT_BYTES / PHI_PAGE_BYTES,
+    [PAGES] = 8 * sizeof(phi_page) * PHI_UNIT_BYTES / PHI_PAGE_BYTES,
+    [SPANS] = 8 * sizeof(phi_span),
+    [FREE] = 1,
+    [DIRTY] = 1,
+    [FOREIGN] = 1,
+};
+
+_Alignas(64) phi_space phi_the_space;
+
+static struct {
+    atomic_int holder; /* a process ID, so that a forked child can tell that nobody holds it */
+    bool interrupted;  /* by a fork, so the tables may be longer than noted */
+    bool started;
+    struct {
+        char *start;
+        size_t bytes;
+    } tables[TABLES];
+} growth;
+
+static size_t round_up(size_t bytes, size_t to) { return (bytes + to - 1) / to * to; }
+
+static size_t table_bytes(int table, size_t space_bytes)
+{
+    return round_up((space_bytes / PHI_UNIT_BYTES * bits_per_unit[table] + 7) / 8, PHI_SYSTEM_PAGE);
+}
+
+static void lock(void)
+{
+    int pid = phi_system_pid(), holder;
+    while ((holder = atomic_exchange(&growth.holder, pid)) == pid)
+        phi_system_nap();
+    growth.interrupted |= holder != 0;
+}
+
+static void unlock(void) { atomic_store(&growth.holder, 0); }
+
+static int cover(size_t space_bytes)
+{
+    for (int i = 0; i < TABLES; i++) {
+        size_t has = growth.tables[i].bytes, needs = table_bytes(i, space_bytes);
+        if (needs <= has)
+            continue;
+        int error = phi_system_map(growth.tables[i].start + has, needs - has, growth.interrupted);
+        if (error)
+            return error;
+        growth.tables[i].bytes = needs;
+    }
+    return 0;
+}
+
+/* Between 32 and 64 TiB, which the kernel fills last. The place is as random as the stack's. */
+static void place(uint64_t attempt)
+{
+    uint64_t random = ((uintptr_t)&attempt + attempt) * 0x9e3779b97f4a7c15u;
+    uintptr_t address = ((uintptr_t)1 << 45) + (random >> 40) * HUGE_PAGE;
+    char *at = (char *)address;
+    for (int i = 0; i < TABLES; i++) {
+        growth.tables[i].start = at;
+        growth.tables[i].bytes = 0;
+        at += round_up(table_bytes(i, PHI_SPACE_MAX), HUGE_PAGE);
+    }
+    phi_space *space = &phi_the_space;
+    space->classes = (uint8_t *)growth.tables[CLASSES].start;
+    space->pages = (phi_page *)growth.tables[PAGES].start;
+    space->spans = (phi_span *)growth.tables[SPANS].start;
+    space->free = (phi_bits *)growth.tables[FREE].start;
+    space->dirty = (phi_bits *)growth.tables[DIRTY].start;
+    space->base = at;
+}
+
+static phi_bits *foreign(void) { return (phi_bits *)growth.tables[FOREIGN].start; }
+
+bool phi_space_stepped_over(size_t unit) { return phi_bits_count(foreign(), unit, unit + 1); }
+
+/* Maps `bytes` at the end, or beyond whatever is in the way, and adds them to the pool. */
+static bool extend(size_t bytes, bool huge, bool resident)
+{
+    phi_space *space = &phi_the_space;
+    size_t start = space->bytes;
+    for (size_t skip = HUGE_PAGE;; start += skip, skip *= 2) {
+        if (start > PHI_SPACE_MAX || bytes > PHI_SPACE_MAX - start)
+            return false;
+        int error = phi_system_map(phi_space_at(start), bytes, false);
+        if (!error)
+            break;
+        if (error != -EEXIST)
+            return false;
+    }
+    if (cover(start + bytes) != 0) {
+        phi_system_unmap(phi_space_at(start), bytes);
+        return false;
+    }
+    if (huge && space->settings.huge_pages)
+        phi_system_prefer_huge_pages(phi_space_at(start), bytes);
+    if (resident)
+        phi_system_prefault(phi_space_at(start), bytes, true);
+    phi_bits_set(foreign(), space->bytes / PHI_UNIT_BYTES, start / PHI_UNIT_BYTES);
+    space->mapped_bytes += bytes;
+    space->bytes = start + bytes;
+    phi_bits_set(space->free, start / PHI_UNIT_BYTES, (start + bytes) / PHI_UNIT_BYTES);
+    return true;
+}
+
+/* The first use of a page of this library's code or data would be a fault too. */
+static void prefault_library(void)
+{
+    extern const ElfW(Ehdr) own_header __asm__("__ehdr_start")
+        __attribute__((visibility("hidden")));
+    const char *image = (const char *)&own_header;
+    const ElfW(Phdr) *segments = (const ElfW(Phdr) *)(image + own_header.e_phoff);
+    for (int i = 0; i < own_header.e_phnum; i++)
+        if (segments[i].p_type == PT_LOAD)
+            phi_system_prefault(image + segments[i].p_vaddr, segments[i].p_memsz, false);
+
+    extern char data_start[] __asm__("__bss_start") __attribute__((visibility("hidden")));
+    extern char data_end[] __asm__("_end") __attribute__((visibility("hidden")));
+    phi_system_prefault(data_start, (uintptr_t)data_end - (uintptr_t)data_start, true);
+}
+
+static void make_reserve(size_t bytes)
+{
+    size_t memory_bytes = PHI_MIN(phi_system_memory_bytes(), PHI_SPACE_MAX);
+    if (bytes > memory_bytes || !extend(round_up(bytes, HUGE_PAGE), true, true)) {
+        phi_system_say("running without a reserve, since the system cannot give %zu MiB (it has "
+                       "%zu MiB); lower PANOHEAP_MALLOC_RESERVE, or see `ulimit -v`",
+                       bytes >> 20, memory_bytes >> 20);
+        return;
+    }
+    phi_the_space.reserve_units = phi_space_bytes() / PHI_UNIT_BYTES;
+    for (int i = 0; i < TABLES; i++)
+        phi_system_prefault(growth.tables[i].start, growth.tables[i].bytes, true);
+    prefault_library();
+}
+
+static void start(void)
+{
+    phi_space *space = &phi_the_space;
+    space->settings = phi_malloc_read_settings();
+    uint64_t attempt = 0;
+    do
+        place(attempt++);
+    while (cover(FIRST_BYTES) == -EEXIST && attempt < 16);
+    if (space->settings.reserve_bytes)
+        make_reserve(space->settings.reserve_bytes);
+    if (!space->bytes)
+        extend(FIRST_BYTES, false, false);
+    growth.started = true;
+}
+
+void phi_space_start(void)
+{
+    if (phi_space_bytes())
+        return;
+    lock();
+    if (!growth.started)
+        start();
+    unlock();
+}
+
+static bool grow(size_t units)
+{
+    size_t bytes = phi_space_bytes(), end = bytes / PHI_UNIT_BYTES;
+    size_t spare = end - phi_bits_last(phi_the_space.free, 0, end, false);
+    if (spare >= units)
+        return true;
+
+    /* A generous step costs only address space, and makes the next one rare. */
+    size_t least = round_up((units - spare) * PHI_UNIT_BYTES, HUGE_PAGE);
+    size_t step = round_up(PHI_MIN(bytes / 2, (size_t)STEP_MAX), HUGE_PAGE);
+    bool huge = units < SPARSE_BYTES / PHI_UNIT_BYTES;
+    if (!(huge && step > least && extend(step, huge, false)) && !extend(least, huge, false))
+        return false;
+    phi_the_space.growths++;
+    return true;
+}
+
+bool phi_space_grow(size_t units, size_t seen_bytes)
+{
+    lock();
+    bool grown = true;
+    if (!growth.started)
+        start();
+    else if (phi_space_bytes() == seen_bytes)
+        grown = grow(units);
+    unlock();
+    return grown;
+}

@@ -1,0 +1,107 @@
+/* The address range that holds every block, and the tables that describe it.
+ *
+ * The range is not set aside beforehand, which would count against RLIMIT_AS. It starts at a random
+ * place far from other mappings and grows upward, stepping over any that it meets. Its tables lie
+ * below it and grow with it, so finding a block's entry is a subtraction and a shift. */
+#ifndef PHI_MALLOC_SPACE_H
+#define PHI_MALLOC_SPACE_H
+
+#include "base/compiler.h"
+#include "malloc/bits.h"
+#include "malloc/settings.h"
+
+#include <stdatomic.h>
+
+enum {
+    PHI_PAGE_BYTES = 16 << 10, /* holds small blocks of one size */
+    PHI_UNIT_BYTES = 64 << 10, /* what the pool deals in */
+};
+
+#define PHI_SPACE_MAX ((size_t)1 << 40)
+
+/* A run of units from the pool. A heap's region has this entry for each of its units. A large block
+ * has it for the first only, with no heap. All other entries are zero. */
+typedef struct {
+    struct phi_heap *heap;
+    uint32_t first, count;
+} phi_span;
+
+/* Valid while the page's class is not 0. All but `heap` needs that heap's lock. */
+typedef struct phi_page {
+    void *free;                       /* a list through the blocks' first words */
+    struct phi_page *next, *previous; /* among its class's pages that have free blocks */
+    uint16_t last;                    /* offset of the end of `free` */
+    uint16_t free_count;
+    uint16_t carved; /* blocks that have ever left it */
+    uint16_t heap;
+} phi_page;
+
+typedef struct {
+    char *_Atomic base;
+    atomic_size_t bytes; /* read with acquire before anything else here */
+    uint8_t *classes;    /* for each page: its blocks' size / 16, or 0 if it is not divided */
+    phi_page *pages;
+    phi_span *spans;
+    phi_bits *free;  /* for each unit: in the pool */
+    phi_bits *dirty; /* for each unit: may not be zero */
+    size_t reserve_units;
+    phi_malloc_settings settings;
+    atomic_size_t mapped_bytes, growths;
+} phi_space;
+
+extern phi_space phi_the_space __attribute__((visibility("hidden")));
+
+PHI_INLINE size_t phi_space_bytes(void)
+{
+    return atomic_load_explicit(&phi_the_space.bytes, memory_order_acquire);
+}
+
+PHI_INLINE char *phi_space_at(size_t offset)
+{
+    return atomic_load_explicit(&phi_the_space.base, memory_order_relaxed) + offset;
+}
+
+/* Not below phi_space_bytes() for NULL and for other allocators' blocks. */
+PHI_INLINE size_t phi_space_offset(const void *block)
+{
+    return (uintptr_t)block - (uintptr_t)phi_space_at(0);
+}
+
+PHI_INLINE size_t phi_unit_of(const void *block)
+{
+    return phi_space_offset(block) / PHI_UNIT_BYTES;
+}
+
+PHI_INLINE size_t phi_units_for(size_t bytes)
+{
+    return (bytes + PHI_UNIT_BYTES - 1) / PHI_UNIT_BYTES;
+}
+
+PHI_INLINE phi_span *phi_span_of(const void *block)
+{
+    return &phi_the_space.spans[phi_unit_of(block)];
+}
+
+PHI_INLINE phi_page *phi_page_of(const void *block)
+{
+    return &phi_the_space.pages[phi_space_offset(block) / PHI_PAGE_BYTES];
+}
+
+/* 0 for anything but a small block: NULL and other allocators' blocks too. */
+PHI_INLINE size_t phi_class_of(const void *block)
+{
+    size_t bytes = phi_space_bytes(), offset = phi_space_offset(block);
+    return PHI_LIKELY(offset < bytes) ? phi_the_space.classes[offset / PHI_PAGE_BYTES] : 0;
+}
+
+/* Whether a unit is part of somebody else's mapping. */
+bool phi_space_stepped_over(size_t unit);
+
+/* Reads the settings and makes the reserve, unless that has been done. */
+void phi_space_start(void);
+
+/* Grows until its last `units` are free, unless it is no longer `seen_bytes` long. Returns false
+ * if the system has no more. This is the only place where a thread may wait for another. */
+bool phi_space_grow(size_t units, size_t seen_bytes);
+
+#endif

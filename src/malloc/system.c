@@ -1,0 +1,121 @@
+#include "malloc/system.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/sysinfo.h>
+#include <time.h>
+#include <unistd.h>
+
+static atomic_size_t calls;
+
+/* Returns -errno on failure. The last two arguments are those of an anonymous mmap. */
+static long call(long number, uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d)
+{
+    int saved = errno;
+    long result = syscall(number, a, b, c, d, -1L, 0L);
+    if (result == -1)
+        result = -errno;
+    errno = saved;
+    atomic_fetch_add_explicit(&calls, 1, memory_order_relaxed);
+    return result;
+}
+
+static long call_on_pages(long number, const void *address, size_t bytes, int argument)
+{
+    size_t before = (uintptr_t)address % PHI_SYSTEM_PAGE;
+    return call(number, (uintptr_t)address - before, before + bytes, (uintptr_t)argument, 0);
+}
+
+int phi_system_map(void *address, size_t bytes, bool replace)
+{
+    long result = call(SYS_mmap, (uintptr_t)address, bytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | (replace ? MAP_FIXED : MAP_FIXED_NOREPLACE));
+    if (result < 0)
+        return (int)result;
+    if ((uintptr_t)result == (uintptr_t)address)
+        return 0;
+
+    /* Before Linux 4.17 the address is only a hint. */
+    call(SYS_munmap, (uintptr_t)result, bytes, 0, 0);
+    return -EEXIST;
+}
+
+void phi_system_unmap(void *address, size_t bytes) { call_on_pages(SYS_munmap, address, bytes, 0); }
+
+void phi_system_prefer_huge_pages(void *address, size_t bytes)
+{
+    call_on_pages(SYS_madvise, address, bytes, MADV_HUGEPAGE);
+}
+
+void phi_system_prefault(const void *address, size_t bytes, bool writable)
+{
+    int advice = writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
+    if (call_on_pages(SYS_madvise, address, bytes, advice) == 0)
+        return;
+
+    /* Before Linux 5.14. */
+    volatile char *at = (volatile char *)address, *end = at + bytes;
+    for (; at < end; at += PHI_SYSTEM_PAGE - (uintptr_t)at % PHI_SYSTEM_PAGE) {
+        if (writable)
+            __atomic_fetch_add(at, 0, __ATOMIC_RELAXED);
+        else
+            (void)*at;
+    }
+}
+
+bool phi_system_discard(void *address, size_t bytes)
+{
+    return call_on_pages(SYS_madvise, address, bytes, MADV_DONTNEED) == 0;
+}
+
+bool phi_system_protect(const void *address, size_t bytes, int protection)
+{
+    return call_on_pages(SYS_mprotect, address, bytes, protection) == 0;
+}
+
+size_t phi_system_memory_bytes(void)
+{
+    struct sysinfo info = {0};
+    return call(SYS_sysinfo, (uintptr_t)&info, 0, 0, 0) ? SIZE_MAX : info.totalram * info.mem_unit;
+}
+
+int phi_system_pid(void) { return (int)call(SYS_getpid, 0, 0, 0, 0); }
+
+void phi_system_nap(void)
+{
+    struct timespec nap = {.tv_nsec = 20000};
+    call(SYS_nanosleep, (uintptr_t)&nap, 0, 0, 0);
+}
+
+size_t phi_system_calls(void) { return atomic_load_explicit(&calls, memory_order_relaxed); }
+
+void phi_system_say(const char *format, ...)
+{
+    char line[400] = "panoheap-malloc: ";
+    size_t length = sizeof "panoheap-malloc: " - 1;
+    int saved = errno;
+
+    /* For plain numbers and strings, vsnprintf neither allocates nor locks. */
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line + length, sizeof line - length, format, arguments);
+    va_end(arguments);
+    for (; line[length]; length++)
+        if ((unsigned char)line[length] < ' ')
+            line[length] = '?';
+    line[length] = '\n';
+    syscall(SYS_write, STDERR_FILENO, line, length + 1);
+    errno = saved;
+}
+
+void phi_system_abort(const char *fault, const void *block)
+{
+    phi_system_say("%s of %p; `panoheap record --guard` shows where", fault, block);
+    abort();
+}

@@ -1,0 +1,40 @@
+/* All that the drop-in malloc asks of the kernel. Nothing here changes errno, is a cancellation
+ * point, or can be interposed. */
+#ifndef PHI_MALLOC_SYSTEM_H
+#define PHI_MALLOC_SYSTEM_H
+
+#include "base/compiler.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { PHI_SYSTEM_PAGE = 4096 };
+
+/* Maps zeros at exactly `address`. Returns 0, -EEXIST if something is there and not to be
+ * replaced, or another -errno. */
+int phi_system_map(void *address, size_t bytes, bool replace);
+
+void phi_system_unmap(void *address, size_t bytes);
+void phi_system_prefer_huge_pages(void *address, size_t bytes);
+
+/* Makes the pages under a range resident, without changing them. */
+void phi_system_prefault(const void *address, size_t bytes, bool writable);
+
+/* Gives pages back, after which they read as zero. Fails on locked memory. */
+bool phi_system_discard(void *address, size_t bytes);
+
+bool phi_system_protect(const void *address, size_t bytes, int protection);
+size_t phi_system_memory_bytes(void);
+int phi_system_pid(void);
+void phi_system_nap(void);
+
+/* How many system calls the functions above have made. */
+size_t phi_system_calls(void);
+
+/* Writes one line to standard error. */
+void phi_system_say(const char *format, ...) PHI_PRINTF(1, 2);
+
+/* Names the game's misuse of `block`, and aborts, as glibc does. */
+_Noreturn PHI_COLD void phi_system_abort(const char *fault, const void *block);
+
+#endif

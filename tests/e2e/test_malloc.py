@@ -1,0 +1,169 @@
+"""libpanoheap-malloc.so under real programs."""
+import re
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, ROOT, build, run
+
+LIBRARY = BUILD / "libpanoheap-malloc.so"
+FLAGS = ("-D_GNU_SOURCE", "-fno-builtin", "-w", "-Wl,-z,now")
+HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+
+
+def on_malloc(*command, env=None, status=0, cwd=None, **settings):
+    variables = {f"PANOHEAP_MALLOC_{name.upper()}": value for name, value in settings.items()}
+    return run(*command, env={"LD_PRELOAD": LIBRARY, **variables, **(env or {})}, status=status,
+               cwd=cwd)
+
+
+def numbers(text):
+    return {key: int(value) for key, value in re.findall(r"(\w+)=(\d+)", text)}
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("malloc")
+    return lambda name: (folder / name if (folder / name).exists()
+                         else build(f"malloc/{name}.c", folder, *FLAGS))
+
+
+@pytest.mark.parametrize("scenario, settings", [
+    ("alignment", {}),
+    ("overflow", {}),
+    ("zero_sizes", {}),
+    ("contents_and_errno", {}),
+    ("contents_and_errno", {"reserve": "4M", "ceiling": "0"}),
+    ("growing_buffers_are_seldom_moved", {}),
+    ("before_constructors", {"reserve": "8M"}),
+    ("glibc_blocks", {}),
+    ("exhaustion", {}),
+    ("another_mapping_in_the_way", {}),
+    ("trim_keeps_to_its_budget_and_the_reserve", {"reserve": "8M"}),
+    ("ceiling", {"ceiling": "32M"}),
+])
+def test_contract(program, scenario, settings):
+    assert on_malloc(program("contract"), scenario, **settings).stderr == ""
+
+
+def test_starts_small_and_leaves_calloc_untouched(program):
+    always = HUGE_PAGES.exists() and "[always]" in HUGE_PAGES.read_text()
+    on_malloc(program("contract"), "starts_small_and_leaves_calloc_untouched",
+              env={"HUGE_PAGES_ALWAYS": 1} if always else {})
+
+
+@pytest.mark.parametrize("size", [40, 4000, 4000000])
+def test_a_double_free_aborts_with_a_message(program, size):
+    done = on_malloc(program("contract"), "free_twice", env={"SIZE": size}, status=-signal.SIGABRT)
+    assert done.stdout == "once\n"
+    assert re.match(r"panoheap-malloc: double .*free of 0x\w+; `panoheap record --guard`",
+                    done.stderr)
+
+
+@pytest.mark.parametrize("scenario", [
+    "trading_threads_lose_nothing",
+    "fork_with_threads",
+    "producer_and_consumer_stay_small",
+    "an_ended_threads_memory_is_reused",
+    "a_sleeping_threads_memory_is_reused",
+    "short_threads_and_late_destructors_leave_nothing",
+    "more_threads_than_heaps",
+])
+def test_threads(program, scenario):
+    on_malloc(program("threads"), scenario)
+
+
+@pytest.mark.parametrize("scenario", ["one_thread", "three_threads"])
+def test_within_the_reserve_there_is_no_fault_and_no_system_call(program, scenario):
+    done = on_malloc(program("promise"), scenario, reserve="256M", stats=1)
+    assert numbers(done.stdout) == {"faults": 0, "system_calls": 0}
+    assert numbers(done.stderr)["growths"] == 0
+
+
+def test_growth_past_the_reserve_works_and_is_counted(program):
+    done = on_malloc(program("promise"), "one_thread", reserve="32M", stats=1)
+    by_kernel, by_library = numbers(done.stdout), numbers(done.stderr)
+    assert by_kernel["faults"] > 0 and by_library["growths"] > 0
+    assert by_kernel["system_calls"] == by_library["system_calls"] > 0
+    assert by_library["reach_bytes"] > 64 << 20
+
+
+def test_no_call_waits_for_a_frozen_thread(program):
+    done = on_malloc(program("promise"), "beside_a_frozen_thread", reserve="64M")
+    assert numbers(done.stdout) == {"system_calls": 0}
+
+
+@pytest.mark.parametrize("text, mebibytes", [
+    ("8M", 8), (" 8 mib ", 8), ("8192k", 8), ("8388608", 8), ("0.0078125G", 8), ("10MB", 10),
+    ("3M", 4), ("0", 0), ("", 0)])
+def test_the_reserve_as_people_write_it(text, mebibytes):
+    said = on_malloc("/bin/true", reserve=text, stats="Yes").stderr
+    assert said.count("\n") == 1 and numbers(said)["reserve_bytes"] == mebibytes << 20
+
+
+@pytest.mark.parametrize("name, text, advice", [
+    ("reserve", "lots", "like 512M"), ("reserve", "-1", "like 512M"),
+    ("reserve", "1,5G", "like 512M"), ("ceiling", "1.5", "like 512M"),
+    ("reserve", "900T", "running without a reserve"), ("huge_pages", "maybe", "1 or 0")])
+def test_a_bad_setting_is_named_and_the_program_runs(name, text, advice):
+    done = on_malloc("/bin/echo", "ran", **{name: text})
+    assert done.stdout == "ran\n" and done.stderr.count("\n") == 1
+    assert f"PANOHEAP_MALLOC_{name.upper()}" in done.stderr and advice in done.stderr
+
+
+def test_settings_can_skip_a_launcher():
+    said = on_malloc("/bin/bash", "-c", "/bin/true; /bin/false; :", reserve="8M", stats=1,
+                     program="true").stderr
+    assert said.count("\n") == 1 and numbers(said)["reserve_bytes"] == 8 << 20
+
+
+def test_it_can_be_linked(tmp_path):
+    linked = build("malloc/contract.c", tmp_path, *FLAGS, f"-L{BUILD}", "-lpanoheap-malloc",
+                   f"-Wl,-rpath,{BUILD}")
+    run(linked, "before_constructors", env={"PANOHEAP_MALLOC_RESERVE": "8M"})
+
+
+def test_it_exports_the_listed_names_and_needs_only_libc():
+    names = run("nm", "-D", "--defined-only", "--format=just-symbols", LIBRARY).stdout.split()
+    listed = re.findall(r"(\w+);", (ROOT / "src/malloc/exports.map").read_text())
+    assert sorted(name for name in names if not name.startswith("_Z")) == sorted(listed)
+    assert len(names) == len(listed) + 20
+    needed = re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", LIBRARY).stdout)
+    assert set(needed) <= {"libc.so.6", "ld-linux-x86-64.so.2"}
+
+
+def test_operators_in_a_program_and_in_a_c_programs_plugin(program, tmp_path):
+    on_malloc(build("malloc/operators.cpp", tmp_path, *FLAGS))
+    on_malloc(program("host"),
+              build("malloc/operators.cpp", tmp_path, *FLAGS, "-shared", "-fPIC", name="p.so"))
+
+
+@pytest.mark.parametrize("linking", [["-c"], ["-shared", "-fPIC", "-Wl,-Bsymbolic-functions"]],
+                         ids=["program", "library"])
+def test_a_games_own_operator_new_gets_every_form(tmp_path, linking):
+    own = build("malloc/replacement.cpp", tmp_path, *linking, name="own.o")
+    on_malloc(build("malloc/operators.cpp", tmp_path, *FLAGS, "-DREPLACED", own))
+
+
+def test_a_deepbind_plugin_shares_the_allocator(program, tmp_path):
+    plugin = build("malloc/host.c", tmp_path, *FLAGS, "-DPLUGIN", "-shared", "-fPIC", name="p.so")
+    on_malloc(program("host"), plugin, "deep")
+
+
+@pytest.mark.parametrize("command", [
+    [sys.executable, "-c", "import ast, argparse, concurrent.futures as f, inspect, zlib\n"
+     "def work(n): return zlib.crc32(ast.dump(ast.parse(inspect.getsource(argparse) * n)).encode())\n"
+     "print(list(f.ThreadPoolExecutor(3).map(work, [1, 2, 1])))"],
+    ["gcc", "-O2", "-S", "-o", "-", f"-I{ROOT}/src", ROOT / "src/alloc/tlsf.c"],
+    ["sh", "-ec", 'export GIT_DIR=$(mktemp -d -p .) GIT_WORK_TREE="$0"; git init -q; '
+     "git add -f \"$0\"; tree=$(git write-tree); git ls-tree -r $tree; "
+     "echo $tree | git pack-objects -q --revs --threads=2 --stdout | "
+     "git index-pack --stdin --strict >/dev/null", ROOT / "src"],
+], ids=["python3", "gcc", "git"])
+def test_real_work_gives_the_same_result(command, tmp_path):
+    env = {"PYTHONMALLOC": "malloc"}
+    ours = on_malloc(*command, env=env, cwd=tmp_path, stats=1)
+    assert "reach_bytes" in ours.stderr
+    assert ours.stdout == run(*command, env=env, cwd=tmp_path).stdout != ""

@@ -1,0 +1,245 @@
+/* What glibc asks of a replacement, on one thread. */
+#include "scenario.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+extern void *libc_malloc(size_t size) __asm__("__libc_malloc");
+
+static const size_t sizes[] = {0, 1, 16, 17, 100, 1024, 1025, 5000, 262144, 262145, 3 * MIB};
+static volatile size_t huge = SIZE_MAX;
+
+static void alignment(void)
+{
+    for (size_t align = 8; align <= 8 * MIB; align *= 2) {
+        for (size_t i = 0; i < COUNT(sizes); i++) {
+            void *blocks[24];
+            for (size_t n = 0; n < COUNT(blocks); n++) {
+                if (n % 3 == 0)
+                    CHECK(posix_memalign(&blocks[n], align, sizes[i]) == 0);
+                else
+                    blocks[n] = (n % 3 == 1 ? memalign : aligned_alloc)(align, sizes[i]);
+                CHECK(blocks[n] && (uintptr_t)blocks[n] % (align < 16 ? 16 : align) == 0);
+                CHECK(malloc_usable_size(blocks[n]) >= sizes[i]);
+            }
+            for (size_t n = 0; n < COUNT(blocks); n++)
+                free(blocks[n]);
+        }
+    }
+    void *block = &block;
+    CHECK(posix_memalign(&block, 0, 8) == EINVAL && posix_memalign(&block, 4, 8) == EINVAL);
+    CHECK(posix_memalign(&block, 24, 8) == EINVAL && block == &block);
+    CHECK((block = memalign(48, 8)) && (uintptr_t)block % 64 == 0);
+    CHECK((block = valloc(0)) && (uintptr_t)block % 4096 == 0);
+    CHECK((block = pvalloc(4097)) && (uintptr_t)block % 4096 == 0);
+    CHECK(malloc_usable_size(block) >= 8192);
+}
+
+#define FAILS(call, error) CHECK((errno = 0, !(call)) && errno == (error))
+
+static void overflow(void)
+{
+    for (size_t i = 0; i < COUNT(sizes); i++) {
+        void *block = filled(sizes[i], 7), *unchanged = block;
+        FAILS(malloc(huge - sizes[i]), ENOMEM);
+        FAILS(malloc(huge / 2 - sizes[i]), ENOMEM);
+        FAILS(calloc(huge / 2 + 1 + sizes[i], 2), ENOMEM);
+        FAILS(realloc(block, huge - sizes[i]), ENOMEM);
+        FAILS(reallocarray(block, huge / 2 + 2, 2), ENOMEM);
+        FAILS(memalign(4096, huge - sizes[i]), ENOMEM);
+        FAILS(memalign(huge / 2 + 1, sizes[i]), ENOMEM);
+        FAILS(memalign(huge, sizes[i]), EINVAL);
+        FAILS(pvalloc(huge - sizes[i]), ENOMEM);
+        CHECK(posix_memalign(&unchanged, 64, huge - sizes[i]) == ENOMEM && unchanged == block);
+        CHECK(is_filled(block, sizes[i], 7));
+        free(block);
+    }
+}
+
+static void zero_sizes(void)
+{
+    for (int i = 0; i < 100; i++) {
+        void *a = malloc(0), *b = calloc(0, huge), *c = realloc(NULL, 0);
+        CHECK(a && b && c && a != b && b != c && a != c);
+        CHECK(realloc(a, 0) == NULL);
+        free(b);
+    }
+    free(NULL);
+    CHECK(malloc_usable_size(NULL) == 0);
+}
+
+/* Every byte that a block may use stays as written, through all kinds of call. */
+static void contents_and_errno(void)
+{
+    static unsigned char *blocks[3000];
+    static size_t held[COUNT(blocks)];
+    uint64_t seed = 1;
+    errno = EDOM;
+    for (int step = 0; step < 200000; step++) {
+        size_t slot = next_random(&seed) % COUNT(blocks), size = mixed_size(&seed) + 1;
+        unsigned char *block = blocks[slot];
+        CHECK(is_filled(block, held[slot], slot));
+        if (step % 3 == 0) {
+            block = realloc(block, size);
+            CHECK(is_filled(block, size < held[slot] ? size : held[slot], slot));
+        } else {
+            free(block);
+            block = step % 3 == 1 ? malloc(size) : calloc(1, size);
+            CHECK(step % 3 == 1 || is_filled(block, size, 0));
+        }
+        if (step % 5000 == 0)
+            malloc_trim(0);
+        held[slot] = malloc_usable_size(block);
+        CHECK(held[slot] >= size && (uintptr_t)block % 16 == 0 && errno == EDOM);
+        blocks[slot] = memset(block, (int)slot, held[slot]);
+    }
+}
+
+static void growing_buffers_are_seldom_moved(void)
+{
+    char *buffers[4] = {0};
+    size_t copied = 0;
+    for (size_t size = 4096; size <= 16 * MIB; size += 4096) {
+        for (size_t i = 0; i < COUNT(buffers); i++) {
+            uintptr_t old = (uintptr_t)buffers[i];
+            CHECK(buffers[i] = realloc(buffers[i], size));
+            copied += (uintptr_t)buffers[i] != old ? size : 0;
+        }
+    }
+    CHECK(copied < 10 * COUNT(buffers) * 16 * MIB);
+}
+
+static void *early_block;
+static size_t early_reserve;
+
+static void allocate_early(void)
+{
+    early_block = filled(100, 3);
+    early_reserve = ph_malloc_stats().reserve_bytes;
+}
+
+__attribute__((section(".preinit_array"), used)) static void (*early)(void) = allocate_early;
+
+static void before_constructors(void)
+{
+    CHECK(is_filled(early_block, 100, 3) && early_reserve == 8 * MIB);
+    free(early_block);
+}
+
+static void glibc_blocks(void)
+{
+    for (size_t i = 1; i < COUNT(sizes); i++) {
+        char *block = memset(libc_malloc(sizes[i]), 5, sizes[i]);
+        CHECK(malloc_usable_size(block) >= sizes[i]);
+        CHECK(is_filled(block = realloc(block, 2 * sizes[i] + 99), sizes[i], 5));
+        free(block);
+        free(libc_malloc(sizes[i]));
+    }
+}
+
+static size_t take_all_and_free(size_t size)
+{
+    void **list = NULL;
+    size_t count = 0;
+    for (void **block; (block = malloc(size)); list = block, count++)
+        *block = list;
+    CHECK(errno == ENOMEM);
+    for (void **next; list; list = next) {
+        next = *list;
+        free(list);
+    }
+    return count * size;
+}
+
+static void exhaustion(void)
+{
+    CHECK(setrlimit(RLIMIT_AS, &(struct rlimit){64 * MIB, 64 * MIB}) == 0);
+    CHECK(take_all_and_free(MIB) > 48 * MIB);
+    CHECK(take_all_and_free(48) > 48 * MIB);
+    CHECK(take_all_and_free(20000) > 48 * MIB);
+    CHECK(take_all_and_free(48 * MIB) == 48 * MIB);
+}
+
+static void another_mapping_in_the_way(void)
+{
+    char *place = (char *)((uintptr_t)malloc(1) & -MIB) + 9 * MIB;
+    CHECK(mmap(place, 5 * MIB, PROT_READ | PROT_WRITE,
+               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == place);
+    char *block = NULL;
+    for (size_t size = MIB; size < 20 * MIB; size += MIB)
+        memset(block = realloc(block, size), 1, size);
+    CHECK(block > place && is_filled(place, 5 * MIB, 0));
+}
+
+static void starts_small_and_leaves_calloc_untouched(void)
+{
+    CHECK(ph_malloc_stats().held_bytes <= MIB / 4 && ph_malloc_stats().growths == 0);
+    size_t before = resident_bytes();
+    char *table = calloc(256, MIB);
+    for (size_t i = 0; i < 256; i++)
+        table[i * MIB]++;
+    CHECK(resident_bytes() - before < 8 * MIB || getenv("HUGE_PAGES_ALWAYS"));
+    CHECK(ph_malloc_stats().growths == 1);
+}
+
+static void load_and_unload(size_t bytes)
+{
+    static void *blocks[100000];
+    size_t count = 0;
+    for (uint64_t seed = 1, size; bytes > MIB; bytes -= size)
+        blocks[count++] = filled(size = mixed_size(&seed), 1);
+    while (count)
+        free(blocks[--count]);
+}
+
+static void trim_keeps_to_its_budget_and_the_reserve(void)
+{
+    load_and_unload(64 * MIB);
+    size_t full = resident_bytes();
+    CHECK(full > 64 * MIB && ph_malloc_stats().returned_bytes == 0 && ph_malloc_stats().growths);
+    CHECK(ph_malloc_trim(1000) == 0 && ph_malloc_trim(10 * MIB + 1) == 10 * MIB);
+    CHECK(resident_bytes() > full - 11 * MIB && resident_bytes() < full - 7 * MIB);
+    CHECK(malloc_trim(1000 * MIB) == 0 && malloc_trim(0) == 1 && malloc_trim(0) == 0);
+    CHECK(ph_malloc_stats().held_bytes == 8 * MIB);
+    CHECK(resident_bytes() > 8 * MIB && resident_bytes() < 16 * MIB);
+}
+
+static void ceiling(void)
+{
+    load_and_unload(16 * MIB);
+    CHECK(ph_malloc_stats().returned_bytes == 0);
+    load_and_unload(96 * MIB);
+    CHECK(ph_malloc_stats().held_bytes == 32 * MIB && resident_bytes() < 48 * MIB);
+}
+
+static void free_twice(void)
+{
+    size_t size = strtoul(getenv("SIZE"), NULL, 10);
+    for (int i = 0; i < 20; i++)
+        free(malloc(size));
+    void *block = malloc(size);
+    free(block);
+    puts("once");
+    free(block);
+}
+
+int main(int argc, char **argv)
+{
+    static const scenario all[] = {
+        SCENARIO(alignment),
+        SCENARIO(overflow),
+        SCENARIO(zero_sizes),
+        SCENARIO(contents_and_errno),
+        SCENARIO(growing_buffers_are_seldom_moved),
+        SCENARIO(before_constructors),
+        SCENARIO(glibc_blocks),
+        SCENARIO(exhaustion),
+        SCENARIO(another_mapping_in_the_way),
+        SCENARIO(starts_small_and_leaves_calloc_untouched),
+        SCENARIO(trim_keeps_to_its_budget_and_the_reserve),
+        SCENARIO(ceiling),
+        SCENARIO(free_twice),
+    };
+    setvbuf(stdout, NULL, _IONBF, 0);
+    return run_scenario(all, COUNT(all), argc > 1 ? argv[1] : NULL);
+}
