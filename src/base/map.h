@@ -44,6 +44,15 @@ static inline uint64_t *phi_map_find(phi_map *map, uint64_t key)
 uint64_t *phi_map_put(phi_map *map, uint64_t key) __attribute__((returns_nonnull));
 void phi_map_remove(phi_map *map, uint64_t key);
 
+/* Numbers keys from 1 in the order of their first use, in a map that serves for nothing else. */
+static inline uint64_t phi_map_number(phi_map *map, uint64_t key)
+{
+    uint64_t *number = phi_map_put(map, key);
+    if (!*number)
+        *number = map->count;
+    return *number;
+}
+
 /* Visits every entry in no order; `cursor` starts at 0. */
 bool phi_map_next(const phi_map *map, size_t *cursor, phi_map_entry *entry);
 

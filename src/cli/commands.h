@@ -5,4 +5,6 @@
 
 enum { PHI_EXIT_USAGE = 2 };
 
+int phi_command_export(int argc, char **argv);
+
 #endif

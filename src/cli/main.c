@@ -23,6 +23,7 @@ static const command commands[] = {
     {NULL, NULL, "Keep to a budget"},
 
     {NULL, NULL, "Share"},
+    {"export", phi_command_export, "write a trace for flame graphs, pprof, Perfetto and others"},
 };
 
 static void print_help(FILE *out)
