@@ -1,0 +1,80 @@
+# bash completion for panoheap. Commands and options come from --help, so none is ever missing.
+# shellcheck shell=bash
+
+_panoheap_words() { mapfile -t COMPREPLY < <(compgen -W "$1" -- "$2"); }
+
+# Takes compgen's options, then the word so far.
+_panoheap_files() {
+    compopt -o filenames 2>/dev/null
+    mapfile -t COMPREPLY < <(compgen "${@:1:$#-1}" -- "${*: -1}")
+}
+
+# Takes the placeholder that --help shows for an option's value, the option, and the word so far.
+_panoheap_value() {
+    case $2 in
+        --format) _panoheap_words "folded pprof massif heaptrack perfetto csv" "$3" ;;
+        --metric) _panoheap_words "calls allocated-bytes peak-bytes live-bytes live-blocks" "$3" ;;
+        --guard) _panoheap_words "words pages" "$3" ;;
+        --unwinder) _panoheap_words "fast libunwind check" "$3" ;;
+        --frames) _panoheap_words "auto api function time" "$3" ;;
+        --process) _panoheap_words "launched" "$3" ;;
+        --allocator) _panoheap_words "glibc panoheap" "$3"; ((${#COMPREPLY[@]})) ||
+            _panoheap_files -f "$3" ;;
+        *) case $1 in
+            DIR) _panoheap_files -d "$3" ;;
+            FILE* | TRACE | OLD) _panoheap_files -f "$3" ;;
+        esac ;;
+    esac
+}
+
+_panoheap() {
+    local program=${1/#\~/$HOME} word=$2 previous=$3 command=${COMP_WORDS[1]} help i
+    COMPREPLY=()
+    if ((COMP_CWORD == 1)) || [[ $command == help ]]; then
+        help=$("$program" --help 2>/dev/null | sed -n '/^usage:/,$s/^  \([a-z-]\+\)  *.*/\1/p')
+        _panoheap_words "$help --help --version" "$word"
+        return
+    fi
+
+    # After "--" come the game and its own arguments.
+    for ((i = 2; i < COMP_CWORD; i++)); do
+        [[ ${COMP_WORDS[i]} == -- ]] || continue
+        if ((i + 1 == COMP_CWORD)); then
+            _panoheap_files -c -d "$word"
+        else
+            _panoheap_files -f "$word"
+        fi
+        return
+    done
+
+    # Bash splits --option=value at the sign.
+    local joined=''
+    if [[ ${COMP_WORDS[COMP_CWORD]} == = ]]; then
+        word='' joined=1
+    elif [[ $previous == = ]]; then
+        previous=${COMP_WORDS[COMP_CWORD - 2]} joined=1
+    fi
+
+    help=$("$program" "$command" --help 2>/dev/null) || return
+    local line options='' pattern='^  ((-.), )?(--[a-z-]+)( ([A-Z][^ ]*))?'
+    while IFS= read -r line; do
+        [[ $line =~ $pattern ]] || continue
+        options+=" ${BASH_REMATCH[3]}"
+        if [[ $previous == "${BASH_REMATCH[2]}" || $previous == "${BASH_REMATCH[3]}" ]] &&
+            [[ $joined || ${BASH_REMATCH[5]} ]]; then
+            _panoheap_value "${BASH_REMATCH[5]}" "${BASH_REMATCH[3]}" "$word"
+            return
+        fi
+    done <<<"$help"
+
+    if [[ $word == -* ]]; then
+        _panoheap_words "$options" "$word"
+    elif [[ $command == record ]]; then
+        _panoheap_files -c -d "$word"
+    else
+        _panoheap_files -o plusdirs -f -X '!*.pht' "$word"
+        ((${#COMPREPLY[@]})) || _panoheap_files -f "$word"
+    fi
+}
+
+complete -F _panoheap panoheap
