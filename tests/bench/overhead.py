@@ -1,0 +1,223 @@
+"""Measures what recording costs, natively and under each profiler in turn, on the same work.
+
+Times are medians of whole commands, so they include collecting, naming and compressing. "share" is
+the time that panoheap adds, over the time that heaptrack adds. Results are Markdown tables.
+"""
+import argparse
+import json
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("PANOHEAP_BUILD", ROOT / "build")).resolve()
+PANOHEAP = BUILD / "panoheap"
+TRACE = "game.pht"
+
+Command = Sequence[str | Path]
+Row = dict[str, str]
+
+# Each writes to the current folder.
+PROFILERS: dict[str, Command] = {
+    "native": [],
+    "panoheap": [PANOHEAP, "record", "-o", TRACE, "--"],
+    "heaptrack": ["heaptrack", "-o", "heaptrack"],
+    "gperftools": ["env", "LD_PRELOAD=libtcmalloc.so.4", "HEAPPROFILE=./gperftools"],
+    "massif": ["valgrind", "--tool=massif", "--massif-out-file=massif.out"],
+}
+
+
+@dataclass(frozen=True)
+class Work:
+    """A workload of tests/games, or else a program with its arguments."""
+    game: str = ""
+    program: Command = ()
+    env: dict[str, str] = field(default_factory=dict)
+    status: int = 0
+
+    def under(self, profiler: str) -> Command:
+        launcher: Command = [ROOT / "tests/games/workload", self.game] if self.game else []
+        return [*launcher, *PROFILERS[profiler], *self.program]
+
+
+WORK = {
+    "openttd": Work("openttd"),
+    "wesnoth": Work("wesnoth"),
+    "godot": Work("godot"),
+    "godot4": Work("godot", env={"WORKLOAD_THREADS": "4"}),
+    "churn1": Work(program=[BUILD / "tests/bench/churn", "4000000", "1"]),
+    "churn2": Work(program=[BUILD / "tests/bench/churn", "4000000", "2"]),
+    "love": Work("love"),
+    "doom": Work("doom", status=255),
+    "vkcube": Work("vkcube"),
+    "godot-short": Work("godot", env={"WORKLOAD_FRAMES": "50"}),
+}
+
+
+class Cost(NamedTuple):
+    wall_s: float
+    cpu_s: float
+
+
+class Bench:
+    def __init__(self, runs: int, heaptrack: bool) -> None:
+        self.runs = runs
+        self.profilers = ["native", "panoheap"] + (["heaptrack"] if heaptrack else [])
+        self.samples: dict[str, list[Cost]] = {}
+
+    def time(self, label: str, command: Command, work: Work = Work(), **env: str) -> Cost:
+        before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
+        done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE,
+                              env={**os.environ, **work.env, **env}, text=True, errors="replace")
+        wall_s, after = time.monotonic() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+        if done.returncode != work.status:
+            sys.exit(f"{done.stderr[-1000:]}\n{label} ended with status {done.returncode}")
+        cost = Cost(wall_s, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
+        self.samples.setdefault(label, []).append(cost)
+        return cost
+
+    def in_turn(self, name: str, commands: dict[str, Command],
+                work: Work = Work()) -> dict[str, Cost]:
+        """Takes turns, so that a machine that slows down meanwhile slows all alike."""
+        costs: dict[str, list[Cost]] = {key: [] for key in commands}
+        for _ in range(self.runs):
+            for key, command in commands.items():
+                costs[key].append(self.time(f"{name} {key}", command, work))
+        return {key: Cost(statistics.median(run.wall_s for run in runs),
+                          statistics.median(run.cpu_s for run in runs))
+                for key, runs in costs.items()}
+
+    def record(self, name: str, profilers: list[str]) -> dict[str, Cost]:
+        work = WORK[name]
+        return self.in_turn(name, {tool: work.under(tool) for tool in profilers}, work)
+
+
+def ask(command: str, *keys: str) -> int:
+    """The sum of some figures of the last trace."""
+    answer = json.loads(subprocess.run([PANOHEAP, command, TRACE, "--json"], check=True,
+                                       capture_output=True).stdout)
+    if command == "summary" and (answer["lost_events"] or not answer["complete"]):
+        sys.exit("the trace is incomplete, so its cost means nothing")
+    return sum(int(answer[key]) for key in keys)
+
+
+def slowdowns(costs: dict[str, Cost]) -> Row:
+    native = costs["native"]
+    return {"native": f"{native.wall_s:.2f} s"} | {
+        f"{tool} wall, CPU": f"{cost.wall_s / native.wall_s:.2f}×, {cost.cpu_s / native.cpu_s:.2f}×"
+        for tool, cost in costs.items() if tool != "native"}
+
+
+def recording(bench: Bench, name: str) -> list[Row]:
+    costs = bench.record(name, bench.profilers)
+    row = {"work": name} | slowdowns(costs)
+    if "heaptrack" in costs:
+        row["share of wall, CPU"] = ", ".join(
+            f"{(ours - native) / (theirs - native):.3f}" if theirs > native else "-"
+            for native, ours, theirs in zip(costs["native"], costs["panoheap"], costs["heaptrack"]))
+    events = ask("summary", "allocations", "frees")
+    return [row | {"events": f"{events:,}",
+                   "bytes per event": f"{Path(TRACE).stat().st_size / events:.2f}"}]
+
+
+def rivals(bench: Bench, name: str) -> list[Row]:
+    costs = bench.record(name, [*bench.profilers, "gperftools", "massif"])
+    return [{"work": name} | slowdowns(costs)]
+
+
+def analysis(bench: Bench, name: str) -> list[Row]:
+    for tool in bench.profilers[1:]:
+        bench.time(f"{name} {tool} once", WORK[name].under(tool), WORK[name])
+    Path("wide.ini").write_text("[total]\nmax_bytes = 100 GiB\n")
+    commands: dict[str, Command] = {command: [PANOHEAP, command, TRACE]
+                                    for command in ("summary", "leaks", "peak")}
+    commands["check"] = [PANOHEAP, "check", TRACE, "--config", "wide.ini"]
+    for file in Path().glob("heaptrack.*"):
+        commands["heaptrack_print"] = ["heaptrack_print", file]
+    events = ask("summary", "allocations", "frees")
+    return [{"million events a second": name} | {
+        key: f"{events / cost.wall_s / 1e6:.1f}"
+        for key, cost in bench.in_turn(name, commands).items()}]
+
+
+def hitches(bench: Bench, name: str) -> list[Row]:
+    """The game times its own frames, so that every profiler is judged by the same clock."""
+    figures: dict[str, list[tuple[float, ...]]] = {tool: [] for tool in bench.profilers}
+    times = Path("times").resolve()
+    for _ in range(bench.runs):
+        for tool, runs in figures.items():
+            bench.time(f"{name} {tool} timed", WORK[name].under(tool), WORK[name],
+                       WORKLOAD_TIMES=str(times))
+            frames = sorted(int(line) / 1e3 for line in times.read_text().split())
+            times.unlink()
+            wait_ms = ask("summary", "wait_ns") / 1e6 if tool == "panoheap" else 0
+            runs.append((frames[len(frames) // 2], frames[len(frames) * 99 // 100], frames[-1],
+                         wait_ms))
+    rows = []
+    for tool, runs in figures.items():
+        middle, p99, worst, waited = (f"{statistics.median(run):.2f} ms" for run in zip(*runs))
+        rows.append({"work": name, "under": tool, "median frame": middle, "p99": p99,
+                     "worst": worst, "waiting on full rings": waited if tool == "panoheap" else ""})
+    return rows
+
+
+TABLES: dict[str, tuple[Callable[[Bench, str], list[Row]], list[str]]] = {
+    "record": (recording, [name for name in WORK if name != "godot-short"]),
+    "rivals": (rivals, ["godot-short"]),
+    "hitches": (hitches, ["godot", "love"]),
+    "analysis": (analysis, ["openttd", "wesnoth", "godot"]),
+}
+
+
+def select(word: str) -> tuple[str, list[str]]:
+    table, _, names = ("record", "", word) if word in WORK else word.partition(":")
+    if table not in TABLES:
+        raise argparse.ArgumentTypeError(f"'{table}' is none of {', '.join([*TABLES, *WORK])}")
+    chosen = names.split(",") if names else TABLES[table][1]
+    for name in chosen:
+        if name not in WORK:
+            raise argparse.ArgumentTypeError(f"'{name}' is none of {', '.join(WORK)}")
+        if table == "hitches" and WORK[name].game not in ("godot", "love"):
+            raise argparse.ArgumentTypeError(f"{name} does not time its frames; godot and love do")
+    return table, chosen
+
+
+def print_table(bench: Bench, table: str, names: list[str]) -> None:
+    print(f"\n{table}, median of {bench.runs}\n", flush=True)
+    headed = False
+    for name in names:
+        with tempfile.TemporaryDirectory() as scratch:
+            os.chdir(scratch)
+            for row in TABLES[table][0](bench, name):
+                if not headed:
+                    print("|", " | ".join(row), "|\n" + "|---" * len(row) + "|")
+                headed = True
+                print("|", " | ".join(row.values()), "|", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("tables", nargs="*", type=select, metavar="TABLE[:WORK,...]",
+                        default=[select(table) for table in TABLES])
+    parser.add_argument("--runs", type=int, default=5, choices=range(1, 100), metavar="N")
+    parser.add_argument("--no-heaptrack", action="store_true")
+    parser.add_argument("--raw", type=argparse.FileType("w"), metavar="FILE")
+    arguments = parser.parse_args()
+    bench = Bench(arguments.runs, not arguments.no_heaptrack)
+    for table, names in arguments.tables:
+        print_table(bench, table, names)
+    if arguments.raw:
+        json.dump({label: [cost._asdict() for cost in costs]
+                   for label, costs in bench.samples.items()}, arguments.raw, indent=1)
+
+
+if __name__ == "__main__":
+    main()
