@@ -8,6 +8,7 @@ ARFLAGS = cr
 bin_PROGRAMS =
 noinst_PROGRAMS =
 check_PROGRAMS =
+noinst_DATA =
 lib_LIBRARIES =
 pkginclude_HEADERS = src/include/panoheap/marks.h
 EXTRA_DIST = LICENSE docs examples scripts tests

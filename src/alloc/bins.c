@@ -1,0 +1,319 @@
+/* The region is | page records | live bits | pages |. A page is cut into cells of one bin's size as
+ * they are needed, and its free cells are linked through their first bytes. A live bit for each 16
+ * bytes marks where a block starts, which is what lets every bad free be refused. */
+#include <errno.h>
+#include <string.h>
+
+#include <panoheap/bins.h>
+
+#include "alloc/common.h"
+#include "alloc/debug.h"
+
+#define NONE UINT32_MAX
+
+enum {
+    GRANULE = 16,
+    LINEAR_BINS = 8,
+    LINEAR_MAX = LINEAR_BINS * GRANULE,
+    CELLS_PER_PAGE = 8,
+    MIN_PAGE_BYTES = 64 * GRANULE,
+    DEFAULT_MAX_BLOCK = 1 << 10,
+    LARGEST_MAX_BLOCK = 256 << 10,
+};
+
+typedef struct ph_bins_page {
+    uint32_t first_free; /* an offset in the page, or NONE */
+    uint32_t cut_bytes, cell_bytes;
+    uint32_t live, cells, bin;
+    uint32_t next, previous; /* among its bin's pages with room; `next` also among the empty */
+} page;
+
+/* Above LINEAR_MAX there are four bins to each doubling. */
+static unsigned bin_of(size_t size)
+{
+    if (size <= LINEAR_MAX)
+        return (unsigned)(size - 1) / GRANULE;
+    unsigned top = phi_log2(size - 1);
+    return LINEAR_BINS + (top - 7) * 4 + (unsigned)((size - 1) >> (top - 2) & 3);
+}
+
+static uint32_t bytes_of(unsigned bin)
+{
+    if (bin < LINEAR_BINS)
+        return (bin + 1) * GRANULE;
+    bin -= LINEAR_BINS;
+    return (5 + bin % 4) << (5 + bin / 4);
+}
+
+int ph_bins_init(ph_bins *bins, const ph_bins_desc *desc)
+{
+    *bins = (ph_bins){.fallback = desc->fallback, .first_empty_page = NONE};
+    memset(bins->first_page, 0xff, sizeof bins->first_page);
+    size_t max_block = desc->max_block_bytes ? desc->max_block_bytes : DEFAULT_MAX_BLOCK;
+    if (phi_prepare(&bins->allocator, PHI_COMMON_DESC(desc)) || max_block > LARGEST_MAX_BLOCK)
+        return -EINVAL;
+
+    bins->page_shift = phi_log2(PHI_MAX(max_block * CELLS_PER_PAGE, MIN_PAGE_BYTES) - 1) + 1;
+    size_t page_bytes = (size_t)1 << bins->page_shift, bits_bytes = page_bytes / GRANULE / 8;
+    size_t align = page_bytes / CELLS_PER_PAGE, padding = align + sizeof(uint64_t);
+    ph_region rest = desc->region;
+    if (rest.bytes < padding + page_bytes + bits_bytes + sizeof(page))
+        return -ENOMEM;
+    size_t count =
+        PHI_MIN((rest.bytes - padding) / (page_bytes + bits_bytes + sizeof(page)), NONE - 1);
+    bins->pages = phi_carve(&rest, count, sizeof(page), sizeof(uint64_t));
+    bins->live_bits = phi_carve(&rest, count, bits_bytes, sizeof(uint64_t));
+    bins->blocks = phi_carve(&rest, count, page_bytes, align);
+    bins->page_count = (uint32_t)count;
+    bins->max_block_bytes = max_block;
+    phi_open(&bins->allocator, PHI_KIND_BINS, (ph_region){bins->blocks, count * page_bytes});
+    return 0;
+}
+
+void ph_bins_fini(ph_bins *bins)
+{
+    if (bins->allocator.debug)
+        ph_allocator_check(&bins->allocator);
+    phi_close(&bins->allocator);
+    bins->max_block_bytes = 0;
+    bins->pages_touched = 0;
+}
+
+static size_t offset_of(const ph_bins *bins, uint32_t index)
+{
+    return (size_t)index << bins->page_shift;
+}
+
+static bool is_live(const ph_bins *bins, size_t offset)
+{
+    return offset % GRANULE == 0 &&
+           bins->live_bits[offset / GRANULE / 64] >> (offset / GRANULE % 64) & 1;
+}
+
+static void flip_live(ph_bins *bins, size_t offset)
+{
+    bins->live_bits[offset / GRANULE / 64] ^= (uint64_t)1 << (offset / GRANULE % 64);
+}
+
+PHI_INLINE void copy_link(const ph_bins *bins, void *to, const void *from)
+{
+    if (PHI_UNLIKELY(bins->allocator.debug))
+        phi_debug_copy(to, from, sizeof(uint32_t));
+    else
+        memcpy(to, from, sizeof(uint32_t));
+}
+
+static void list_page(ph_bins *bins, uint32_t index)
+{
+    page *p = &bins->pages[index];
+    p->previous = NONE;
+    p->next = bins->first_page[p->bin];
+    if (p->next != NONE)
+        bins->pages[p->next].previous = index;
+    bins->first_page[p->bin] = index;
+}
+
+static void unlist_page(ph_bins *bins, const page *p)
+{
+    if (p->next != NONE)
+        bins->pages[p->next].previous = p->previous;
+    *(p->previous != NONE ? &bins->pages[p->previous].next : &bins->first_page[p->bin]) = p->next;
+}
+
+PHI_NOINLINE static uint32_t open_page(ph_bins *bins, unsigned bin)
+{
+    uint32_t index = bins->first_empty_page, page_bytes = 1u << bins->page_shift;
+    if (index != NONE) {
+        bins->first_empty_page = bins->pages[index].next;
+    } else if (bins->pages_touched < bins->page_count) {
+        index = bins->pages_touched++;
+        memset(&bins->live_bits[offset_of(bins, index) / GRANULE / 64], 0,
+               page_bytes / GRANULE / 8);
+    } else {
+        return NONE;
+    }
+    bins->pages[index] = (page){.first_free = NONE,
+                                .cell_bytes = bytes_of(bin),
+                                .cells = page_bytes / bytes_of(bin),
+                                .bin = bin};
+    list_page(bins, index);
+    return index;
+}
+
+/* Cells lie at multiples of their size, and a size that is a multiple of `align` gets a bin whose
+ * size is too. So rounding the size is all that alignment takes. */
+PHI_INLINE void *alloc_cell(ph_bins *bins, size_t size, size_t align)
+{
+    ph_allocator *allocator = &bins->allocator;
+    size_t front = allocator->debug ? PHI_MAX(align, PHI_GUARD_HEAD) : 0;
+    unsigned bin = bin_of(phi_align_up(front + size + (front ? PHI_GUARD_TAIL : 0), align));
+    uint32_t index = bins->first_page[bin];
+    if (PHI_UNLIKELY(index == NONE) && (index = open_page(bins, bin)) == NONE)
+        return NULL;
+
+    page *p = &bins->pages[index];
+    size_t offset = offset_of(bins, index);
+    if (p->first_free != NONE) {
+        offset += p->first_free;
+        copy_link(bins, &p->first_free, bins->blocks + offset);
+        if (PHI_UNLIKELY(p->first_free != NONE && p->first_free >= p->cut_bytes)) {
+            p->first_free = NONE;
+            p->cells = p->live + 1; /* the rest of the list is lost until the page empties */
+            phi_fault(allocator, PH_FAULT_WRITE_AFTER_FREE, bins->blocks + offset,
+                      "a free block was written to");
+        }
+    } else {
+        offset += p->cut_bytes;
+        p->cut_bytes += p->cell_bytes;
+    }
+    if (++p->live == p->cells)
+        unlist_page(bins, p);
+
+    char *block = bins->blocks + offset + front;
+    flip_live(bins, offset + front);
+    if (front)
+        phi_guard_arm(allocator, block, (phi_guard){.size = size});
+    phi_count_alloc(allocator, block, size, p->cell_bytes);
+    return block;
+}
+
+void *ph_bins_alloc(ph_bins *bins, size_t size, size_t align)
+{
+    if (!phi_accept(&bins->allocator, &size, &align))
+        return NULL;
+    bool small = size <= bins->max_block_bytes &&
+                 (align <= bins->max_block_bytes || align <= PH_DEFAULT_ALIGN);
+    void *block = small ? alloc_cell(bins, size, align) : NULL;
+    if (PHI_LIKELY(block))
+        return block;
+    if (bins->fallback && (block = ph_alloc(bins->fallback, size, align)))
+        return block;
+    return phi_out_of_room(&bins->allocator, size);
+}
+
+static bool owns(const ph_bins *bins, const void *block)
+{
+    return phi_is_within(block, bins->blocks, offset_of(bins, bins->pages_touched));
+}
+
+void ph_bins_free(ph_bins *bins, void *block)
+{
+    ph_allocator *allocator = &bins->allocator;
+    size_t offset = (uintptr_t)block - (uintptr_t)bins->blocks;
+    if (PHI_UNLIKELY(!owns(bins, block) || !is_live(bins, offset))) {
+        if (bins->fallback && !owns(bins, block))
+            ph_free(bins->fallback, block);
+        else if (block)
+            phi_fault(allocator, PH_FAULT_BAD_FREE, block, "not a live block of these bins");
+        return;
+    }
+
+    uint32_t index = (uint32_t)(offset >> bins->page_shift);
+    uint32_t cell = (uint32_t)(offset - offset_of(bins, index));
+    page *p = &bins->pages[index];
+    if (PHI_UNLIKELY(allocator->debug)) {
+        if (!phi_guard_release(allocator, block))
+            return;
+        cell -= cell % p->cell_bytes;
+    }
+    phi_count_free(allocator, block, p->cell_bytes);
+    flip_live(bins, offset);
+    copy_link(bins, bins->blocks + offset_of(bins, index) + cell, &p->first_free);
+    p->first_free = cell;
+    if (p->live-- == p->cells)
+        list_page(bins, index);
+    if (p->live == 0) {
+        unlist_page(bins, p);
+        p->next = bins->first_empty_page;
+        bins->first_empty_page = index;
+    }
+}
+
+static void *alloc(ph_allocator *allocator, size_t size, size_t align)
+{
+    return ph_bins_alloc((ph_bins *)allocator, size, align);
+}
+
+static void release(ph_allocator *allocator, void *block)
+{
+    ph_bins_free((ph_bins *)allocator, block);
+}
+
+static bool resize(ph_allocator *allocator, void *block, size_t old_size, size_t new_size)
+{
+    ph_bins *bins = (ph_bins *)allocator;
+    if (!owns(bins, block))
+        return bins->fallback && phi_allocator_resize(bins->fallback, block, old_size, new_size);
+    size_t offset = (size_t)((char *)block - bins->blocks);
+    const page *p = &bins->pages[offset >> bins->page_shift];
+    if (allocator->debug || !is_live(bins, offset) || new_size > p->cell_bytes ||
+        bin_of(new_size) != p->bin)
+        return false;
+    phi_count_free(allocator, block, p->cell_bytes);
+    phi_count_alloc(allocator, block, new_size, p->cell_bytes);
+    return true;
+}
+
+/* The offset of the first live block from `offset` on, or of the end of the pages in use. */
+static size_t next_live(const ph_bins *bins, size_t offset)
+{
+    size_t end = offset_of(bins, bins->pages_touched);
+    for (size_t bit = offset / GRANULE; bit < end / GRANULE; bit = (bit | 63) + 1) {
+        uint64_t bits = bins->live_bits[bit / 64] >> bit % 64;
+        if (bits)
+            return (bit + (size_t)__builtin_ctzl(bits)) * GRANULE;
+    }
+    return end;
+}
+
+static bool check_free_cells(const ph_bins *bins, uint32_t index)
+{
+    const page *p = &bins->pages[index];
+    const char *start = bins->blocks + offset_of(bins, index), *last = start;
+    uint32_t expected = p->cut_bytes / p->cell_bytes - p->live, cell = p->first_free;
+    for (; expected && cell < p->cut_bytes && cell % p->cell_bytes == 0; expected--) {
+        last = start + cell;
+        copy_link(bins, &cell, last);
+    }
+    return (!expected && cell == NONE) || phi_fault(&bins->allocator, PH_FAULT_WRITE_AFTER_FREE,
+                                                    last, "a free block was written to");
+}
+
+static bool check(ph_allocator *allocator)
+{
+    const ph_bins *bins = (ph_bins *)allocator;
+    size_t in_pages = 0, in_bits = 0, end = offset_of(bins, bins->pages_touched);
+    for (uint32_t index = 0; index < bins->pages_touched; index++) {
+        const page *p = &bins->pages[index];
+        if (p->bin >= PH_BIN_COUNT || p->cell_bytes != bytes_of(p->bin) || p->live > p->cells)
+            return phi_fault(allocator, PH_FAULT_CORRUPT, p, "a page's record was overwritten");
+        if (p->live && !check_free_cells(bins, index))
+            return false;
+        in_pages += (size_t)p->live * p->cell_bytes;
+    }
+    for (size_t at = next_live(bins, 0); at < end; at = next_live(bins, at + GRANULE)) {
+        if (allocator->debug && !phi_guard_check(allocator, bins->blocks + at))
+            return false;
+        in_bits += bins->pages[at >> bins->page_shift].cell_bytes;
+    }
+    return (in_pages == allocator->stats.used_bytes && in_bits == in_pages) ||
+           phi_fault(allocator, PH_FAULT_CORRUPT, bins->pages, "its pages disagree with its count");
+}
+
+static void walk(ph_allocator *allocator, ph_visitor *visit, void *user)
+{
+    const ph_bins *bins = (ph_bins *)allocator;
+    size_t end = offset_of(bins, bins->pages_touched);
+    for (size_t at = next_live(bins, 0); at < end; at = next_live(bins, at + GRANULE)) {
+        size_t cell_bytes = bins->pages[at >> bins->page_shift].cell_bytes;
+        visit(bins->blocks + at, phi_guard_size(allocator, bins->blocks + at, cell_bytes), user);
+    }
+}
+
+const phi_operations phi_bins_operations = {
+    .alloc = alloc,
+    .free = release,
+    .resize = resize,
+    .check = check,
+    .walk = walk,
+};

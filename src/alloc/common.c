@@ -1,0 +1,105 @@
+#include "alloc/common.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "alloc/debug.h"
+
+_Static_assert(PH_DEFAULT_ALIGN == _Alignof(max_align_t), "the default suits every type");
+
+void phi_copy_name(char name[PH_NAME_BYTES], const char *from)
+{
+    size_t length = strnlen(from, PH_NAME_BYTES - 1);
+    /* Never cut a UTF-8 character in two. */
+    while (length && (from[length] & 0xc0) == 0x80)
+        length--;
+    memcpy(name, from, length);
+    name[length] = '\0';
+}
+
+int phi_prepare(ph_allocator *allocator, const ph_allocator_desc *desc)
+{
+    bool debug = desc->debug || (desc->context && desc->context->debug);
+    *allocator = (ph_allocator){.debug = debug,
+                                .watched = debug || ph_mark_is_recording(),
+                                .arena = allocator,
+                                .context = desc->context,
+                                .region = desc->region};
+    phi_copy_name(allocator->name, desc->name && *desc->name ? desc->name : "unnamed");
+
+    /* With every address in the lower half, adding a size or an alignment to one cannot wrap. */
+    uintptr_t base = (uintptr_t)desc->region.base;
+    return base && base <= PTRDIFF_MAX && desc->region.bytes <= PTRDIFF_MAX - base ? 0 : -EINVAL;
+}
+
+void phi_open(ph_allocator *allocator, enum phi_kind kind, ph_region blocks)
+{
+    allocator->kind = kind;
+    allocator->stats.capacity_bytes = blocks.bytes;
+    if (allocator->debug)
+        phi_debug_open(allocator, blocks);
+    ph_mark_arena_create(allocator, allocator->name, blocks.base, blocks.bytes);
+}
+
+void phi_close(ph_allocator *allocator)
+{
+    if (allocator->kind == PHI_KIND_NONE)
+        return;
+    ph_mark_arena_destroy(allocator);
+    if (allocator->debug)
+        phi_debug_close(allocator);
+    allocator->kind = PHI_KIND_NONE;
+}
+
+uint64_t phi_frame_of(const ph_allocator *allocator)
+{
+    return allocator->context ? ph_context_frame(allocator->context) : allocator->own_frame;
+}
+
+bool phi_fault(const ph_allocator *allocator, ph_report_kind kind, const void *address,
+               const char *message)
+{
+    phi_report(allocator->context, kind, allocator->name, address, "%s", message);
+    return false;
+}
+
+void *phi_out_of_room(ph_allocator *allocator, size_t size)
+{
+    allocator->stats.failures++;
+    ph_mark_arena_alloc(allocator->arena, NULL, size);
+    return NULL;
+}
+
+size_t phi_end_window(ph_allocator *allocator, uint64_t *allocations)
+{
+    ph_stats stats = ph_allocator_stats(allocator);
+    size_t peak_bytes = PHI_MAX(allocator->recent_peak_bytes, stats.used_bytes);
+    *allocations = stats.allocations - allocator->allocations_judged;
+    allocator->allocations_judged = stats.allocations;
+    allocator->recent_peak_bytes = 0;
+    return peak_bytes;
+}
+
+uint32_t phi_slots_take(ph_slots *slots)
+{
+    if (slots->first_free != PH_NO_SLOT)
+        return ph_slots_reuse(slots);
+    if (slots->touched == slots->capacity)
+        return PH_NO_SLOT;
+    slots->at[slots->touched] = (ph_slot){.generation = 1};
+    return slots->touched++;
+}
+
+bool phi_slots_check(const ph_slots *slots, uint64_t live)
+{
+    uint32_t idle = 0;
+    for (uint32_t index = 0; index < slots->touched; index++) {
+        uint32_t generation = slots->at[index].generation;
+        live -= generation & 1;
+        idle += generation && !(generation & 1);
+    }
+    for (uint32_t index = slots->first_free; index != PH_NO_SLOT; index = slots->at[index].value)
+        if (idle-- == 0 || index >= slots->touched || (slots->at[index].generation & 1))
+            return false;
+    return live == 0 && idle == 0;
+}

@@ -1,0 +1,188 @@
+/* Adds statistics, checks and debug mode to tlsf.c, which trusts its caller. In debug mode that
+ * file works in bytes that are forbidden to the game, so it must not be built with ASan. */
+#include <errno.h>
+#include <string.h>
+
+#include <panoheap/heap.h>
+
+#include "alloc/common.h"
+#include "alloc/debug.h"
+#include "alloc/tlsf.h"
+#include "base/sanitize.h"
+
+enum { GUARD_BYTES = PHI_GUARD_HEAD + PHI_GUARD_TAIL };
+
+static void enter_core(const ph_heap *heap)
+{
+    if (PHI_UNLIKELY(heap->allocator.debug))
+        phi_trespass_begin();
+}
+
+static void leave_core(const ph_heap *heap)
+{
+    if (PHI_UNLIKELY(heap->allocator.debug))
+        phi_trespass_end();
+}
+
+static size_t free_bytes(const ph_heap *heap) { return ((const phi_tlsf *)heap->core)->free_bytes; }
+
+int ph_heap_init(ph_heap *heap, const ph_allocator_desc *desc)
+{
+    *heap = (ph_heap){0};
+    if (phi_prepare(&heap->allocator, desc) || desc->region.bytes > PHI_TLSF_REGION_MAX)
+        return -EINVAL;
+    ph_region rest = desc->region;
+    heap->core = phi_carve(&rest, 1, sizeof(phi_tlsf), _Alignof(phi_tlsf));
+    heap->blocks = phi_carve(&rest, 0, 0, PHI_TLSF_ALIGN);
+    if (!heap->core || !heap->blocks || rest.bytes < PHI_TLSF_REGION_OVERHEAD + PHI_TLSF_MIN_USABLE)
+        return -ENOMEM;
+
+    memset(heap->core, 0, sizeof(phi_tlsf));
+    phi_open(&heap->allocator, PHI_KIND_HEAP, rest);
+    enter_core(heap);
+    phi_tlsf_add(heap->core, rest.base, rest.bytes);
+    leave_core(heap);
+    return 0;
+}
+
+void ph_heap_fini(ph_heap *heap)
+{
+    if (heap->allocator.debug)
+        ph_allocator_check(&heap->allocator);
+    phi_close(&heap->allocator);
+}
+
+PHI_COLD static void *alloc_guarded(ph_heap *heap, size_t size, size_t align)
+{
+    if (size > PHI_TLSF_REGION_MAX)
+        return NULL;
+    enter_core(heap);
+    char *memory = phi_tlsf_alloc_offset(heap->core, size + GUARD_BYTES, align, PHI_GUARD_HEAD);
+    leave_core(heap);
+    if (!memory)
+        return NULL;
+    phi_guard_arm(&heap->allocator, memory + PHI_GUARD_HEAD, (phi_guard){.size = size});
+    return memory + PHI_GUARD_HEAD;
+}
+
+void *ph_heap_alloc(ph_heap *heap, size_t size, size_t align)
+{
+    ph_allocator *allocator = &heap->allocator;
+    if (PHI_UNLIKELY(allocator->kind != PHI_KIND_HEAP))
+        return phi_refuse(allocator);
+    if (!phi_accept(allocator, &size, &align))
+        return NULL;
+    size_t free_before = free_bytes(heap);
+    void *block = allocator->debug ? alloc_guarded(heap, size, align)
+                                   : phi_tlsf_alloc(heap->core, size, align);
+    if (!block)
+        return phi_out_of_room(allocator, size);
+    phi_count_alloc(allocator, block, size, free_before - free_bytes(heap));
+    return block;
+}
+
+static bool may_be_live(const ph_heap *heap, const char *block)
+{
+    size_t first = PHI_TLSF_REGION_OVERHEAD - PHI_TLSF_BLOCK_OVERHEAD;
+    return phi_is_within(block, heap->blocks + first,
+                         heap->allocator.stats.capacity_bytes - first) &&
+           (uintptr_t)block % PHI_TLSF_ALIGN == 0 &&
+           (heap->allocator.debug || !phi_tlsf_is_free(block));
+}
+
+void ph_heap_free(ph_heap *heap, void *block)
+{
+    ph_allocator *allocator = &heap->allocator;
+    if (PHI_UNLIKELY(!may_be_live(heap, block))) {
+        if (block)
+            phi_fault(allocator, PH_FAULT_BAD_FREE, block, "not a live block of this heap");
+        return;
+    }
+    if (allocator->debug && !phi_guard_release(allocator, block))
+        return;
+    size_t free_before = free_bytes(heap);
+    enter_core(heap);
+    phi_tlsf_free(heap->core, (char *)block - (allocator->debug ? PHI_GUARD_HEAD : 0));
+    leave_core(heap);
+    phi_count_free(allocator, block, free_bytes(heap) - free_before);
+}
+
+size_t ph_heap_largest_free(const ph_heap *heap)
+{
+    enter_core(heap);
+    size_t largest = phi_tlsf_largest(heap->core);
+    leave_core(heap);
+    return heap->allocator.debug ? largest - PHI_MIN(largest, GUARD_BYTES) : largest;
+}
+
+static void *alloc(ph_allocator *allocator, size_t size, size_t align)
+{
+    return ph_heap_alloc((ph_heap *)allocator, size, align);
+}
+
+static void release(ph_allocator *allocator, void *block)
+{
+    ph_heap_free((ph_heap *)allocator, block);
+}
+
+/* In debug mode a resized block always moves, so that a pointer kept across it shows. */
+static bool resize(ph_allocator *allocator, void *block, size_t old_size, size_t new_size)
+{
+    (void)old_size;
+    ph_heap *heap = (ph_heap *)allocator;
+    if (allocator->debug || !may_be_live(heap, block))
+        return false;
+    size_t held = phi_tlsf_usable_size(block);
+    if (!phi_tlsf_resize(heap->core, block, new_size))
+        return false;
+    phi_count_free(allocator, block, held);
+    phi_count_alloc(allocator, block, new_size, phi_tlsf_usable_size(block));
+    return true;
+}
+
+static char *next_block(const ph_heap *heap, phi_tlsf_cursor *cursor)
+{
+    bool more;
+    enter_core(heap);
+    do
+        more = phi_tlsf_walk(heap->core, cursor);
+    while (more && !cursor->used);
+    leave_core(heap);
+    return more ? (char *)cursor->memory + (heap->allocator.debug ? PHI_GUARD_HEAD : 0) : NULL;
+}
+
+static bool check(ph_allocator *allocator)
+{
+    const ph_heap *heap = (ph_heap *)allocator;
+    const void *where;
+    enter_core(heap);
+    const char *fault = phi_tlsf_check(heap->core, &where);
+    leave_core(heap);
+    if (fault)
+        return phi_fault(allocator, PH_FAULT_CORRUPT, where, fault);
+
+    phi_tlsf_cursor cursor = {0};
+    size_t used_bytes = 0;
+    for (const char *block; (block = next_block(heap, &cursor));) {
+        if (allocator->debug && !phi_guard_check(allocator, block))
+            return false;
+        used_bytes += cursor.usable_bytes + PHI_TLSF_BLOCK_OVERHEAD;
+    }
+    return used_bytes == allocator->stats.used_bytes ||
+           phi_fault(allocator, PH_FAULT_CORRUPT, NULL, "its blocks disagree with its count");
+}
+
+static void walk(ph_allocator *allocator, ph_visitor *visit, void *user)
+{
+    phi_tlsf_cursor cursor = {0};
+    for (char *block; (block = next_block((ph_heap *)allocator, &cursor));)
+        visit(block, phi_guard_size(allocator, block, cursor.usable_bytes), user);
+}
+
+const phi_operations phi_heap_operations = {
+    .alloc = alloc,
+    .free = release,
+    .resize = resize,
+    .check = check,
+    .walk = walk,
+};

@@ -1,0 +1,253 @@
+/* The region is | slots | items |. The free list runs through the slots, so a write to a dead item
+ * cannot damage it. */
+#include <errno.h>
+#include <inttypes.h>
+
+#include <panoheap/pool.h>
+
+#include "alloc/common.h"
+#include "alloc/debug.h"
+
+typedef struct {
+    size_t align, front, stride;
+} item_layout;
+
+static bool lay_out(const ph_pool_desc *desc, item_layout *layout)
+{
+    size_t align = desc->item_align ? desc->item_align : PH_DEFAULT_ALIGN, front = 0, tail = 0;
+    if (!desc->item_bytes || desc->item_bytes > PTRDIFF_MAX / 4 || align > PTRDIFF_MAX / 4 ||
+        (align & (align - 1)) || desc->capacity == PH_NO_SLOT)
+        return false;
+    if (desc->debug || (desc->context && desc->context->debug)) {
+        align = PHI_MAX(align, PH_DEFAULT_ALIGN);
+        front = PHI_MAX(align, PHI_GUARD_HEAD);
+        tail = PHI_GUARD_TAIL;
+    }
+    *layout = (item_layout){align, front, phi_align_up(front + desc->item_bytes + tail, align)};
+    return true;
+}
+
+/* The most that aligning the two arrays can waste. */
+static size_t padding_of(const item_layout *layout) { return _Alignof(ph_slot) + layout->align; }
+
+size_t ph_pool_region_bytes(const ph_pool_desc *desc)
+{
+    item_layout layout;
+    size_t bytes;
+    if (!lay_out(desc, &layout) || !desc->capacity ||
+        __builtin_mul_overflow(layout.stride + sizeof(ph_slot), desc->capacity, &bytes) ||
+        __builtin_add_overflow(bytes, padding_of(&layout), &bytes))
+        return 0;
+    return bytes;
+}
+
+void ph_pool_bind(ph_pool *pool, const ph_pool_hooks *hooks)
+{
+    pool->hooks = hooks ? *hooks : (ph_pool_hooks){0};
+    pool->bound_at = phi_reloads(pool->allocator.context);
+    pool->plain = !pool->allocator.watched && !pool->hooks.construct && !pool->hooks.destruct;
+    pool->fast_live = 0;
+}
+
+int ph_pool_init(ph_pool *pool, const ph_pool_desc *desc)
+{
+    *pool = (ph_pool){.slots.first_free = PH_NO_SLOT};
+    item_layout layout;
+    if (phi_prepare(&pool->allocator, PHI_COMMON_DESC(desc)) || !lay_out(desc, &layout))
+        return -EINVAL;
+
+    ph_region rest = desc->region;
+    size_t capacity = desc->capacity;
+    if (!capacity && rest.bytes > padding_of(&layout))
+        capacity = PHI_MIN((rest.bytes - padding_of(&layout)) / (layout.stride + sizeof(ph_slot)),
+                           PH_NO_SLOT - 1);
+    pool->slots.at = phi_carve(&rest, capacity, sizeof(ph_slot), _Alignof(ph_slot));
+    char *items = phi_carve(&rest, capacity, layout.stride, layout.align);
+    if (!capacity || !pool->slots.at || !items)
+        return -ENOMEM;
+
+    pool->slots.capacity = (uint32_t)capacity;
+    pool->items = items + layout.front;
+    pool->stride = layout.stride;
+    pool->item_bytes = desc->item_bytes;
+    pool->item_align = desc->item_align ? desc->item_align : PH_DEFAULT_ALIGN;
+    pool->zeroed_bytes = desc->skip_zeroing ? 0 : desc->item_bytes;
+    pool->high_water = desc->high_water ? desc->high_water : (uint32_t)(capacity - capacity / 10);
+    ph_pool_bind(pool, &desc->hooks);
+    phi_open(&pool->allocator, PHI_KIND_POOL, (ph_region){items, capacity * layout.stride});
+    return 0;
+}
+
+static char *item_at(const ph_pool *pool, uint32_t index)
+{
+    return pool->items + index * pool->stride;
+}
+
+static bool is_live(const ph_pool *pool, uint32_t index)
+{
+    return pool->slots.at[index].generation & 1;
+}
+
+static bool hooks_are_bound(const ph_pool *pool)
+{
+    return (!pool->hooks.construct && !pool->hooks.destruct) ||
+           pool->bound_at == phi_reloads(pool->allocator.context) ||
+           phi_fault(&pool->allocator, PH_FAULT_MISUSE, NULL,
+                     "its hooks are in code that was unloaded; call ph_pool_bind");
+}
+
+static void note_live(ph_pool *pool)
+{
+    ph_allocator *allocator = &pool->allocator;
+    phi_note_usage(allocator, pool->live * pool->stride);
+    if (pool->plain && pool->live > pool->fast_live)
+        pool->fast_live = pool->live;
+    if (pool->live < pool->high_water)
+        return;
+    pool->high_water = PH_POOL_NO_WARNING;
+    phi_report(allocator->context, PH_WARNING_HIGH_WATER, allocator->name, NULL,
+               "%" PRIu32 " of %" PRIu32 " items are in use", pool->live, pool->slots.capacity);
+}
+
+void *ph_pool_alloc_slow(ph_pool *pool, ph_pool_handle *handle)
+{
+    ph_allocator *allocator = &pool->allocator;
+    if (handle)
+        *handle = (ph_pool_handle){0};
+    if (!hooks_are_bound(pool))
+        return NULL;
+    uint32_t index = phi_slots_take(&pool->slots);
+    if (index == PH_NO_SLOT)
+        return phi_out_of_room(allocator, pool->item_bytes);
+
+    char *item = item_at(pool, index);
+    if (handle)
+        *handle = (ph_pool_handle){index, pool->slots.at[index].generation};
+    pool->live++;
+    allocator->stats.allocations++;
+    note_live(pool);
+    if (allocator->debug) {
+        phi_debug_check_scrubbed(allocator, item, pool->item_bytes);
+        phi_guard_arm(allocator, item, (phi_guard){.size = pool->item_bytes});
+    }
+    ph_mark_arena_alloc(allocator, item, pool->item_bytes);
+    memset(item, 0, pool->zeroed_bytes);
+    if (pool->hooks.construct)
+        pool->hooks.construct(item, pool->hooks.user);
+    return item;
+}
+
+bool ph_pool_free_slow(ph_pool *pool, ph_pool_handle handle)
+{
+    char *item = ph_pool_get(pool, handle);
+    if (!item || !hooks_are_bound(pool))
+        return false;
+
+    /* While the hook runs the slot is stale but on no list, so the hook can neither free this item
+     * again nor be given its memory. */
+    pool->slots.at[handle.index].generation = 0;
+    pool->live--;
+    if (pool->hooks.destruct)
+        pool->hooks.destruct(item, pool->hooks.user);
+    ph_mark_arena_free(&pool->allocator, item);
+    if (pool->allocator.debug)
+        phi_guard_release(&pool->allocator, item);
+    pool->slots.at[handle.index].generation = handle.generation;
+    ph_slots_release(&pool->slots, handle.index);
+    return true;
+}
+
+ph_pool_handle ph_pool_handle_of(const ph_pool *pool, const void *item)
+{
+    if (!phi_is_within(item, pool->items, pool->slots.touched * pool->stride))
+        return (ph_pool_handle){0};
+    uint32_t index = (uint32_t)((size_t)((const char *)item - pool->items) / pool->stride);
+    if (item != item_at(pool, index) || !is_live(pool, index))
+        return (ph_pool_handle){0};
+    return (ph_pool_handle){index, pool->slots.at[index].generation};
+}
+
+void ph_pool_reset(ph_pool *pool)
+{
+    if (!pool->live || !hooks_are_bound(pool))
+        return;
+    /* Downward, so that the next items come in rising order. */
+    for (uint32_t index = pool->slots.touched; index-- > 0;)
+        ph_pool_free(pool, (ph_pool_handle){index, pool->slots.at[index].generation});
+}
+
+void ph_pool_fini(ph_pool *pool)
+{
+    ph_pool_reset(pool);
+    phi_close(&pool->allocator);
+    pool->slots = (ph_slots){.first_free = PH_NO_SLOT};
+}
+
+static void *alloc(ph_allocator *allocator, size_t size, size_t align)
+{
+    ph_pool *pool = (ph_pool *)allocator;
+    if (size > pool->item_bytes || align > pool->item_align)
+        return phi_out_of_room(allocator, size);
+    return ph_pool_alloc(pool, NULL);
+}
+
+static void release(ph_allocator *allocator, void *block)
+{
+    ph_pool *pool = (ph_pool *)allocator;
+    ph_pool_handle handle = ph_pool_handle_of(pool, block);
+    if (handle.generation)
+        ph_pool_free(pool, handle);
+    else
+        phi_fault(allocator, PH_FAULT_BAD_FREE, block, "not a live item of this pool");
+}
+
+static bool resize(ph_allocator *allocator, void *block, size_t old_size, size_t new_size)
+{
+    (void)block, (void)old_size;
+    return new_size <= ((ph_pool *)allocator)->item_bytes;
+}
+
+static void complete_stats(const ph_allocator *allocator, ph_stats *stats)
+{
+    const ph_pool *pool = (const ph_pool *)allocator;
+    stats->used_bytes = pool->live * pool->stride;
+    stats->frees = stats->allocations - pool->live;
+}
+
+static bool check(ph_allocator *allocator)
+{
+    const ph_pool *pool = (ph_pool *)allocator;
+    if (!phi_slots_check(&pool->slots, pool->live))
+        return phi_fault(allocator, PH_FAULT_CORRUPT, pool->slots.at, "its slots were overwritten");
+    for (uint32_t index = 0; allocator->debug && index < pool->slots.touched; index++) {
+        const char *item = item_at(pool, index);
+        if (is_live(pool, index) ? !phi_guard_check(allocator, item)
+                                 : !phi_debug_check_scrubbed(allocator, item, pool->item_bytes))
+            return false;
+    }
+    return true;
+}
+
+static void walk(ph_allocator *allocator, ph_visitor *visit, void *user)
+{
+    const ph_pool *pool = (ph_pool *)allocator;
+    for (uint32_t index = 0; index < pool->slots.touched; index++)
+        if (is_live(pool, index))
+            visit(item_at(pool, index), pool->item_bytes, user);
+}
+
+static size_t end_window(ph_allocator *allocator, uint64_t *allocations)
+{
+    ((ph_pool *)allocator)->fast_live = 0;
+    return phi_end_window(allocator, allocations);
+}
+
+const phi_operations phi_pool_operations = {
+    .alloc = alloc,
+    .free = release,
+    .resize = resize,
+    .complete_stats = complete_stats,
+    .check = check,
+    .walk = walk,
+    .end_window = end_window,
+};

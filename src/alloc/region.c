@@ -1,0 +1,42 @@
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "alloc/common.h"
+
+int ph_region_map(ph_region *region, size_t bytes, unsigned flags)
+{
+    *region = (ph_region){0};
+    if (flags & ~PH_REGION_PREFAULT)
+        return -EINVAL;
+    int populate = flags & PH_REGION_PREFAULT ? MAP_POPULATE : 0;
+    void *base =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | populate, -1, 0);
+    if (base == MAP_FAILED)
+        return -errno;
+    *region = (ph_region){base, bytes};
+    return 0;
+}
+
+void ph_region_unmap(ph_region *region)
+{
+    if (region->base)
+        munmap(region->base, region->bytes);
+    *region = (ph_region){0};
+}
+
+void *phi_carve(ph_region *rest, size_t count, size_t item_bytes, size_t align)
+{
+    size_t pad = -(uintptr_t)rest->base & (align - 1), bytes;
+    if (!rest->base || __builtin_mul_overflow(count, item_bytes, &bytes) || pad > rest->bytes ||
+        bytes > rest->bytes - pad)
+        return NULL;
+    char *start = (char *)rest->base + pad;
+    *rest = (ph_region){start + bytes, rest->bytes - pad - bytes};
+    return start;
+}
+
+ph_region ph_region_take(ph_region *rest, size_t bytes)
+{
+    void *base = phi_carve(rest, 1, bytes, PH_CACHE_LINE);
+    return (ph_region){base, base ? bytes : 0};
+}

@@ -1,0 +1,43 @@
+/* Tells ASan and Valgrind which bytes a program may touch. Neither is needed to build or to run:
+ * ASan is found by weak reference, so a plain build of the library serves an instrumented game. */
+#ifndef PHI_BASE_SANITIZE_H
+#define PHI_BASE_SANITIZE_H
+
+#include <stddef.h>
+
+#if __has_include(<valgrind/memcheck.h>)
+#include <valgrind/memcheck.h>
+#define PHI_VALGRIND(request) request
+#else
+#define PHI_VALGRIND(request) (void)0
+#endif
+
+#define PHI_UNSANITIZED __attribute__((no_sanitize_address, noinline))
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+void __asan_poison_memory_region(const volatile void *memory, size_t bytes) __attribute__((weak));
+void __asan_unpoison_memory_region(const volatile void *memory, size_t bytes) __attribute__((weak));
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+/* Any access is an error. */
+static inline void phi_forbid(const void *memory, size_t bytes)
+{
+    if (__asan_poison_memory_region)
+        __asan_poison_memory_region(memory, bytes);
+    PHI_VALGRIND((void)VALGRIND_MAKE_MEM_NOACCESS(memory, bytes));
+}
+
+/* Reads and writes are fine. */
+static inline void phi_allow(const void *memory, size_t bytes)
+{
+    if (__asan_unpoison_memory_region)
+        __asan_unpoison_memory_region(memory, bytes);
+    PHI_VALGRIND((void)VALGRIND_MAKE_MEM_DEFINED(memory, bytes));
+}
+
+/* Between these two, Valgrind lets this thread touch forbidden bytes. ASan does so only in code
+ * that is not instrumented. */
+static inline void phi_trespass_begin(void) { PHI_VALGRIND(VALGRIND_DISABLE_ERROR_REPORTING); }
+static inline void phi_trespass_end(void) { PHI_VALGRIND(VALGRIND_ENABLE_ERROR_REPORTING); }
+
+#endif

@@ -1,0 +1,50 @@
+/* A general heap with bounded cost: two-level segregated fit, with immediate coalescing.
+ *
+ * Use it where sizes and lifetimes follow no pattern: a system's own malloc, with its own limit.
+ * bins.h is faster for small blocks, and reloc.h can undo fragmentation. ph_realloc resizes.
+ *
+ *     static char memory[1 << 20];
+ *     ph_heap heap;
+ *     ph_heap_init(&heap, &(ph_allocator_desc){.name = "ai", .region = {memory, sizeof memory}});
+ *     char *graph = ph_heap_alloc(&heap, 50000, 0);
+ *     graph = ph_realloc(&heap.allocator, graph, 50000, 80000, 0);
+ *     assert(graph);
+ *     ph_heap_free(&heap, graph);
+ *     ph_heap_fini(&heap);
+ */
+#ifndef PANOHEAP_HEAP_H
+#define PANOHEAP_HEAP_H
+
+#include <panoheap/allocator.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct ph_heap {
+    ph_allocator allocator;
+    void *core; /* about 8 KiB, at the start of the region */
+    char *blocks;
+} ph_heap;
+
+int ph_heap_init(ph_heap *heap, const ph_allocator_desc *desc);
+void ph_heap_fini(ph_heap *heap);
+
+/* Returns null and changes nothing if no free block is found; one that is 1/32 larger than the
+ * request and its alignment always is.
+ * Cost: O(1), no system call.  Threads: one at a time. */
+void *ph_heap_alloc(ph_heap *heap, size_t size, size_t align);
+
+/* Accepts null. A pointer outside the heap, or freed twice in a row, is a fault; in debug mode, so
+ * is any that is not a live block. Cost: O(1).  Threads: one at a time. */
+void ph_heap_free(ph_heap *heap, void *block);
+
+/* The largest request that would now succeed. Fragmentation is 1 - this / the free bytes.
+ * Cost: O(1).  Threads: one at a time. */
+size_t ph_heap_largest_free(const ph_heap *heap);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
