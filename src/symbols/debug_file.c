@@ -4,6 +4,7 @@
 #include "base/memory.h"
 
 #include <dwarf.h>
+#include <libdeflate.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -144,16 +145,29 @@ static Elf *make_image(phi_debug_file *debug)
     return debug->image_elf;
 }
 
-/* libelf before 0.189 knows only zlib. */
-static void unpack_zstd(phi_debug_file *debug, Elf_Scn *section, GElf_Shdr *header)
+static bool decompress(unsigned type, const void *from, size_t from_bytes, void *to,
+                       size_t to_bytes)
+{
+    if (type == COMPRESS_ZSTD)
+        return ZSTD_decompress(to, to_bytes, from, from_bytes) == to_bytes;
+    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+    bool done = inflater && libdeflate_zlib_decompress(inflater, from, from_bytes, to, to_bytes,
+                                                       NULL) == LIBDEFLATE_SUCCESS;
+    libdeflate_free_decompressor(inflater);
+    return done;
+}
+
+/* Not left to libelf, which lacks zstd before 0.189, and whose zlib takes most of the time that
+ * naming a small game needs if libc's debug file is installed. */
+static void unpack(phi_debug_file *debug, Elf_Scn *section, GElf_Shdr *header)
 {
     GElf_Chdr packing;
     Elf_Data *data = gelf_getchdr(section, &packing) ? elf_getdata(section, NULL) : NULL;
-    if (!data || packing.ch_type != COMPRESS_ZSTD || packing.ch_size / RATIO_MAX > data->d_size)
+    if (!data || packing.ch_size / RATIO_MAX > data->d_size)
         return;
     void *bytes = *PHI_PUSH(&debug->unpacked) = phi_resize(NULL, packing.ch_size, 1);
-    if (ZSTD_decompress(bytes, packing.ch_size, (char *)data->d_buf + sizeof packing,
-                        data->d_size - sizeof packing) != packing.ch_size)
+    if (!decompress(packing.ch_type, (char *)data->d_buf + sizeof packing,
+                    data->d_size - sizeof packing, bytes, packing.ch_size))
         return;
     data->d_buf = bytes;
     data->d_size = packing.ch_size;
@@ -172,7 +186,7 @@ static void prepare_sections(phi_debug_file *debug, Elf *elf)
             header.sh_type = SHT_NOBITS;
             gelf_update_shdr(section, &header);
         } else if (part && (header.sh_flags & SHF_COMPRESSED)) {
-            unpack_zstd(debug, section, &header);
+            unpack(debug, section, &header);
         }
     }
 }
