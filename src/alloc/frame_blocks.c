@@ -130,6 +130,8 @@ void ph_frame_blocks_fini(ph_frame_blocks *blocks)
 {
     ph_frame_blocks_reset(blocks);
     phi_close(&blocks->allocator);
+    for (uint32_t i = 0; i < blocks->lane_count; i++)
+        ph_frame_blocks_lane(blocks, i)->allocator.kind = PHI_KIND_NONE;
     blocks->lane_count = 0;
 }
 

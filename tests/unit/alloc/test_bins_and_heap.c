@@ -1,0 +1,130 @@
+#include "reports.h"
+
+static ph_bins bins;
+static ph_heap heap;
+
+TEST(every_size_is_rounded_as_promised)
+{
+    ph_bins_desc desc = {"bins", dirty_region(1 << 21), &reports.context, false, 1 << 16, NULL};
+    assert_int_equal(ph_bins_init(&bins, &desc), 0);
+    for (size_t size = 1; size <= 1 << 16; size++) {
+        void *block = ph_bins_alloc(&bins, size, 0);
+        assert_in_range(ph_allocator_stats(&bins.allocator).used_bytes, size,
+                        size <= 128 ? size + 15 : size + (size - 1) / 4);
+        ph_bins_free(&bins, block);
+    }
+    assert_null(ph_bins_alloc(&bins, (1 << 16) + 1, 0));
+}
+
+TEST(memory_of_one_size_later_serves_another)
+{
+    ph_bins_init(&bins,
+                 &(ph_bins_desc){"bins", dirty_region(1 << 17), .context = &reports.context});
+    static void *blocks[(1 << 17) / 16];
+    for (size_t size = 16; size <= 1024; size *= 4) {
+        size_t count = 0;
+        while ((blocks[count] = ph_bins_alloc(&bins, size, 0)))
+            count++;
+        assert_int_equal(count * size, ph_allocator_stats(&bins.allocator).capacity_bytes);
+        for (size_t i = 0; i < count; i++)
+            ph_bins_free(&bins, blocks[i * 7 % count]);
+    }
+}
+
+TEST(fallback_takes_what_is_too_large_or_does_not_fit)
+{
+    ph_region rest = dirty_region(1 << 18);
+    ph_bins_desc desc = {"bins", ph_region_take(&rest, 10000), &reports.context,
+                         .fallback = &heap.allocator};
+    ph_heap_init(&heap, &(ph_allocator_desc){"large", rest, &reports.context, false});
+    assert_int_equal(ph_bins_init(&bins, &desc), 0);
+    char *small = memset(ph_bins_alloc(&bins, 16, 0), 4, 16);
+    void *no_page = ph_bins_alloc(&bins, 32, 0);
+    char *large = ph_realloc(&bins.allocator, small, 16, 5000, 0);
+    assert_true(is_filled(large, 16, 4));
+    assert_ptr_equal(ph_realloc(&bins.allocator, large, 5000, 9000, 0), large);
+    assert_int_equal(ph_allocator_stats(&bins.allocator).used_bytes, 0);
+    ph_bins_free(&bins, large);
+    ph_bins_free(&bins, no_page);
+    assert_int_equal(ph_allocator_stats(&heap.allocator).used_bytes, 0);
+    assert_int_equal(ph_allocator_stats(&bins.allocator).failures, 0);
+}
+
+TEST(overwritten_free_list_is_not_followed)
+{
+    ph_bins_init(&bins,
+                 &(ph_bins_desc){"bins", dirty_region(1 << 17), .context = &reports.context});
+    void *kept = ph_bins_alloc(&bins, 16, 0), *freed = ph_bins_alloc(&bins, 16, 0);
+    ph_bins_free(&bins, freed);
+    memset(freed, 0x41, 16);
+    assert_false(ph_allocator_check(&bins.allocator));
+    expect_report(PH_FAULT_WRITE_AFTER_FREE);
+    assert_ptr_equal(ph_bins_alloc(&bins, 16, 0), freed);
+    expect_report(PH_FAULT_WRITE_AFTER_FREE);
+    char *next = ph_bins_alloc(&bins, 16, 0);
+    assert_true(next != kept && next != freed && next < bins.blocks + (1 << 17));
+}
+
+TEST(heap_coalesces_at_once)
+{
+    for (int debug = 0; debug < 2; debug++) {
+        ph_allocator_desc desc = plain_desc(1 << 18);
+        desc.debug = debug;
+        ph_heap_init(&heap, &desc);
+        size_t whole = ph_heap_largest_free(&heap);
+        void *blocks[101];
+        for (int i = 0; i < 101; i++)
+            blocks[i] = ph_heap_alloc(&heap, 2000, 0);
+        for (int i = 0; i < 101; i++)
+            ph_heap_free(&heap, blocks[i * 37 % 101]);
+        assert_int_equal(ph_heap_largest_free(&heap), whole);
+        assert_null(ph_heap_alloc(&heap, whole + 1, 0));
+        assert_non_null(ph_heap_alloc(&heap, whole, 0));
+        ph_heap_fini(&heap);
+    }
+}
+
+TEST(heap_resizes_in_place_and_keeps_count)
+{
+    ph_allocator_desc desc = plain_desc(1 << 18);
+    ph_heap_init(&heap, &desc);
+    void *block = ph_heap_alloc(&heap, 100, 0);
+    assert_ptr_equal(ph_realloc(&heap.allocator, block, 100, 200000, 0), block);
+    assert_ptr_equal(ph_realloc(&heap.allocator, block, 200000, 1000, 0), block);
+    assert_in_range(ph_allocator_stats(&heap.allocator).used_bytes, 1000, 1024);
+    assert_in_range(ph_allocator_stats(&heap.allocator).peak_bytes, 200000, 200024);
+    assert_true(ph_allocator_check(&heap.allocator));
+}
+
+TEST(sized_calls_behave_as_the_malloc_family)
+{
+    ph_allocator_desc desc = plain_desc(1 << 16);
+    ph_heap_init(&heap, &desc);
+    ph_allocator *any = &heap.allocator;
+    assert_null(ph_sized_calloc(any, SIZE_MAX / 2 + 2, 2));
+    assert_null(ph_sized_malloc(any, SIZE_MAX - 3));
+    char *block = ph_sized_calloc(any, 10, 30);
+    assert_true(is_filled(block, 300, 0) && (uintptr_t)block % PH_DEFAULT_ALIGN == 0);
+    void *in_the_way = ph_sized_malloc(any, 0);
+    assert_null(ph_sized_realloc(any, memset(block, 6, 300), SIZE_MAX));
+    block = ph_sized_realloc(any, block, 3000);
+    assert_true(is_filled(block, 300, 6));
+    ph_sized_free(any, block);
+    ph_sized_free(any, in_the_way);
+    ph_sized_free(any, NULL);
+    assert_int_equal(ph_allocator_stats(any).used_bytes, 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        RUN(every_size_is_rounded_as_promised),
+        RUN(memory_of_one_size_later_serves_another),
+        RUN(fallback_takes_what_is_too_large_or_does_not_fit),
+        RUN(overwritten_free_list_is_not_followed),
+        RUN(heap_coalesces_at_once),
+        RUN(heap_resizes_in_place_and_keeps_count),
+        RUN(sized_calls_behave_as_the_malloc_family),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
