@@ -50,7 +50,7 @@ void phi_debug_open(const ph_allocator *allocator, ph_region blocks)
     (void)allocator;
     /* A game may init the same struct again without fini, and Valgrind would stop at that. */
     PHI_VALGRIND(if (VALGRIND_MEMPOOL_EXISTS(allocator)) VALGRIND_DESTROY_MEMPOOL(allocator));
-    PHI_VALGRIND(VALGRIND_CREATE_MEMPOOL(allocator, 0, 0));
+    PHI_VALGRIND(VALGRIND_CREATE_MEMPOOL(allocator, PHI_GUARD_TAIL, 0));
     phi_debug_scrub(blocks.base, blocks.bytes);
 }
 

@@ -36,8 +36,7 @@ void ph_double_frame_swap(ph_double_frame *frames)
     ph_allocator *allocator = &frames->allocator;
     ph_bump oldest = frames->previous;
     phi_span_note_usage(allocator);
-    ph_mark_send(PH_MARK_ARENA_REWIND, NULL, allocator, (void *)oldest.start,
-                 oldest.end - oldest.start);
+    ph_mark_arena_release(allocator, (void *)oldest.start, oldest.end - oldest.start);
     phi_span_release(allocator, &oldest, oldest.start, 0);
     frames->previous = frames->current;
     frames->current = oldest;

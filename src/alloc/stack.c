@@ -50,7 +50,7 @@ void ph_stack_fini(ph_stack *stack) { fini(&stack->allocator); }
 
 void ph_stack_reset(ph_stack *stack) { reset(&stack->allocator); }
 
-void ph_stack_rewind(ph_stack *stack, ph_stack_marker marker)
+void ph_stack_rewind_slow(ph_stack *stack, ph_stack_marker marker)
 {
     ph_allocator *allocator = &stack->allocator;
     ph_bump *span = &stack->bump;
@@ -60,8 +60,7 @@ void ph_stack_rewind(ph_stack *stack, ph_stack_marker marker)
                   "the marker is stale, or belongs to another stack");
         return;
     }
-    if (phi_span_used(span) > allocator->recent_peak_bytes)
-        phi_span_note_usage(allocator);
+    phi_span_note_usage(allocator);
     ph_mark_arena_rewind(allocator, (void *)marker.top);
     phi_span_release(allocator, span, marker.top, marker.blocks);
 }

@@ -14,10 +14,8 @@
 
 #define PHI_UNSANITIZED __attribute__((no_sanitize_address, noinline))
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 void __asan_poison_memory_region(const volatile void *memory, size_t bytes) __attribute__((weak));
 void __asan_unpoison_memory_region(const volatile void *memory, size_t bytes) __attribute__((weak));
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 /* Any access is an error. */
 static inline void phi_forbid(const void *memory, size_t bytes)

@@ -51,10 +51,25 @@ static inline ph_stack_marker ph_stack_mark(const ph_stack *stack)
     return marker;
 }
 
+/* Private. */
+void ph_stack_rewind_slow(ph_stack *stack, ph_stack_marker marker);
+
 /* Releases all that was allocated since the marker, which stays valid. Later markers do not: one
  * above the top is a fault, and in debug mode so is one that lies inside a block.
  * Cost: O(1).  Threads: one at a time. */
-void ph_stack_rewind(ph_stack *stack, ph_stack_marker marker);
+static inline void ph_stack_rewind(ph_stack *stack, ph_stack_marker marker)
+{
+    ph_bump *bump = &stack->bump;
+    if (stack->allocator.watched || marker.top < bump->start || marker.top > bump->top ||
+        marker.blocks > bump->blocks ||
+        bump->top - bump->start > stack->allocator.recent_peak_bytes) {
+        ph_stack_rewind_slow(stack, marker);
+        return;
+    }
+    stack->allocator.stats.frees += bump->blocks - marker.blocks;
+    bump->top = marker.top;
+    bump->blocks = marker.blocks;
+}
 
 /* Releases everything.
  * Cost: O(1).  Threads: one at a time. */

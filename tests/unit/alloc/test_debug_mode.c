@@ -62,6 +62,17 @@ TEST(released_memory_holds_dd)
     }
 }
 
+TEST(pointer_kept_across_a_move_points_at_dd)
+{
+    char *below = start_with_block(RELOC, 1000);
+    ph_reloc_handle handle = ph_reloc_alloc(&s.reloc, 100, 0);
+    const char *kept = memset(ph_reloc_get(&s.reloc, handle), 2, 100);
+    ph_free(s.source, below);
+    assert_int_equal(ph_reloc_defragment(&s.reloc, 4096), 100);
+    assert_true(is_filled(kept, 100, 0xdd) && is_filled(ph_reloc_get(&s.reloc, handle), 100, 2));
+    subject_fini(&s);
+}
+
 TEST(write_after_release_is_found_at_reuse)
 {
     for (enum subject_kind kind = 0; kind <= POOL; kind++) {
@@ -130,6 +141,7 @@ int main(void)
         RUN(underrun_is_found_to_the_byte),
         RUN(long_underrun_does_not_mislead_the_check),
         RUN(released_memory_holds_dd),
+        RUN(pointer_kept_across_a_move_points_at_dd),
         RUN(write_after_release_is_found_at_reuse),
         RUN(bad_frees_are_refused_in_both_modes),
         RUN(check_finds_damaged_bookkeeping_in_normal_mode),

@@ -174,18 +174,6 @@ TEST(pinned_block_stays_until_its_last_unpin)
     expect_report(PH_FAULT_MISUSE);
 }
 
-TEST(pointer_kept_across_a_move_shows_in_debug_mode)
-{
-    start(1 << 16, true);
-    create(&model[0], 1000, 1);
-    create(&model[1], 100, 1);
-    const char *kept = ph_reloc_get(&heap, model[1].handle);
-    destroy(&model[0]);
-    compact(4096);
-    assert_true(is_filled(kept, 100, PH_RELEASED_BYTE));
-    ph_reloc_fini(&heap);
-}
-
 TEST(running_out_of_handles_changes_nothing)
 {
     start(1 << 16, false);
@@ -204,7 +192,6 @@ int main(void)
         RUN(request_that_failed_from_fragmentation_succeeds_within_the_budget),
         RUN(churn_at_the_bottom_does_not_starve_the_sweep),
         RUN(pinned_block_stays_until_its_last_unpin),
-        RUN(pointer_kept_across_a_move_shows_in_debug_mode),
         RUN(running_out_of_handles_changes_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
