@@ -1,0 +1,28 @@
+#include "preload/calls.h"
+
+#include "preload/scope.h"
+
+PHI_NOINLINE bool phi_call_begin_slow(const phi_caller *caller)
+{
+    phi_scope_ensure();
+    if (phi_thread.is_internal)
+        return false;
+
+    /* An allocator may build one entry point on another, and that is one call, not two. Anybody
+     * else who calls from inside the allocator is a signal handler or a new-handler, and counts.
+     * A tail call from the allocator returns to us. */
+    uintptr_t from = caller->return_address;
+    if (phi_thread.in_allocator &&
+        (phi_range_has(phi_scope.allocator, from) || phi_range_has(phi_scope.recorder, from) ||
+         (phi_thread.wrapped_allocator && phi_object_at(from) == phi_thread.wrapped_allocator)))
+        return false;
+    return phi_process_start();
+}
+
+PHI_NOINLINE void phi_call_freed_slow(const phi_caller *caller, enum phi_call call,
+                                      const void *block, uint64_t ticks)
+{
+    const uint64_t words[] = {phi_call_head(PHI_RECORD_FREE_END, call) | phi_head_duration(ticks),
+                              phi_stamp(), (uintptr_t)block};
+    phi_call_write(caller, words, PHI_COUNT(words));
+}

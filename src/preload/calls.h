@@ -1,0 +1,146 @@
+/* Records allocator calls; ring/record.h explains the order of the steps. A hook reads:
+ *
+ *     if (!phi_call_begin(caller))
+ *         return real(size);
+ *     uint64_t start = phi_call_enter();
+ *     return phi_call_allocated(caller, PHI_CALL_MALLOC, real(size), size, 0, start);
+ */
+#ifndef PHI_PRELOAD_CALLS_H
+#define PHI_PRELOAD_CALLS_H
+
+#include "base/call.h"
+#include "preload/lane.h"
+
+bool phi_call_begin_slow(const phi_caller *caller);
+
+/* Whether to record this call. Either way, phi_next is valid afterwards. */
+PHI_INLINE bool phi_call_begin(const phi_caller *caller)
+{
+    return PHI_LIKELY(phi_thread_has_lane() && !phi_thread.in_allocator) ||
+           phi_call_begin_slow(caller);
+}
+
+/* Directly before the real call. */
+PHI_INLINE uint64_t phi_call_enter(void)
+{
+    phi_thread.in_allocator = true;
+    return phi_ticks();
+}
+
+/* Writes a record of `count` words, of which the head is completed here, and the caller's stack. */
+PHI_INLINE void phi_call_write(const phi_caller *caller, const uint64_t *words, unsigned count)
+{
+    phi_lane *lane = phi_lane_open(caller);
+    if (PHI_UNLIKELY(!lane))
+        return;
+    uint64_t head = phi_unwind(&lane->stack, caller);
+    phi_ring *ring = phi_lane_ring(lane);
+    if (PHI_LIKELY(phi_ring_has_room(ring))) {
+        uint64_t position = phi_ring_head(ring), *record = phi_ring_at(ring, position);
+        __builtin_prefetch(record + 64, 1);
+        record[PHI_WORD_HEAD] = words[PHI_WORD_HEAD] | head;
+#pragma GCC unroll 8
+        for (unsigned i = 1; i < count; i++)
+            record[i] = words[i];
+        phi_unwind_put(&lane->stack, head, record + count);
+        phi_ring_publish(ring, position + count + phi_head_add(head));
+    }
+    phi_lane_close(lane);
+}
+
+PHI_INLINE uint64_t phi_call_head(enum phi_record_kind kind, enum phi_call call)
+{
+    return kind | (uint64_t)call << PHI_HEAD_CALL;
+}
+
+/* Directly after the real call. `block` is NULL if it failed, and is returned. */
+PHI_INLINE void *phi_call_allocated(const phi_caller *caller, enum phi_call call, void *block,
+                                    size_t size, size_t alignment, uint64_t start)
+{
+    uint64_t end = phi_stamp();
+    phi_thread.in_allocator = false;
+    if (PHI_UNLIKELY(atomic_load_explicit(&phi_recorder.session->paused, memory_order_relaxed)))
+        return block;
+    uint64_t align_log2 = alignment > 1 ? 64 - (uint64_t)__builtin_clzll(alignment - 1) : 0;
+    const uint64_t words[] = {phi_call_head(PHI_RECORD_ALLOC, call) |
+                                  phi_head_duration(end - start),
+                              end, (uintptr_t)block | (align_log2 & 63) << PHI_ALIGN_SHIFT, size};
+    phi_call_write(caller, words, PHI_COUNT(words));
+    return block;
+}
+
+/* A published FREE or RESIZING record. */
+typedef struct {
+    phi_ring *ring; /* NULL if nothing was written */
+    uint64_t *record;
+    uint64_t end_position, start;
+} phi_release;
+
+/* Directly before a real call that gives up `block`; it takes the place of phi_call_enter. */
+PHI_INLINE phi_release phi_call_releasing(const phi_caller *caller, enum phi_record_kind kind,
+                                          enum phi_call call, const void *block)
+{
+    phi_release release = {0};
+    phi_lane *lane = phi_lane_open(caller);
+    if (PHI_LIKELY(lane)) {
+        uint64_t head = 0;
+        if (kind == PHI_RECORD_FREE && PHI_UNLIKELY(phi_recorder.settings.free_stacks))
+            head = phi_unwind(&lane->stack, caller);
+        phi_ring *ring = phi_lane_ring(lane);
+        if (PHI_LIKELY(!head || phi_ring_has_room(ring))) {
+            uint64_t position = phi_ring_head(ring), *record = phi_ring_at(ring, position);
+            __builtin_prefetch(record + 64, 1);
+            record[PHI_WORD_HEAD] = phi_call_head(kind, call) | head;
+            record[PHI_WORD_ADDRESS] = (uintptr_t)block;
+            phi_unwind_put(&lane->stack, head, record + PHI_WORD_SIZE);
+            position += PHI_WORD_SIZE + phi_head_add(head);
+            release = (phi_release){ring, record, position, record[PHI_WORD_STAMP] = phi_stamp()};
+            phi_ring_publish(ring, position);
+        }
+        phi_lane_close(lane);
+    }
+    phi_thread.in_allocator = true;
+    return release;
+}
+
+void phi_call_freed_slow(const phi_caller *caller, enum phi_call call, const void *block,
+                         uint64_t ticks);
+
+/* Directly after the real free. */
+PHI_INLINE void phi_call_freed(const phi_caller *caller, enum phi_call call, const void *block,
+                               phi_release release)
+{
+    uint64_t ticks = phi_ticks() - release.start;
+    phi_thread.in_allocator = false;
+    if (PHI_UNLIKELY(!release.ring))
+        return;
+    if (PHI_LIKELY(ticks < phi_recorder.settings.slow_ticks &&
+                   phi_ring_head(release.ring) == release.end_position))
+        __atomic_store_n(release.record, *release.record | phi_head_duration(ticks),
+                         __ATOMIC_RELAXED);
+    else
+        phi_call_freed_slow(caller, call, block, ticks);
+}
+
+/* Directly after a real realloc of `old`, which phi_call_releasing announced. Returns `block`. */
+PHI_INLINE void *phi_call_resized(const phi_caller *caller, enum phi_call call, uintptr_t old,
+                                  void *block, size_t size, phi_release release)
+{
+    uint64_t end = phi_stamp();
+    phi_thread.in_allocator = false;
+    const uint64_t words[] = {phi_call_head(PHI_RECORD_REALLOC, call) |
+                                  phi_head_duration(end - release.start),
+                              end, (uintptr_t)block, size, old};
+    if (PHI_LIKELY(release.ring))
+        phi_call_write(caller, words, PHI_COUNT(words));
+    return block;
+}
+
+/* Overflow gives a size that no call can satisfy. */
+PHI_INLINE size_t phi_product(size_t count, size_t size)
+{
+    size_t total;
+    return __builtin_mul_overflow(count, size, &total) ? SIZE_MAX : total;
+}
+
+#endif

@@ -1,0 +1,79 @@
+/* The few pieces that C cannot express. */
+#include "preload/thunk_count.h"
+
+#define FUNCTION(name) .globl name; .type name, @function; .p2align 4; name: .cfi_startproc; endbr64
+#define END(name) .cfi_endproc; .size name, . - name
+
+    .text
+
+/* phi_call_on_stack(function, argument, stack_top) calls function(argument, registers) on another
+ * stack. The registers are those of our caller. */
+    .hidden phi_call_on_stack
+FUNCTION(phi_call_on_stack)
+    lea -80(%rdx), %rax
+    mov %rbx, 0(%rax)
+    mov %rbp, 8(%rax)
+    mov %r12, 16(%rax)
+    mov %r13, 24(%rax)
+    mov %r14, 32(%rax)
+    mov %r15, 40(%rax)
+    lea 8(%rsp), %rcx
+    mov %rcx, 48(%rax)
+    mov (%rsp), %rcx
+    mov %rcx, 56(%rax)
+    push %rbp
+    .cfi_adjust_cfa_offset 8
+    .cfi_offset %rbp, -16
+    mov %rsp, %rbp
+    .cfi_def_cfa_register %rbp
+    mov %rax, %rsp
+    mov %rdi, %rcx
+    mov %rsi, %rdi
+    mov %rax, %rsi
+    call *%rcx
+    leave
+    .cfi_def_cfa %rsp, 8
+    ret
+END(phi_call_on_stack)
+
+/* dlsym's answer depends on who calls it, so it must be reached by a jump. phi_dlsym returns either
+ * the answer in rax, or where to jump in rdx. */
+FUNCTION(dlsym)
+    mov (%rsp), %rdx
+    push %rdi
+    .cfi_adjust_cfa_offset 8
+    push %rsi
+    .cfi_adjust_cfa_offset 8
+    push %rdx
+    .cfi_adjust_cfa_offset 8
+    call phi_dlsym
+    pop %rcx
+    .cfi_adjust_cfa_offset -8
+    pop %rsi
+    .cfi_adjust_cfa_offset -8
+    pop %rdi
+    .cfi_adjust_cfa_offset -8
+    test %rdx, %rdx
+    jz 1f
+    jmp *%rdx
+1:  ret
+END(dlsym)
+
+/* Thunk N passes its five arguments to phi_thunk_call, with N as the sixth. */
+    .hidden phi_thunks
+    .globl phi_thunks
+    .type phi_thunks, @function
+    .p2align 4
+phi_thunks:
+    .cfi_startproc
+    .set index, 0
+    .rept PHI_THUNKS
+    endbr64
+    mov $index, %r9d
+    jmp phi_thunk_call
+    .balign PHI_THUNK_BYTES
+    .set index, index + 1
+    .endr
+END(phi_thunks)
+
+    .section .note.GNU-stack, "", @progbits

@@ -1,0 +1,44 @@
+#include "preload/frames.h"
+
+#include "preload/lane.h"
+#include "preload/object.h"
+
+#include <string.h>
+#include <sys/resource.h>
+
+/* OpenGL over Vulkan, and Vulkan layers, may pass a present on from a thread of their own. */
+static bool is_driver(const phi_object *object)
+{
+    static const char *const marks[] = {"_dri.so",   "libgallium", "libGLX_",   "libEGL_",
+                                        "libGLESv2", "libVkLayer", "libvulkan", "libnvidia-"};
+    for (size_t i = 0; object && i < PHI_COUNT(marks); i++)
+        if (strstr(phi_object_name(object), marks[i]))
+            return true;
+    return false;
+}
+
+bool phi_present_begin(const phi_caller *caller)
+{
+    /* An outer present that is not further out on the stack was left by longjmp or an exception. */
+    if ((uintptr_t)caller < phi_thread.presenting ||
+        is_driver(phi_object_at(caller->return_address)))
+        return false;
+    phi_thread.presenting = (uintptr_t)caller;
+    return true;
+}
+
+void phi_present_end(void)
+{
+    phi_thread.presenting = 0;
+    phi_frame_end(false);
+}
+
+void phi_frame_end(bool is_from_api)
+{
+    if (phi_recorder.off)
+        return;
+    struct rusage usage = {0};
+    PHI_SYS(getrusage, RUSAGE_SELF, &usage);
+    phi_send(&(phi_note){PHI_NOTE_FRAME, PHI_VALUES(is_from_api, (uint64_t)usage.ru_minflt,
+                                                    (uint64_t)usage.ru_majflt)});
+}

@@ -1,0 +1,14 @@
+/* Frame ends. */
+#ifndef PHI_PRELOAD_FRAMES_H
+#define PHI_PRELOAD_FRAMES_H
+
+#include "preload/unwind.h"
+
+/* Whether this present is the game's own, rather than one layer presenting through another. If so,
+ * call phi_present_end when it returns. */
+bool phi_present_begin(const phi_caller *caller);
+void phi_present_end(void);
+
+void phi_frame_end(bool is_from_api);
+
+#endif

@@ -1,0 +1,80 @@
+/* Wraps the functions that a game fetches by name. Every other question goes to the real dlsym by a
+ * jump (see entry.S), so that it still sees who is asking. */
+#include "preload/modules.h"
+#include "preload/roles.h"
+#include "preload/scope.h"
+
+typedef struct {
+    void *answer;
+    void *jump_to; /* NULL if `answer` is final */
+} verdict;
+
+typedef struct {
+    phi_object *object;
+    const char *name;
+    void *found;
+    bool is_defined;
+} search;
+
+/* These two run inside dl_iterate_phdr for its lock, and stop it at once. */
+static int prepare(struct dl_phdr_info *info, size_t size, void *object)
+{
+    (void)info, (void)size;
+    phi_modules_prepare(object);
+    return 1;
+}
+
+static int search_plugins(struct dl_phdr_info *info, size_t size, void *data)
+{
+    (void)info, (void)size;
+    search *wanted = data;
+    for (const phi_object *at = phi_scope.last; at && !wanted->is_defined; at = at->l_next)
+        wanted->is_defined = phi_object_find(at, wanted->name) != NULL;
+    if (wanted->is_defined && wanted->object && !phi_scope_has(wanted->object))
+        wanted->found = phi_scope_find_below(wanted->object, wanted->name);
+    return 1;
+}
+
+/* The answer for RTLD_DEFAULT, or NULL to leave it to the real dlsym. A lookup that fails
+ * allocates, so none is tried for a name that nobody defines. */
+static void *find_by_default(const char *name, uintptr_t from)
+{
+    search wanted = {.object = phi_object_at(from), .name = name};
+    if (!phi_scope_find(name)) {
+        dl_iterate_phdr(search_plugins, &wanted);
+        if (!wanted.is_defined)
+            return NULL;
+    }
+    void *found = phi_next.dlsym(RTLD_DEFAULT, wanted.found ? "malloc" : name);
+    return wanted.found ? wanted.found : found;
+}
+
+verdict phi_dlsym(void *handle, const char *name, uintptr_t from);
+
+verdict phi_dlsym(void *handle, const char *name, uintptr_t from)
+{
+    phi_scope_ensure();
+    const verdict pass_on = {.jump_to = (void *)phi_next.dlsym};
+    if (!phi_process.image || phi_thread.is_internal)
+        return pass_on;
+
+    /* An object that was linked without the usual start-up code is first seen here. */
+    bool is_object = handle != RTLD_DEFAULT && handle != RTLD_NEXT;
+    if (is_object && !phi_scope_has(handle) && !phi_modules_is_prepared(handle))
+        dl_iterate_phdr(prepare, handle);
+
+    /* An allocator that looks up the one beneath it must get the real thing. */
+    const phi_role *role = phi_role_of(name);
+    if (!role || (role->action > PHI_ACTION_LOOKUP &&
+                  (handle == RTLD_NEXT || phi_range_has(phi_scope.allocator, from))))
+        return pass_on;
+
+    void *found = NULL;
+    if (is_object)
+        found = phi_next.dlsym(handle, name);
+    else if (handle == RTLD_DEFAULT)
+        found = find_by_default(name, from);
+    else if (phi_object_at(from) == phi_scope.executable && phi_scope_find_next(name))
+        found = phi_next.dlsym(RTLD_NEXT, name);
+    return found || is_object ? (verdict){.answer = phi_role_wrap(role, found)} : pass_on;
+}

@@ -1,0 +1,136 @@
+/* Keeps the programs that a game starts in the recording, whatever became of the environment. These
+ * run in vfork children too, so they use only the stack and the suspended thread's lane. */
+#include "preload/environment.h"
+#include "preload/lane.h"
+#include "preload/scope.h"
+
+#include <alloca.h>
+#include <stdarg.h>
+#include <string.h>
+
+#define REPAIR(environment)                                                                        \
+    do {                                                                                           \
+        phi_scope_ensure();                                                                        \
+        size_t bytes = phi_environment_repair_bytes(environment);                                  \
+        if (bytes)                                                                                 \
+            (environment) = phi_environment_repair(environment, alloca(bytes));                    \
+    } while (0)
+
+static void note_exec(long pid, const char *path, bool searches_path)
+{
+    phi_send(&(phi_note){PHI_NOTE_EXEC, PHI_VALUES((uint64_t)pid), .text = path,
+                         .is_path = *path && (!searches_path || strchr(path, '/'))});
+}
+
+static int note_failure(int result)
+{
+    phi_send(&(phi_note){PHI_NOTE_EXEC_FAILED, PHI_VALUES((uint64_t)PHI_SYS(getpid))});
+    return result;
+}
+
+static int run_path(const char *path, char *const *arguments, char *const *environment)
+{
+    REPAIR(environment);
+    note_exec(PHI_SYS(getpid), path, false);
+    return note_failure(phi_next.execve(path, arguments, environment));
+}
+
+static int run_file(const char *file, char *const *arguments, char *const *environment)
+{
+    REPAIR(environment);
+    note_exec(PHI_SYS(getpid), file, true);
+    return note_failure(phi_next.execvpe(file, arguments, environment));
+}
+
+PHI_EXPORT int execve(const char *path, char *const arguments[], char *const environment[])
+{
+    return run_path(path, arguments, environment);
+}
+
+PHI_EXPORT int execvpe(const char *file, char *const arguments[], char *const environment[])
+{
+    return run_file(file, arguments, environment);
+}
+
+PHI_EXPORT int execv(const char *path, char *const arguments[])
+{
+    return run_path(path, arguments, environ);
+}
+
+PHI_EXPORT int execvp(const char *file, char *const arguments[])
+{
+    return run_file(file, arguments, environ);
+}
+
+PHI_EXPORT int execveat(int folder, const char *path, char *const arguments[],
+                        char *const environment[], int flags)
+{
+    REPAIR(environment);
+    note_exec(PHI_SYS(getpid), path[0] == '/' ? path : "", false);
+    return note_failure(phi_next.execveat(folder, path, arguments, environment, flags));
+}
+
+PHI_EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
+{
+    REPAIR(environment);
+    note_exec(PHI_SYS(getpid), "", false);
+    return note_failure(phi_next.fexecve(fd, arguments, environment));
+}
+
+static int run_list(__typeof__(run_path) *run, const char *path, const char *first, va_list rest,
+                    bool has_environment)
+{
+    va_list copy;
+    size_t count = 0;
+    va_copy(copy, rest);
+    for (const char *argument = first; argument; argument = va_arg(copy, const char *))
+        count++;
+    va_end(copy);
+
+    char *arguments[count + 1];
+    arguments[0] = (char *)first;
+    for (size_t i = 1; i <= count; i++)
+        arguments[i] = va_arg(rest, char *);
+    return run(path, arguments, has_environment ? va_arg(rest, char **) : environ);
+}
+
+#define DEFINE_LIST_FORM(name, run, has_environment)                                               \
+    PHI_EXPORT int name(const char *path, const char *first, ...)                                  \
+    {                                                                                              \
+        va_list rest;                                                                              \
+        va_start(rest, first);                                                                     \
+        int result = run_list(run, path, first, rest, has_environment);                            \
+        va_end(rest);                                                                              \
+        return result;                                                                             \
+    }
+
+DEFINE_LIST_FORM(execl, run_path, false)
+DEFINE_LIST_FORM(execle, run_path, true)
+DEFINE_LIST_FORM(execlp, run_file, false)
+
+static int spawn(bool searches_path, pid_t *pid, const char *path,
+                 const posix_spawn_file_actions_t *actions, const posix_spawnattr_t *attributes,
+                 char *const *arguments, char *const *environment)
+{
+    REPAIR(environment);
+    pid_t own_copy, *child = pid ? pid : &own_copy;
+    int error = (searches_path ? phi_next.posix_spawnp : phi_next.posix_spawn)(
+        child, path, actions, attributes, arguments, environment);
+    if (!error)
+        note_exec(*child, path, searches_path);
+    return error;
+}
+
+PHI_EXPORT int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
+                           const posix_spawnattr_t *attributes, char *const arguments[],
+                           char *const environment[])
+{
+    return spawn(false, pid, path, actions, attributes, arguments, environment);
+}
+
+PHI_EXPORT int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t *actions,
+                            const posix_spawnattr_t *attributes, char *const arguments[],
+                            char *const environment[])
+{
+    return spawn(true, pid, file, actions, attributes, arguments, environment);
+}

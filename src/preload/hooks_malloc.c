@@ -1,0 +1,123 @@
+/* The C library's allocation functions. */
+#include "preload/calls.h"
+#include "preload/hooks_new.h"
+#include "preload/modules.h"
+#include "preload/scope.h"
+
+/* The body of a hook that allocates by evaluating `real`. */
+#define ALLOCATE(call, real, size, alignment)                                                      \
+    const phi_caller *caller = PHI_CALLER();                                                       \
+    if (!phi_call_begin(caller))                                                                   \
+        return real;                                                                               \
+    uint64_t start = phi_call_enter();                                                             \
+    return phi_call_allocated(caller, call, real, size, alignment, start)
+
+enum { PAGE_BYTES = 4096 };
+
+PHI_EXPORT void *malloc(size_t size) { ALLOCATE(PHI_CALL_MALLOC, phi_next.malloc(size), size, 0); }
+
+PHI_EXPORT void *calloc(size_t count, size_t size)
+{
+    ALLOCATE(PHI_CALL_CALLOC, phi_next.calloc(count, size), phi_product(count, size), 0);
+}
+
+PHI_EXPORT void *aligned_alloc(size_t alignment, size_t size)
+{
+    ALLOCATE(PHI_CALL_ALIGNED_ALLOC, phi_next.aligned_alloc(alignment, size), size, alignment);
+}
+
+PHI_EXPORT void *memalign(size_t alignment, size_t size)
+{
+    ALLOCATE(PHI_CALL_MEMALIGN, phi_next.memalign(alignment, size), size, alignment);
+}
+
+PHI_EXPORT void *valloc(size_t size)
+{
+    ALLOCATE(PHI_CALL_VALLOC, phi_next.valloc(size), size, PAGE_BYTES);
+}
+
+PHI_EXPORT void *pvalloc(size_t size)
+{
+    ALLOCATE(PHI_CALL_PVALLOC, phi_next.pvalloc(size), size, PAGE_BYTES);
+}
+
+PHI_EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
+{
+    const phi_caller *caller = PHI_CALLER();
+    if (!phi_call_begin(caller))
+        return phi_next.posix_memalign(block, alignment, size);
+    uint64_t start = phi_call_enter();
+    int error = phi_next.posix_memalign(block, alignment, size);
+    phi_call_allocated(caller, PHI_CALL_POSIX_MEMALIGN, error ? NULL : *block, size, alignment,
+                       start);
+    return error;
+}
+
+/* The C library's reallocarray only calls realloc, so a failed product is left to realloc too. */
+PHI_INLINE void *resize(const phi_caller *caller, enum phi_call call, void *old, size_t size)
+{
+    if (!phi_call_begin(caller))
+        return phi_next.realloc(old, size);
+    if (!old) {
+        uint64_t start = phi_call_enter();
+        return phi_call_allocated(caller, call, phi_next.realloc(NULL, size), size, 0, start);
+    }
+    uintptr_t address = (uintptr_t)old;
+    phi_release release = phi_call_releasing(caller, PHI_RECORD_RESIZING, call, old);
+    return phi_call_resized(caller, call, address, phi_next.realloc(old, size), size, release);
+}
+
+PHI_EXPORT void *realloc(void *old, size_t size)
+{
+    return resize(PHI_CALLER(), PHI_CALL_REALLOC, old, size);
+}
+
+PHI_EXPORT void *reallocarray(void *old, size_t count, size_t size)
+{
+    phi_scope_ensure();
+    if (phi_scope.malloc_is_replaced)
+        return phi_next.reallocarray(old, count, size);
+    return resize(PHI_CALLER(), PHI_CALL_REALLOCARRAY, old, phi_product(count, size));
+}
+
+PHI_INLINE void release(const phi_caller *caller, enum phi_call call, void *block)
+{
+    if (!block)
+        return;
+    if (!phi_call_begin(caller)) {
+        phi_next.free(block);
+        return;
+    }
+    if (PHI_UNLIKELY(phi_range_has(phi_scope.loader, caller->return_address)))
+        phi_modules_loader_frees(block);
+    phi_release released = phi_call_releasing(caller, PHI_RECORD_FREE, call, block);
+    phi_next.free(block);
+    phi_call_freed(caller, call, block, released);
+}
+
+PHI_EXPORT void free(void *block) { release(PHI_CALLER(), PHI_CALL_FREE, block); }
+
+/* The size is only a hint, and free is right for every allocator. */
+PHI_NOINLINE static void release_sized(const phi_caller *caller, void *block)
+{
+    phi_scope_ensure();
+    if (phi_scope.malloc_is_replaced)
+        ((void (*)(void *))phi_scope_find("free"))(block);
+    else
+        release(caller, PHI_CALL_FREE_SIZED, block);
+}
+
+PHI_EXPORT void free_sized(void *block, size_t size)
+{
+    (void)size;
+    release_sized(PHI_CALLER(), block);
+}
+
+PHI_EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size)
+{
+    (void)alignment, (void)size;
+    release_sized(PHI_CALLER(), block);
+}
+
+void phi_operator_delete(void *block) { release(PHI_CALLER(), PHI_CALL_DELETE, block); }
+void phi_operator_delete_array(void *block) { release(PHI_CALLER(), PHI_CALL_DELETE_ARRAY, block); }

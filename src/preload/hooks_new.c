@@ -1,0 +1,94 @@
+#include "preload/hooks_new.h"
+
+#include "preload/calls.h"
+#include "preload/scope.h"
+
+#include <string.h>
+
+typedef void *operator_new(size_t size, uintptr_t second, uintptr_t third);
+
+enum { NEW_FORMS = 8, FORM_ARRAY = 1, FORM_ALIGNED = 4 };
+
+#define NOTHROW "RKSt9nothrow_t"
+#define ALIGNED "St11align_val_t"
+
+static const char *const names[] = {
+    "_Znwm",          "_Znam",          "_Znwm" NOTHROW,          "_Znam" NOTHROW,
+    "_Znwm" ALIGNED,  "_Znam" ALIGNED,  "_Znwm" ALIGNED NOTHROW,  "_Znam" ALIGNED NOTHROW,
+    "_ZdlPv",         "_ZdaPv",         "_ZdlPv" NOTHROW,         "_ZdaPv" NOTHROW,
+    "_ZdlPv" ALIGNED, "_ZdaPv" ALIGNED, "_ZdlPv" ALIGNED NOTHROW, "_ZdaPv" ALIGNED NOTHROW,
+    "_ZdlPvm",        "_ZdaPvm",        "_ZdlPvm" ALIGNED,        "_ZdaPvm" ALIGNED};
+
+static void *runtime[PHI_COUNT(names)];
+
+PHI_INLINE void *allocate(const phi_caller *caller, unsigned form, size_t size, uintptr_t second,
+                          uintptr_t third)
+{
+    size_t alignment = form & FORM_ALIGNED ? second : 0, rounded = size ? size : 1;
+    if (alignment)
+        rounded = (rounded + alignment - 1) & ~(alignment - 1);
+    if (PHI_LIKELY(rounded >= size && !(alignment & (alignment - 1)) && phi_call_begin(caller))) {
+        uint64_t start = phi_call_enter();
+        void *block = alignment ? phi_next.aligned_alloc(PHI_MAX(alignment, sizeof block), rounded)
+                                : phi_next.malloc(rounded);
+        if (PHI_LIKELY(block))
+            return phi_call_allocated(caller, form & FORM_ARRAY ? PHI_CALL_NEW_ARRAY : PHI_CALL_NEW,
+                                      block, size, alignment, start);
+        phi_thread.in_allocator = false;
+    }
+    /* The runtime tries again, runs the new-handler and throws, all outside our state. */
+    return ((operator_new *)runtime[form])(size, second, third);
+}
+
+#define DEFINE_NEW(form)                                                                           \
+    static void *new_##form(size_t size, uintptr_t second, uintptr_t third)                        \
+    {                                                                                              \
+        return allocate(PHI_CALLER(), form, size, second, third);                                  \
+    }
+
+DEFINE_NEW(0)
+DEFINE_NEW(1)
+DEFINE_NEW(2)
+DEFINE_NEW(3)
+DEFINE_NEW(4)
+DEFINE_NEW(5)
+DEFINE_NEW(6)
+DEFINE_NEW(7)
+
+static bool is_runtime(const void *function)
+{
+    const phi_object *object = phi_object_at((uintptr_t)function);
+    return object && (strncmp(phi_object_name(object), "libstdc++.so", 12) == 0 ||
+                      strncmp(phi_object_name(object), "libc++", 6) == 0);
+}
+
+/* The runtime builds its forms on each other, so if the game replaces one, none is ours to take. */
+static void find_runtime(void)
+{
+    bool is_whole = !phi_scope.malloc_is_replaced;
+    for (size_t form = 0; form < PHI_COUNT(names); form++) {
+        runtime[form] = phi_scope_find(names[form]);
+        is_whole &= !runtime[form] || is_runtime(runtime[form]);
+    }
+    if (!is_whole)
+        memset(runtime, 0, sizeof runtime);
+}
+
+void *phi_operator_hook(const char *name, void *real)
+{
+    static operator_new *const news[NEW_FORMS] = {new_0, new_1, new_2, new_3,
+                                                  new_4, new_5, new_6, new_7};
+    static bool has_searched;
+    if (!has_searched)
+        find_runtime();
+    has_searched = true;
+
+    for (size_t form = 0; form < PHI_COUNT(names); form++) {
+        if (runtime[form] != real || strcmp(names[form], name) != 0)
+            continue;
+        if (form < NEW_FORMS)
+            return (void *)news[form];
+        return (void *)(form & FORM_ARRAY ? phi_operator_delete_array : phi_operator_delete);
+    }
+    return NULL;
+}

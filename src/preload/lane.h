@@ -1,0 +1,95 @@
+/* A lane is a ring with its producer's state. Each thread has one, and gets another whenever a
+ * signal handler allocates while the first is being written. */
+#ifndef PHI_PRELOAD_LANE_H
+#define PHI_PRELOAD_LANE_H
+
+#include "preload/process.h"
+#include "preload/unwind.h"
+
+typedef struct phi_lane {
+    uintptr_t writer; /* the stack address of the hook that is writing, or 0 */
+    struct phi_lane *nested;
+    phi_stack_state stack;
+} phi_lane;
+
+_Static_assert(sizeof(phi_lane) <= PHI_RING_PRIVATE_BYTES, "a lane must fit in its ring");
+
+extern __thread struct phi_thread {
+    phi_lane *lane;
+    uint32_t image;    /* whose lane it is; never equal to phi_process.image before there is one */
+    bool in_allocator; /* may stay set after an exception or a longjmp, until the next call */
+    bool is_internal;  /* we are using the C library ourselves */
+    uint32_t fork_id;  /* of the fork that this thread is making */
+    uintptr_t presenting;          /* the stack address of the outermost present, or 0 */
+    const void *wrapped_allocator; /* the object whose own entry point is running, or NULL */
+} phi_thread __attribute__((tls_model("initial-exec")));
+
+PHI_INLINE phi_ring *phi_lane_ring(phi_lane *lane)
+{
+    return (phi_ring *)((char *)lane - offsetof(phi_ring, private_state));
+}
+
+PHI_INLINE bool phi_thread_has_lane(void)
+{
+    return phi_thread.image == atomic_load_explicit(&phi_process.image, memory_order_relaxed);
+}
+
+/* The kernel's id of a thread, which its CPU clock encodes; 0 if it has ended. */
+static inline long phi_thread_id(pthread_t thread)
+{
+    clockid_t clock;
+    return pthread_getcpuclockid(thread, &clock) == 0 ? ~(clock >> 3) : 0;
+}
+
+phi_lane *phi_lane_open_slow(uintptr_t writer);
+
+/* Takes a lane for writing, with room for a record; NULL if nothing is being recorded.
+ * `writer` is an address in the caller's stack frame. */
+PHI_INLINE phi_lane *phi_lane_open(const void *writer)
+{
+    phi_lane *lane = phi_thread.lane;
+    if (PHI_LIKELY(phi_thread_has_lane() && !lane->writer)) {
+        lane->writer = (uintptr_t)writer;
+        atomic_signal_fence(memory_order_seq_cst);
+        if (PHI_LIKELY(phi_ring_has_room(phi_lane_ring(lane))))
+            return lane;
+        lane->writer = 0;
+    }
+    return phi_lane_open_slow((uintptr_t)writer);
+}
+
+PHI_INLINE void phi_lane_close(phi_lane *lane)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    lane->writer = 0;
+}
+
+/* Claims this thread's first lane in a new image, and returns it open; NULL if there is none. */
+phi_lane *phi_lane_claim_first(uint32_t image);
+
+/* Tells the collector about this thread. */
+void phi_lane_introduce(phi_lane *lane, bool is_nested);
+
+/* Waits until the collector has acted on all that the lane holds. */
+void phi_lane_wait_for_collector(phi_lane *lane);
+
+typedef struct {
+    enum phi_note_kind kind;
+    const uint64_t *values;
+    unsigned count;
+    const char *text;         /* may be NULL */
+    size_t text_max;          /* 0: PHI_NOTE_TEXT_MAX - 1 */
+    bool is_path;             /* a relative text gets the working directory before it */
+    const phi_caller *caller; /* whose stack to add, or NULL */
+} phi_note;
+
+#define PHI_VALUES(...)                                                                            \
+    .values = (const uint64_t[]){__VA_ARGS__}, .count = PHI_COUNT(((const uint64_t[]){__VA_ARGS__}))
+
+/* Writes a note to an open lane, which has room for another record afterwards. */
+void phi_lane_write(phi_lane *lane, const phi_note *note);
+
+/* Opens a lane, writes a note and closes it. */
+void phi_send(const phi_note *note);
+
+#endif

@@ -1,0 +1,82 @@
+/* Start-up, fork and exit. */
+#include "preload/environment.h"
+#include "preload/general.h"
+#include "preload/lane.h"
+#include "preload/modules.h"
+#include "preload/rules.h"
+#include "preload/scope.h"
+
+#include <errno.h>
+#include <sys/resource.h>
+
+/* Runs after the game's own fork handlers, so what their locks protect is inherited exactly. */
+static void before_fork(void)
+{
+    if (!phi_process_start())
+        return;
+    phi_thread.fork_id = atomic_fetch_add(&phi_recorder.session->forks, 1) + 1;
+    phi_send(&(phi_note){PHI_NOTE_FORK, PHI_VALUES(phi_thread.fork_id)});
+}
+
+static void in_parent(void) { phi_thread.fork_id = 0; }
+
+/* The child becomes an image only when it has something to record. */
+static void in_child(void)
+{
+    if (phi_process.starting) {
+        /* The kernel did not wipe it: some sandboxes and emulators cannot. */
+        phi_process.image = phi_process.starting = 0;
+        phi_modules_forget_all();
+        phi_rules_forget((phi_range){0, UINTPTR_MAX});
+    }
+    phi_process.pid = (pid_t)PHI_SYS(getpid);
+}
+
+PHI_EXPORT pid_t _Fork(void)
+{
+    phi_scope_ensure();
+    before_fork();
+    pid_t pid = phi_next._Fork();
+    if (pid == 0)
+        in_child();
+    else
+        in_parent();
+    return pid;
+}
+
+static void note_exit(int status, void *unused)
+{
+    (void)unused;
+    if (!phi_process.image || PHI_SYS(getpid) != phi_process.pid)
+        return;
+    struct rusage usage = {0};
+    PHI_SYS(getrusage, RUSAGE_SELF, &usage);
+    phi_send(&(phi_note){PHI_NOTE_EXIT, PHI_VALUES((uint8_t)status, (uint64_t)usage.ru_minflt,
+                                                   (uint64_t)usage.ru_majflt)});
+    if (phi_session_collector_died(phi_recorder.session))
+        phi_process_stop(PHI_STOP_COLLECTOR_DIED);
+}
+
+PHI_EXPORT void _exit(int status)
+{
+    phi_scope_ensure();
+    note_exit(status, NULL);
+    phi_next._exit(status);
+    __builtin_unreachable();
+}
+
+PHI_EXPORT void _Exit(int status) __attribute__((alias("_exit"), nothrow, leaf));
+
+/* Other libraries' constructors may have run, and been recorded, before this one. */
+__attribute__((constructor)) static void start(void)
+{
+    int saved_errno = errno;
+    phi_modules_start();
+    phi_environment_settle();
+    if (!phi_recorder.off) {
+        pthread_atfork(before_fork, in_parent, in_child);
+        on_exit(note_exit, NULL);
+        phi_general_load();
+    }
+    errno = saved_errno;
+}

@@ -1,0 +1,54 @@
+/* This process's part in the recording: joining it, forking, and leaving it. */
+#ifndef PHI_PRELOAD_PROCESS_H
+#define PHI_PRELOAD_PROCESS_H
+
+#include "ring/session.h"
+
+#include <stddef.h>
+
+/* What a forked child keeps. */
+extern struct phi_recorder {
+    phi_session *session; /* NULL if we never joined one */
+    phi_settings settings;
+    char session_entry[64]; /* "PANOHEAP_SESSION=..." for the programs that we start */
+    atomic_bool off;
+    uint32_t image;
+    _Atomic uint32_t generation; /* changes when memory or code that stacks refer to may be gone */
+    __typeof__(clock_gettime) *read_clock;
+} phi_recorder;
+
+/* What a forked child finds zeroed, however it was forked. */
+extern struct phi_process {
+    alignas(4096) _Atomic uint32_t image; /* 0 unless we are recording */
+    _Atomic uint32_t starting;
+    pid_t pid;
+} phi_process;
+
+/* Starts this image, unless that was done. Returns whether it is being recorded. */
+bool phi_process_start(void);
+
+/* Stops recording in this process; with a reason, in all of them, and says so once. */
+void phi_process_stop(enum phi_stop reason);
+
+/* Makes whole pages of zero-initialised data read as zero again in a forked child. */
+void phi_process_wipe_on_fork(void *start, size_t size);
+
+/* Writes "panoheap: ", the parts and a newline to standard error. */
+void phi_complain(const char *first, const char *second, const char *third);
+
+uint64_t phi_clock_ns(void);
+uint64_t phi_stamp_slow(void);
+
+/* For the end of an interval that orders nothing. */
+PHI_INLINE uint64_t phi_ticks(void)
+{
+    return PHI_LIKELY(phi_recorder.settings.use_tsc) ? phi_tsc() : phi_stamp_slow();
+}
+
+/* For an event: later than the stamp of anything that this thread has seen happen. */
+PHI_INLINE uint64_t phi_stamp(void)
+{
+    return PHI_LIKELY(phi_recorder.settings.use_tsc) ? phi_tsc_ordered() : phi_stamp_slow();
+}
+
+#endif

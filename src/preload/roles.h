@@ -1,0 +1,35 @@
+/* The functions that we wrap without exporting their names: presents, the lookups that lead to
+ * them, and the entry points of other allocators. Exporting them would make them appear to exist in
+ * a game that tests for them. */
+#ifndef PHI_PRELOAD_ROLES_H
+#define PHI_PRELOAD_ROLES_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum phi_action {
+    PHI_ACTION_PRESENT,
+    PHI_ACTION_LOOKUP,       /* returns the function that `subject` names */
+    PHI_ACTION_ALLOC,        /* returns the block */
+    PHI_ACTION_ALLOC_INTO,   /* stores the block at `subject`, and returns an error number */
+    PHI_ACTION_ALLOC_STRING, /* returns a copy of a string */
+    PHI_ACTION_REALLOC,      /* of the block `subject` */
+    PHI_ACTION_EXPAND,       /* the same in place; returns the usable size */
+    PHI_ACTION_FREE,
+};
+
+/* The last four say which argument it is, counting from 1; 0 if there is none. */
+typedef struct {
+    const char *name;
+    uint8_t action; /* enum phi_action */
+    uint8_t call;   /* enum phi_call */
+    uint8_t subject, size, count, alignment;
+} phi_role;
+
+/* NULL for most names, and quickly so. */
+const phi_role *phi_role_of(const char *name);
+
+/* What to call instead of `real`, which has this role; `real` itself if it needs no wrapping. */
+void *phi_role_wrap(const phi_role *role, void *real);
+
+#endif

@@ -1,0 +1,54 @@
+#include "preload/rules.h"
+
+#include "preload/modules.h"
+#include "preload/scope.h"
+
+struct phi_rules phi_rules;
+
+/* A forked child must announce its modules again, and learning a rule is what does that. */
+void phi_rules_init(void) { phi_process_wipe_on_fork(&phi_rules, sizeof phi_rules); }
+
+static void remember(uintptr_t return_address, phi_rule rule)
+{
+    _Atomic uint64_t *set = phi_rules_set(return_address);
+    unsigned way = 0;
+    while (way < PHI_RULE_WAYS && atomic_load_explicit(&set[way], memory_order_relaxed))
+        way++;
+    if (way == PHI_RULE_WAYS)
+        way = (unsigned)(phi_clock_ns() >> 6) % PHI_RULE_WAYS;
+    atomic_store_explicit(&set[way], return_address >> PHI_RULE_SET_BITS << PHI_RULE_BITS | rule,
+                          memory_order_release);
+}
+
+PHI_NOINLINE phi_rule phi_rules_learn(phi_lane *lane, uintptr_t return_address)
+{
+    /* The call is before its return address, which may already be in the next function. */
+    uintptr_t pc = return_address - 1;
+    struct dl_find_object found;
+    if (pc >> 47 || _dl_find_object((void *)pc, &found) != 0)
+        return PHI_RULE_UNKNOWN; /* not remembered: a library may be loaded there later */
+
+    phi_modules_announce(lane, found.dlfo_link_map);
+    phi_rule rule = phi_cfi_learn(found.dlfo_eh_frame, pc);
+
+    /* The loader's entry point and the bottom of a makecontext stack have no unwind information. */
+    if (rule == PHI_RULE_UNKNOWN &&
+        (found.dlfo_link_map == phi_scope.libc || phi_range_has(phi_scope.loader, pc)))
+        rule = PHI_RULE_OUTERMOST;
+    remember(return_address, rule);
+    return rule;
+}
+
+void phi_rules_forget(phi_range range)
+{
+    uint64_t first = range.start >> PHI_RULE_SET_BITS;
+    uint64_t last = (range.start + range.size) >> PHI_RULE_SET_BITS;
+    for (size_t set = 0; set < PHI_COUNT(phi_rules.sets); set++) {
+        for (unsigned way = 0; way < PHI_RULE_WAYS; way++) {
+            _Atomic uint64_t *slot = &phi_rules.sets[set][way];
+            uint64_t entry = atomic_load_explicit(slot, memory_order_relaxed);
+            if (entry && entry >> PHI_RULE_BITS >= first && entry >> PHI_RULE_BITS <= last)
+                atomic_store_explicit(slot, 0, memory_order_relaxed);
+        }
+    }
+}

@@ -1,0 +1,87 @@
+#include "preload/scope.h"
+
+#include <string.h>
+
+struct phi_next phi_next;
+struct phi_scope phi_scope;
+
+static void *find_from(const phi_object *object, const char *name)
+{
+    for (; object; object = phi_scope_after(object)) {
+        /* The vDSO is in the list, but is not searched. */
+        void *found =
+            strncmp(object->l_name, "linux-vdso", 10) ? phi_object_find(object, name) : NULL;
+        if (found)
+            return found;
+    }
+    return NULL;
+}
+
+void *phi_scope_find(const char *name) { return find_from(phi_scope.executable, name); }
+
+void *phi_scope_find_next(const char *name) { return find_from(phi_scope.self->l_next, name); }
+
+bool phi_scope_has(const phi_object *object)
+{
+    const phi_object *at = phi_scope.executable;
+    while (at && at != object)
+        at = phi_scope_after(at);
+    return at != NULL;
+}
+
+static const phi_object *loaded_as(const char *needed)
+{
+    for (const phi_object *object = phi_scope.executable; object; object = object->l_next) {
+        uintptr_t soname = phi_object_number(object, DT_SONAME);
+        const char *names = phi_object_table(object, DT_STRTAB);
+        if ((soname && strcmp(names + soname, needed) == 0) ||
+            strcmp(phi_object_name(object), needed) == 0 || strcmp(object->l_name, needed) == 0)
+            return object;
+    }
+    return NULL;
+}
+
+void *phi_scope_find_below(const phi_object *root, const char *name)
+{
+    const phi_object *queue[192] = {root};
+    size_t count = 1;
+    for (size_t at = 0; at < count; at++) {
+        void *found = phi_object_find(queue[at], name);
+        if (found)
+            return found;
+        const char *names = phi_object_table(queue[at], DT_STRTAB);
+        for (const Elf64_Dyn *entry = queue[at]->l_ld; entry->d_tag != DT_NULL; entry++) {
+            const phi_object *needed =
+                entry->d_tag == DT_NEEDED ? loaded_as(names + entry->d_un.d_val) : NULL;
+            for (size_t i = 0; needed && i < count; i++)
+                needed = queue[i] == needed ? NULL : needed;
+            if (needed && count < PHI_COUNT(queue))
+                queue[count++] = needed;
+        }
+    }
+    return NULL;
+}
+
+/* It runs before there can be a second thread or a dlopen, since both allocate first. */
+void phi_scope_init(void)
+{
+    phi_object *self = phi_object_at((uintptr_t)phi_scope_init);
+    phi_scope.self = phi_scope.executable = phi_scope.last = self;
+    while (phi_scope.executable->l_prev)
+        phi_scope.executable = phi_scope.executable->l_prev;
+    while (phi_scope.last->l_next)
+        phi_scope.last = phi_scope.last->l_next;
+
+#define FIND_NEXT(name) phi_next.name = (__typeof__(phi_next.name))phi_scope_find_next(#name);
+    PHI_NEXT_FUNCTIONS(FIND_NEXT)
+
+    phi_object *allocator = phi_object_at((uintptr_t)phi_next.malloc);
+    phi_scope.libc = phi_object_at((uintptr_t)find_from(self, "gnu_get_libc_version"));
+    phi_scope.loader = phi_object_range(phi_object_at(_r_debug.r_brk));
+    phi_scope.recorder = phi_object_range(self);
+    if (allocator != phi_scope.libc)
+        phi_scope.allocator = phi_object_range(allocator);
+    phi_scope.malloc_is_replaced =
+        !phi_range_has(phi_scope.recorder, (uintptr_t)phi_scope_find("malloc"));
+    atomic_store_explicit(&phi_scope.ready, true, memory_order_release);
+}

@@ -1,0 +1,75 @@
+/* Which function a name would mean without us. */
+#ifndef PHI_PRELOAD_SCOPE_H
+#define PHI_PRELOAD_SCOPE_H
+
+#include "base/compiler.h"
+#include "preload/object.h"
+
+#include <dlfcn.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <spawn.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+void free_sized(void *block, size_t size);
+void free_aligned_sized(void *block, size_t alignment, size_t size);
+void __cxa_finalize(void *object);
+
+/* The C library's functions that we replace, and pass on. */
+/* clang-format off */
+#define PHI_NEXT_FUNCTIONS(X)                                                                      \
+    X(malloc) X(calloc) X(realloc) X(reallocarray) X(free)     \
+    X(posix_memalign) X(aligned_alloc) X(memalign) X(valloc) X(pvalloc)                            \
+    X(mmap) X(munmap) X(mremap)                                                          \
+    X(execve) X(execvpe) X(execveat) X(fexecve) X(posix_spawn) X(posix_spawnp) X(_Fork) X(_exit)   \
+    X(prctl) X(pthread_setname_np) X(dlsym) X(__cxa_finalize)
+/* clang-format on */
+
+#define PHI_NEXT_FIELD(name) __typeof__(name) *(name);
+
+/* The definitions that follow ours. Valid after phi_scope_ensure. */
+extern struct phi_next {
+    PHI_NEXT_FUNCTIONS(PHI_NEXT_FIELD)
+} phi_next;
+
+/* The objects that were loaded at start-up, in the order in which names are searched. They are
+ * never unloaded, so they can be read without the loader's lock. */
+extern struct phi_scope {
+    atomic_bool ready;
+    bool malloc_is_replaced; /* by the executable, or a library that comes before us */
+    phi_range loader, recorder;
+    phi_range allocator; /* whoever has the next malloc; empty if that is the C library */
+    phi_object *self, *libc, *executable, *last;
+} phi_scope;
+
+void phi_scope_init(void);
+
+PHI_INLINE void phi_scope_ensure(void)
+{
+    if (PHI_UNLIKELY(!atomic_load_explicit(&phi_scope.ready, memory_order_acquire)))
+        phi_scope_init();
+}
+
+/* The next object of the start-up scope, or NULL. */
+static inline phi_object *phi_scope_after(const phi_object *object)
+{
+    return object == phi_scope.last ? NULL : object->l_next;
+}
+
+bool phi_scope_has(const phi_object *object);
+
+/* The first definition in the start-up scope, which may be ours; or NULL. */
+void *phi_scope_find(const char *name);
+
+/* The first definition after ours; or NULL. */
+void *phi_scope_find_next(const char *name);
+
+/* The first definition in an object or what it depends on, breadth first; or NULL.
+ * Threads: with the loader's lock held, as in a constructor or inside dl_iterate_phdr. */
+void *phi_scope_find_below(const phi_object *root, const char *name);
+
+#endif

@@ -1,0 +1,105 @@
+/* What a game thread writes into its ring, in 64-bit words.
+ *
+ *   ALLOC      head  stamp  address | align_log2 << 56  size                 stack
+ *   REALLOC    head  stamp  address                     size  old address    stack
+ *   FREE       head  stamp  address                                          stack
+ *   FREE_END   head  stamp  address                                          stack
+ *   RESIZING   head  stamp  old address
+ *   NOTE       head  stamp  shape  values...  text...                        stack
+ *
+ * Order across threads needs no shared counter, because of one rule: a call that gives up an
+ * address is published before the real call, and a call that gains one is stamped after it and
+ * published before it returns. So whatever caused an event was published before that event was
+ * stamped, and a collector that reads the clock and then the rings has every cause of every event
+ * stamped up to then. No thread, however long it is stopped, can hold up the others.
+ *
+ * A FREE therefore starts without a duration. A quick one gets it filled in afterwards; a slow one
+ * is followed by a FREE_END. RESIZING is the part of a realloc that comes before the real call.
+ *
+ * A stack is written as a change to the ring's previous one: keep this many outermost return
+ * addresses, and add these, outermost first. */
+#ifndef PHI_RING_RECORD_H
+#define PHI_RING_RECORD_H
+
+#include "base/compiler.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum phi_record_kind {
+    PHI_RECORD_WRAP, /* a single word: go on at the start of the ring */
+    PHI_RECORD_ALLOC,
+    PHI_RECORD_FREE,
+    PHI_RECORD_REALLOC,
+    PHI_RECORD_RESIZING,
+    PHI_RECORD_FREE_END,
+    PHI_RECORD_NOTE,
+};
+
+enum { PHI_WORD_HEAD, PHI_WORD_STAMP, PHI_WORD_ADDRESS, PHI_WORD_SIZE, PHI_WORD_OLD_ADDRESS };
+enum { PHI_WORD_SHAPE = 2, PHI_WORD_VALUES = 3 };
+
+/* The head: kind 3 bits, call 4, has a stack 1, stack is cut 1, keep 9, add 9, duration 37. */
+enum {
+    PHI_HEAD_CALL = 3,
+    PHI_HEAD_HAS_STACK = 1 << 7,
+    PHI_HEAD_CUT = 1 << 8,
+    PHI_HEAD_KEEP = 9,
+    PHI_HEAD_ADD = 18,
+    PHI_HEAD_DURATION = 27,
+    PHI_ALIGN_SHIFT = 56,
+};
+
+enum {
+    PHI_DEPTH_MAX = 256,
+    PHI_NOTE_VALUES_MAX = 24,
+    PHI_NOTE_TEXT_MAX = 4096, /* with the final zero */
+    PHI_RECORD_WORDS_MAX =
+        PHI_WORD_VALUES + PHI_NOTE_VALUES_MAX + PHI_NOTE_TEXT_MAX / 8 + PHI_DEPTH_MAX,
+};
+
+/* Each with its values, and its text in quotes. */
+enum phi_note_kind {
+    PHI_NOTE_COMMAND,     /* "arguments", just before IMAGE */
+    PHI_NOTE_IMAGE,       /* pid, pid namespace, parent image, fork id, own malloc, "executable" */
+    PHI_NOTE_THREAD,      /* is a further ring of its thread, stamp of the name, "name" */
+    PHI_NOTE_THREAD_NAME, /* tid, "name" */
+    PHI_NOTE_MODULE,      /* start, end, bias, flags, build ID length and 4 words, "path" */
+    PHI_NOTE_UNLOAD,      /* start */
+    PHI_NOTE_FORK,        /* fork id */
+    PHI_NOTE_EXEC,        /* pid, "path" */
+    PHI_NOTE_EXEC_FAILED, /* pid */
+    PHI_NOTE_EXIT,        /* status, minor faults, major faults */
+    PHI_NOTE_FRAME,       /* is from the API, minor faults, major faults */
+    PHI_NOTE_MARK,        /* enum ph_mark_kind, arena, address, value, "name" */
+    PHI_NOTE_MAP,         /* address, size, protection, is inside the allocator */
+    PHI_NOTE_UNMAP,       /* address, size */
+    PHI_NOTE_REMAP,       /* old address and size, new address and size, flags, is inside */
+    PHI_NOTE_WAIT,        /* ticks */
+    PHI_NOTE_NOTICE,      /* "what the user should know" */
+    PHI_NOTE_KINDS
+};
+
+enum { PHI_MODULE_IS_RECORDER = 1, PHI_MODULE_IS_PLUGIN = 2, PHI_BUILD_ID_MAX = 32 };
+
+/* Never 0, which means not yet known. */
+PHI_INLINE uint64_t phi_head_duration(uint64_t ticks)
+{
+    const uint64_t most = UINT64_MAX >> PHI_HEAD_DURATION;
+    if (PHI_UNLIKELY(ticks - 1 >= most))
+        ticks = (int64_t)ticks <= 0 ? 1 : most;
+    return ticks << PHI_HEAD_DURATION;
+}
+
+PHI_INLINE unsigned phi_head_kind(uint64_t head) { return head & 7; }
+PHI_INLINE unsigned phi_head_call(uint64_t head) { return head >> PHI_HEAD_CALL & 15; }
+PHI_INLINE unsigned phi_head_keep(uint64_t head) { return head >> PHI_HEAD_KEEP & 511; }
+PHI_INLINE unsigned phi_head_add(uint64_t head) { return head >> PHI_HEAD_ADD & 511; }
+PHI_INLINE uint64_t phi_head_ticks(uint64_t head) { return head >> PHI_HEAD_DURATION; }
+
+/* A note's shape: kind | values << 8 | words of text << 16. */
+PHI_INLINE unsigned phi_shape_kind(uint64_t shape) { return shape & 0xff; }
+PHI_INLINE unsigned phi_shape_values(uint64_t shape) { return shape >> 8 & 0xff; }
+PHI_INLINE unsigned phi_shape_text_words(uint64_t shape) { return shape >> 16 & 0xffff; }
+
+#endif
