@@ -4,18 +4,34 @@
 #include <string.h>
 #include <xxhash.h>
 
+/* The key that has the text, or else the free one for it: texts whose hashes collide take the
+ * following keys. */
+static uint64_t key_for(phi_strings *strings, const char *text)
+{
+    uint64_t key = XXH3_64bits(text, strlen(text));
+    for (uint64_t *id; (id = phi_map_find(&strings->ids, key)); key++)
+        if (strcmp(strings->texts.items[*id], text) == 0)
+            break;
+    return key;
+}
+
+bool phi_strings_find(phi_strings *strings, const char *text, uint32_t *id)
+{
+    uint64_t *found = phi_map_find(&strings->ids, key_for(strings, text));
+    if (found)
+        *id = (uint32_t)*found;
+    return found != NULL;
+}
+
 uint32_t phi_strings_intern(phi_strings *strings, const char *text)
 {
-    /* Texts whose hashes collide take the following keys. */
-    for (uint64_t key = XXH3_64bits(text, strlen(text));; key++) {
-        uint64_t *number = phi_map_put(&strings->ids, key);
-        if (!*number) {
-            *PHI_PUSH(&strings->texts) = phi_strdup(text);
-            *number = strings->texts.count;
-        }
-        if (strcmp(strings->texts.items[*number - 1], text) == 0)
-            return (uint32_t)(*number - 1);
-    }
+    uint32_t id;
+    if (phi_strings_find(strings, text, &id))
+        return id;
+    id = (uint32_t)strings->texts.count;
+    *phi_map_put(&strings->ids, key_for(strings, text)) = id;
+    *PHI_PUSH(&strings->texts) = phi_strdup(text);
+    return id;
 }
 
 void phi_strings_fini(phi_strings *strings)

@@ -11,6 +11,10 @@ typedef struct {
 } phi_strings;
 
 uint32_t phi_strings_intern(phi_strings *strings, const char *text);
+
+/* Returns false if the text was never interned. */
+bool phi_strings_find(phi_strings *strings, const char *text, uint32_t *id);
+
 void phi_strings_fini(phi_strings *strings);
 
 #endif

@@ -5,6 +5,10 @@
 
 enum { PHI_EXIT_USAGE = 2 };
 
+int phi_command_record(int argc, char **argv);
+int phi_command_collect(int argc, char **argv);
+int phi_command_pause(int argc, char **argv);
+int phi_command_resume(int argc, char **argv);
 int phi_command_export(int argc, char **argv);
 
 #endif

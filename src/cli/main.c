@@ -17,6 +17,10 @@ typedef struct {
 
 static const command commands[] = {
     {NULL, NULL, "Record"},
+    {"record", phi_command_record, "run a game and write every allocation to a trace"},
+    {"pause", phi_command_pause, "stop recording allocations for now"},
+    {"resume", phi_command_resume, "record them again"},
+    {"collect", phi_command_collect, NULL},
 
     {NULL, NULL, "Look"},
 

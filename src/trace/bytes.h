@@ -43,7 +43,8 @@ enum { PHI_STORED_TEXT_MAX = 1 << 16 };
 
 static inline void phi_put_text(phi_bytes *bytes, const char *text)
 {
-    phi_put_data(bytes, text, strnlen(text, PHI_STORED_TEXT_MAX));
+    size_t length = strlen(text);
+    phi_put_data(bytes, text, PHI_MIN(length, (size_t)PHI_STORED_TEXT_MAX));
     phi_put_byte(bytes, 0);
 }
 

@@ -86,11 +86,14 @@ PHI_NOINLINE static enum phi_decoded get_note(phi_decoder *decoder, phi_event *e
     uint64_t time_us = decoder->note_time_us + phi_get_index(&note, PHI_TIME_US_MAX);
     if (note.bad || time_us < decoder->time_us || time_us > decoder->last_us || decoder->replacing)
         return PHI_DECODED_BAD;
+    uint64_t last_id = decoder->note_id + phi_get_index(&note, PHI_COLUMN_BYTES_MAX);
+    if (decoder->notes_only)
+        decoder->live->last_id = last_id;
     if (time_us >= limit_us)
         return PHI_DECODED_LATER;
 
     decoder->time_us = decoder->note_time_us = time_us;
-    decoder->note_id += phi_get_index(&note, PHI_COLUMN_BYTES_MAX);
+    decoder->note_id = last_id;
     *event = (phi_event){.frame = event->frame, .time_ns = 1000 * time_us};
     event->kind = (uint8_t)phi_get_index(&note, 256);
     event->call = (uint8_t)phi_get_index(&note, PHI_CALLS);
@@ -107,9 +110,7 @@ PHI_NOINLINE static enum phi_decoded get_note(phi_decoder *decoder, phi_event *e
     event->text = phi_get_text(&note);
     *COLUMN(NOTE) = note;
 
-    if (decoder->notes_only)
-        decoder->live->last_id = decoder->note_id;
-    else
+    if (!decoder->notes_only)
         COLUMN(OP)->at++;
     bool sound = !note.bad && decoder->note_id == decoder->live->last_id &&
                  strlen(event->text) <= PHI_TEXT_MAX && detail_is_sound(trace, event);

@@ -49,16 +49,16 @@ void phi_encoder_reset(phi_encoder *encoder, uint64_t reset)
     encoder->chunk.numbers[PHI_EVENTS_RESET] = reset;
 }
 
-PHI_INLINE void put_moment(phi_encoder *encoder, const phi_moment *moment, uint64_t duration_ns)
+PHI_INLINE void put_timing(phi_encoder *encoder, const phi_timing *timing, uint64_t duration_ns)
 {
-    if (PHI_UNLIKELY(moment->thread != encoder->thread)) {
-        encoder->thread = moment->thread;
+    if (PHI_UNLIKELY(timing->thread != encoder->thread)) {
+        encoder->thread = timing->thread;
         phi_put_byte(COLUMN(OP), PHI_OP_THREAD);
-        phi_put_number(COLUMN(RARE), moment->thread);
+        phi_put_number(COLUMN(RARE), timing->thread);
     }
-    uint64_t step = moment->time_us - encoder->time_us;
+    uint64_t step = timing->time_us - encoder->time_us;
     unsigned code = phi_duration_code(duration_ns);
-    encoder->time_us = moment->time_us;
+    encoder->time_us = timing->time_us;
     if (PHI_UNLIKELY(step >= PHI_STEP_ESCAPE)) {
         phi_put_number(COLUMN(TIME), step - PHI_STEP_ESCAPE);
         step = PHI_STEP_ESCAPE;
@@ -114,12 +114,12 @@ PHI_INLINE void put_address(phi_encoder *encoder, const phi_block *block)
     phi_put_byte(COLUMN(PLACE), place);
 }
 
-void phi_encode_alloc(phi_encoder *encoder, const phi_moment *moment, phi_block *block)
+void phi_encode_alloc(phi_encoder *encoder, const phi_timing *timing, phi_block *block)
 {
     phi_model *model = encoder->model;
-    put_moment(encoder, moment, moment->duration_ns);
+    put_timing(encoder, timing, timing->duration_ns);
     block->id = ++encoder->chunk.numbers[PHI_EVENTS_ALLOCATIONS];
-    block->thread = moment->thread;
+    block->thread = timing->thread;
 
     unsigned op = 0;
     phi_habit *habit = phi_model_habit(model, model->last_stack);
@@ -162,19 +162,19 @@ PHI_INLINE void put_free(phi_encoder *encoder, const phi_block *block, unsigned 
                     age < PHI_FREE_BY_AGE ? encoder->model->last_freed_id : block->id);
 }
 
-void phi_encode_free(phi_encoder *encoder, const phi_moment *moment, const phi_block *block,
+void phi_encode_free(phi_encoder *encoder, const phi_timing *timing, const phi_block *block,
                      enum phi_call call, uint32_t stack)
 {
     unsigned how = call >= PHI_CALL_FREE ? call - PHI_CALL_FREE : call == PHI_CALL_REALLOC ? 4 : 5;
-    put_moment(encoder, moment, moment->duration_ns);
+    put_timing(encoder, timing, timing->duration_ns);
     if (PHI_UNLIKELY(stack))
         phi_put_number(COLUMN(RARE), stack);
     put_free(encoder, block, how << 3 | (stack ? PHI_OP_FREE_STACK : 0));
 }
 
-void phi_encode_replaced(phi_encoder *encoder, const phi_moment *moment, const phi_block *block)
+void phi_encode_replaced(phi_encoder *encoder, const phi_timing *timing, const phi_block *block)
 {
-    put_moment(encoder, moment, 0);
+    put_timing(encoder, timing, 0);
     put_free(encoder, block, PHI_FREE_REPLACED << 3);
 }
 

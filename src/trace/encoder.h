@@ -16,20 +16,20 @@ typedef struct {
 typedef struct {
     uint64_t time_us, duration_ns;
     uint32_t thread;
-} phi_moment;
+} phi_timing;
 
 void phi_encoder_init(phi_encoder *encoder, uint32_t process, uint64_t start_us);
 void phi_encoder_fini(phi_encoder *encoder);
 
 /* Sets the block's id and thread. */
-void phi_encode_alloc(phi_encoder *encoder, const phi_moment *moment, phi_block *block);
+void phi_encode_alloc(phi_encoder *encoder, const phi_timing *timing, phi_block *block);
 
 /* Of `block`, only id, address and size are read. */
-void phi_encode_free(phi_encoder *encoder, const phi_moment *moment, const phi_block *block,
+void phi_encode_free(phi_encoder *encoder, const phi_timing *timing, const phi_block *block,
                      enum phi_call call, uint32_t stack);
 
-/* The first half of a realloc; phi_encode_alloc must follow, with the same moment. */
-void phi_encode_replaced(phi_encoder *encoder, const phi_moment *moment, const phi_block *block);
+/* The first half of a realloc; phi_encode_alloc must follow, with the same timing. */
+void phi_encode_replaced(phi_encoder *encoder, const phi_timing *timing, const phi_block *block);
 
 /* Any other kind of event. */
 void phi_encode_note(phi_encoder *encoder, const phi_event *event);

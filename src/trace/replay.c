@@ -25,13 +25,9 @@ struct phi_replay {
 
 enum phi_frame_source phi_replay_frame_source(const phi_trace *trace, const phi_replay_desc *desc)
 {
-    const uint64_t *frames = trace->processes.items[desc->process].frames;
-    unsigned wanted = desc->frame_source ? desc->frame_source : trace->recording.frame_source;
-    if (wanted != PHI_FRAMES_AUTO)
-        return frames[wanted] ? wanted : PHI_FRAMES_TIME;
-    if (frames[PHI_FRAMES_API])
-        return PHI_FRAMES_API;
-    return frames[PHI_FRAMES_PRESENT] ? PHI_FRAMES_PRESENT : PHI_FRAMES_TIME;
+    return phi_process_frame_source(&trace->processes.items[desc->process],
+                                    desc->frame_source ? desc->frame_source
+                                                       : trace->recording.frame_source);
 }
 
 static uint64_t slice_ns_of(const phi_trace *trace, const phi_replay_desc *desc)

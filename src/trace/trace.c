@@ -200,6 +200,15 @@ phi_trace *phi_trace_open(const char *path, phi_error *error)
     return trace;
 }
 
+enum phi_frame_source phi_process_frame_source(const phi_process *process, unsigned wanted)
+{
+    if (wanted != PHI_FRAMES_AUTO)
+        return process->frames[wanted] ? wanted : PHI_FRAMES_TIME;
+    if (process->frames[PHI_FRAMES_API])
+        return PHI_FRAMES_API;
+    return process->frames[PHI_FRAMES_PRESENT] ? PHI_FRAMES_PRESENT : PHI_FRAMES_TIME;
+}
+
 static uint64_t real_frames(const phi_process *process)
 {
     const uint64_t *frames = process->frames;

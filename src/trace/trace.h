@@ -122,6 +122,9 @@ void phi_trace_rename(phi_trace *trace, uint32_t location, uint64_t function_sta
 int phi_trace_game(const phi_trace *trace);
 int phi_process_pick_game(const phi_process *processes, size_t count);
 
+/* The source that is wanted if the image has frames from it, else time slices. */
+enum phi_frame_source phi_process_frame_source(const phi_process *process, unsigned wanted);
+
 void phi_trace_close(phi_trace *trace);
 
 #endif

@@ -76,10 +76,10 @@ static void pack_column(phi_writer *writer, const phi_chunk *chunk, size_t index
     out->count += sizeof stored + size;
 }
 
-int phi_writer_put(phi_writer *writer, const phi_chunk *chunk)
+int phi_writer_put(phi_writer *writer, const phi_chunk *chunk, uint64_t file_bytes_max)
 {
     phi_chunk_header header = {
-        .sequence = writer->sequence++, .type = chunk->type, .process = chunk->process};
+        .sequence = writer->sequence, .type = chunk->type, .process = chunk->process};
     phi_bytes *out = &writer->packed;
     size_t columns = chunk->type == PHI_CHUNK_EVENTS ? PHI_COLUMNS : 1;
 
@@ -92,6 +92,9 @@ int phi_writer_put(phi_writer *writer, const phi_chunk *chunk)
     for (size_t i = 0; i < columns; i++)
         pack_column(writer, chunk, i);
 
+    if (writer->file_bytes + out->count > file_bytes_max)
+        return PHI_WRITER_FULL;
+    writer->sequence++;
     header.payload_bytes = (uint32_t)(out->count - sizeof header);
     memcpy(out->items, &header, sizeof header);
     header.checksum =

@@ -1,0 +1,248 @@
+/* `panoheap record`: starts the game, and collects until it and its descendants have ended. */
+#include "base/install.h"
+#include "cli/commands.h"
+#include "cli/recording.h"
+#include "cli/relay.h"
+#include "collect/clock.h"
+#include "collect/inspect.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
+
+/* Before saying that we wait for descendants, and before giving up on them after a signal. */
+enum { QUIET_WAIT_NS = 50000000, GRACE_NS = 2000000000 };
+
+/* The library as LD_PRELOAD can name it, to be freed; NULL after saying what is wrong. */
+static char *preload_name(const char *name)
+{
+    char *path = phi_install_library(name);
+    if (!path) {
+        phi_say("%s is missing; it belongs in ../lib from this program, so install panoheap again",
+                name);
+        return NULL;
+    }
+    if (!strpbrk(path, " :$"))
+        return path;
+
+    /* LD_PRELOAD has no quoting, so the game reaches the library through a descriptor of ours. */
+    *strrchr(path, '/') = '\0';
+    int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    free(path);
+    return phi_format("/proc/%d/fd/%d/%s", getpid(), folder, name);
+}
+
+/* The recorder comes first, so that it sees the calls of any allocator after it. */
+static char *preload_list(const phi_recording_job *job)
+{
+    const char *others = getenv("LD_PRELOAD");
+    char *recorder = preload_name("libpanoheap.so");
+    char *allocator = job->own_malloc ? preload_name("libpanoheap-malloc.so") : phi_strdup("");
+    char *list = recorder && allocator
+                     ? phi_format("%s%s%s%s%s", recorder, *allocator ? ":" : "", allocator,
+                                  others && *others ? ":" : "", others ? others : "")
+                     : NULL;
+    free(recorder);
+    free(allocator);
+    return list;
+}
+
+static int refuse_program(const char *name, int error)
+{
+    if (error == ENOENT && strchr(name, '/') && access(name, F_OK) == 0)
+        phi_say("cannot run %s: its interpreter was not found; check its first line", name);
+    else if (error == ENOENT && access(name, F_OK) == 0)
+        phi_say("%s was not found on PATH; for the file in this folder, type ./%s", name, name);
+    else if (error == ENOENT)
+        phi_say("%s was not found; check its name, or give its path", name);
+    else
+        phi_say("cannot run %s: %s; it must be an executable file", name, strerror(error));
+    return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+static bool can_be_recorded(const phi_recording_job *job, const char *name)
+{
+    struct stat program, trace;
+    char *path = phi_program_find(name);
+    const char *obstacle = path ? phi_program_obstacle(path) : NULL;
+    bool is_the_trace = path && job->output && stat(path, &program) == 0 &&
+                        stat(job->output, &trace) == 0 && program.st_dev == trace.st_dev &&
+                        program.st_ino == trace.st_ino;
+    if (obstacle)
+        phi_say("cannot record %s: %s\n  If it only launches the game: panoheap record -- env %s",
+                name, obstacle, name);
+    else if (is_the_trace)
+        phi_say("the trace would replace %s itself; choose another file with -o", name);
+    free(path);
+    return !obstacle && !is_the_trace;
+}
+
+/* Returns the game's pid once its program is running, or -errno. */
+static pid_t start_game(char **command, const char *preload, const char *address)
+{
+    int ends[2], error = 0;
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return -errno;
+    sigset_t all, before;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &before);
+    pid_t game = fork();
+    if (game == 0) {
+        phi_relay_restore();
+        setenv("LD_PRELOAD", preload, true);
+        setenv(PHI_SESSION_VARIABLE, address, true);
+        execvp(command[0], command);
+        error = errno;
+        _exit(write(ends[1], &error, sizeof error) < 0);
+    }
+    error = game < 0 ? errno : 0;
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    close(ends[1]);
+    if (game > 0 && read(ends[0], &error, sizeof error) == sizeof error)
+        waitpid(game, NULL, 0);
+    close(ends[0]);
+    return error ? -error : game;
+}
+
+typedef struct {
+    phi_recording_job *job;
+    pid_t game;
+    int status;        /* as a shell shows it */
+    uint64_t ended_ns; /* 0 while the game runs */
+    bool has_children, has_said_it_waits;
+    int last_signal; /* that asked the game to end */
+    bool was_shared;
+    uint64_t give_up_ns;
+} supervision;
+
+static void reap(supervision *s)
+{
+    int status;
+    pid_t pid;
+    while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+        phi_collector_reaped(s->job->collector, pid, status);
+        if (pid == s->game) {
+            s->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+            s->ended_ns = phi_monotonic_ns();
+        }
+    }
+    s->has_children = pid == 0;
+}
+
+static void relay_signals(supervision *s)
+{
+    bool was_shared;
+    for (int number; (number = phi_relay_next(&was_shared));) {
+        bool ends = number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
+        if (!s->ended_ns)
+            phi_relay_send(s->game, number, was_shared);
+        if (ends && s->has_said_it_waits) {
+            s->give_up_ns = phi_monotonic_ns() + (was_shared ? GRACE_NS : 0);
+        } else if (ends) {
+            s->last_signal = number;
+            s->was_shared = was_shared;
+        }
+    }
+}
+
+static void wait_for_descendants(supervision *s)
+{
+    const char *name = NULL;
+    uint64_t now_ns = phi_monotonic_ns();
+
+    /* The signal ended a launcher, and was meant for the game that this leaves behind. */
+    if (s->last_signal) {
+        pid_t pid;
+        for (size_t i = 0; (pid = phi_collector_process(s->job->collector, i, NULL)); i++)
+            phi_relay_send(pid, s->last_signal, s->was_shared);
+        s->last_signal = 0;
+    }
+    if (s->has_said_it_waits || now_ns - s->ended_ns < QUIET_WAIT_NS)
+        return;
+    pid_t pid = phi_collector_process(s->job->collector, 0, &name);
+    if (pid)
+        phi_say("waiting for %s (pid %d), which outlives the program that was started; Ctrl-C "
+                "ends the recording",
+                name, pid);
+    else
+        phi_say("waiting for processes that outlive the program that was started; Ctrl-C ends the "
+                "recording");
+    s->has_said_it_waits = true;
+}
+
+static int supervise(phi_recording_job *job, pid_t game)
+{
+    supervision s = {.job = job, .game = game, .give_up_ns = UINT64_MAX};
+    while (phi_monotonic_ns() < s.give_up_ns) {
+        reap(&s);
+        relay_signals(&s);
+        if (s.ended_ns && (!s.has_children || phi_collector_has_stopped(job->collector)))
+            break;
+        if (s.ended_ns)
+            wait_for_descendants(&s);
+        phi_recording_step(job);
+    }
+    phi_recording_finish(job);
+    return s.status;
+}
+
+static int record(phi_recording_job *job, char **command, const char *preload)
+{
+    if (!phi_recording_open(job, command[0]))
+        return PHI_EXIT_NOT_STARTED;
+
+    /* Orphans become our children, so that we know when the last has ended, and how. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    pid_t game = start_game(command, preload, phi_collector_address(job->collector));
+    if (game < 0) {
+        phi_recording_cancel(job);
+        return refuse_program(command[0], -game);
+    }
+    if (phi_recording_begin(job, game))
+        return supervise(job, game);
+
+    /* It has not reached main: the recorder is waiting for our first answer. */
+    kill(game, SIGKILL);
+    waitpid(game, NULL, 0);
+    return PHI_EXIT_NOT_STARTED;
+}
+
+int phi_command_record(int argc, char **argv)
+{
+    phi_recording_job job;
+    if (!phi_recording_init(&job))
+        return PHI_EXIT_NOT_STARTED;
+    const phi_usage usage = {
+        .example = "panoheap record -o game.pht -- ./game --level 2\n"
+                   "panoheap record --frames function:World::tick -- ./server",
+        .operands = "-- GAME [ARGUMENTS]",
+        .about =
+            "Runs an unmodified game and writes every allocation, with its stack, to a trace.\n"
+            "Each option is also a variable, such as PANOHEAP_OUTPUT or PANOHEAP_FREE_STACKS=1.\n"
+            "The exit status is the game's, or 125 if recording could not start.",
+        .options = job.options,
+        .runs_program = true};
+    int first = phi_options_parse(&usage, argc, argv);
+    if (first <= 0)
+        return first == PHI_OPTIONS_HELPED ? 0 : PHI_EXIT_NOT_STARTED;
+    if (first == argc) {
+        phi_say("name the game to record: panoheap record -- ./game");
+        return PHI_EXIT_NOT_STARTED;
+    }
+    char *preload = can_be_recorded(&job, argv[first]) ? preload_list(&job) : NULL;
+    if (!preload)
+        return PHI_EXIT_NOT_STARTED;
+
+    phi_relay_start();
+    int status = record(&job, argv + first, preload);
+    phi_relay_stop();
+    free(preload);
+    return status;
+}

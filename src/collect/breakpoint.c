@@ -1,0 +1,148 @@
+#include "collect/breakpoint.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <linux/hw_breakpoint.h>
+#include <linux/perf_event.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+/* 128 KiB is 5,000 hits a processor, and a quarter of what an ordinary user may lock. */
+enum { PAGE_BYTES = 4096, DATA_BYTES = 32 * PAGE_BYTES };
+
+typedef struct {
+    int fd;
+    struct perf_event_mmap_page *page;
+} buffer;
+
+/* The kernel lets new threads inherit an event only if it is tied to one processor. */
+struct phi_breakpoint {
+    pid_t pid;
+    PHI_VECTOR(int) fds;
+    PHI_VECTOR(buffer) buffers;
+};
+
+static int open_event(pid_t tid, int processor, uint64_t address)
+{
+    struct perf_event_attr event = {.type = PERF_TYPE_BREAKPOINT,
+                                    .size = sizeof event,
+                                    .sample_period = 1,
+                                    .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
+                                    .inherit = 1,
+                                    .inherit_thread = 1,
+                                    .remove_on_exec = 1,
+                                    .exclude_kernel = 1,
+                                    .exclude_hv = 1,
+                                    .use_clockid = 1,
+                                    .clockid = CLOCK_MONOTONIC,
+                                    .bp_type = HW_BREAKPOINT_X,
+                                    .bp_addr = address,
+                                    .bp_len = sizeof(long)};
+    long fd = syscall(SYS_perf_event_open, &event, tid, processor, -1, PERF_FLAG_FD_CLOEXEC);
+    if (fd < 0 && errno == EINVAL) {
+        event.inherit_thread = event.remove_on_exec = 0; /* before Linux 5.13 */
+        fd = syscall(SYS_perf_event_open, &event, tid, processor, -1, PERF_FLAG_FD_CLOEXEC);
+    }
+    return (int)fd;
+}
+
+int phi_breakpoint_probe(void)
+{
+    int fd = open_event(0, -1, (uintptr_t)phi_breakpoint_probe);
+    if (fd < 0)
+        return errno;
+    close(fd);
+    return 0;
+}
+
+/* Each processor's events share the buffer of its first. */
+static bool add_event(phi_breakpoint *breakpoint, pid_t tid, int processor, uint64_t address,
+                      int *first_fd)
+{
+    int fd = open_event(tid, processor, address);
+    if (fd < 0)
+        return errno == ESRCH || errno == ENODEV; /* an ended thread, or a processor that is off */
+    *PHI_PUSH(&breakpoint->fds) = fd;
+    if (*first_fd >= 0)
+        return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, *first_fd) == 0;
+    void *page = mmap(NULL, PAGE_BYTES + DATA_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (page == MAP_FAILED)
+        return false;
+    *PHI_PUSH(&breakpoint->buffers) = (buffer){*first_fd = fd, page};
+    return true;
+}
+
+phi_breakpoint *phi_breakpoint_open(pid_t pid, const uint64_t *addresses, size_t count)
+{
+    char path[48];
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    DIR *folder = opendir(path);
+    if (!folder)
+        return NULL;
+    PHI_VECTOR(pid_t) threads = {0};
+    for (struct dirent *entry; (entry = readdir(folder));)
+        if (entry->d_name[0] != '.')
+            *PHI_PUSH(&threads) = (pid_t)strtol(entry->d_name, NULL, 10);
+    closedir(folder);
+
+    phi_breakpoint *breakpoint = phi_zalloc(1, sizeof *breakpoint);
+    breakpoint->pid = pid;
+    bool works = true;
+    for (int processor = 0, last = (int)sysconf(_SC_NPROCESSORS_CONF); processor < last;
+         processor++) {
+        int first_fd = -1;
+        for (size_t i = 0; works && i < threads.count * count; i++)
+            works = add_event(breakpoint, threads.items[i / count], processor, addresses[i % count],
+                              &first_fd);
+    }
+    int error = errno;
+    free(threads.items);
+    if (works && breakpoint->buffers.count)
+        return breakpoint;
+    phi_breakpoint_close(breakpoint);
+    errno = error;
+    return NULL;
+}
+
+uint64_t phi_breakpoint_read(phi_breakpoint *breakpoint, phi_hit_times *times)
+{
+    enum { WORDS = DATA_BYTES / sizeof(uint64_t) };
+    uint64_t lost = 0;
+    for (size_t i = 0; i < breakpoint->buffers.count; i++) {
+        struct perf_event_mmap_page *page = breakpoint->buffers.items[i].page;
+        const uint64_t *words = (const uint64_t *)((const char *)page + PAGE_BYTES);
+        uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
+
+        /* A header word of type and size, then pid and time; or id and count, if some were lost. */
+        for (uint64_t at = page->data_tail / 8; at < head / 8;) {
+            uint64_t header = words[at % WORDS], value = words[(at + 2) % WORDS];
+            if ((uint32_t)header == PERF_RECORD_LOST)
+                lost += value;
+            else if ((uint32_t)header == PERF_RECORD_SAMPLE &&
+                     (pid_t)words[(at + 1) % WORDS] == breakpoint->pid)
+                *PHI_PUSH(times) = value;
+            at += PHI_MAX((header >> 48) / 8, 1);
+        }
+        __atomic_store_n(&page->data_tail, head, __ATOMIC_RELEASE);
+    }
+    return lost;
+}
+
+void phi_breakpoint_close(phi_breakpoint *breakpoint)
+{
+    if (!breakpoint)
+        return;
+    for (size_t i = 0; i < breakpoint->buffers.count; i++)
+        munmap(breakpoint->buffers.items[i].page, PAGE_BYTES + DATA_BYTES);
+    for (size_t i = 0; i < breakpoint->fds.count; i++)
+        close(breakpoint->fds.items[i]);
+    free(breakpoint->buffers.items);
+    free(breakpoint->fds.items);
+    free(breakpoint);
+}

@@ -1,0 +1,48 @@
+/* Turns the game's stamps into time since the recording began. */
+#ifndef PHI_COLLECT_CLOCK_H
+#define PHI_COLLECT_CLOCK_H
+
+#include "ring/session.h"
+
+/* The same instant on both clocks. */
+typedef struct {
+    uint64_t stamp, ns;
+} phi_instant;
+
+typedef struct {
+    phi_session *session;
+    phi_instant start, now;
+    phi_instant measured_from; /* where the rate's current baseline begins */
+    uint64_t ns_per_tick;      /* times 2^32 */
+} phi_clock;
+
+uint64_t phi_monotonic_ns(void);
+
+/* Whether the kernel itself trusts the TSC to agree across processors. */
+bool phi_clock_can_use_tsc(void);
+
+void phi_clock_init(phi_clock *clock, phi_session *session);
+
+/* Sets `now`. Stamps are converted from there, so that errors do not add up over hours. */
+void phi_clock_read(phi_clock *clock);
+
+PHI_INLINE uint64_t phi_clock_duration_ns(const phi_clock *clock, uint64_t ticks)
+{
+    uint64_t ns = (uint64_t)((__uint128_t)ticks * clock->ns_per_tick >> 32);
+    return ns + (ticks && !ns);
+}
+
+PHI_INLINE uint64_t phi_clock_time_us(const phi_clock *clock, uint64_t stamp)
+{
+    int64_t ago = (int64_t)(clock->now.stamp - stamp);
+    int64_t ns = (int64_t)(clock->now.ns - clock->start.ns) -
+                 (int64_t)((__int128_t)PHI_MAX(ago, 0) * (int64_t)clock->ns_per_tick >> 32);
+    return (uint64_t)PHI_MAX(ns, 0) / 1000;
+}
+
+uint64_t phi_clock_ticks(const phi_clock *clock, uint64_t ns);
+
+/* The stamp for a reading of CLOCK_MONOTONIC. */
+uint64_t phi_clock_stamp_at(const phi_clock *clock, uint64_t monotonic_ns);
+
+#endif

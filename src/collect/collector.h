@@ -1,0 +1,88 @@
+/* Drains the rings of a game and its descendants into one trace.
+ *
+ *     collector = phi_collector_open(&desc, &error);
+ *     ...start the game with PANOHEAP_SESSION set to phi_collector_address(collector)...
+ *     phi_collector_begin(collector, pid, &error);
+ *     while (the game runs || phi_collector_is_busy(collector))
+ *         phi_collector_step(collector);
+ *     phi_collector_wind_down(collector);
+ *     phi_collector_finish(collector, &outcome);
+ *
+ * All from the one thread that lives until the end: the game takes that thread's death for the
+ * collector's. */
+#ifndef PHI_COLLECT_COLLECTOR_H
+#define PHI_COLLECT_COLLECTOR_H
+
+#include "ring/session.h"
+#include "trace/trace.h"
+
+#include <sys/types.h>
+
+typedef struct phi_collector phi_collector;
+
+/* Zero means the default. The strings must last as long as the collector. */
+typedef struct {
+    const char *path;
+    phi_recording recording; /* the collector fills in the time and the pids */
+    uint8_t unwinder;        /* enum phi_unwinder */
+    bool avoid_tsc;
+    bool start_paused;
+    bool is_watched; /* somebody follows the trace, so write it often */
+    uint64_t file_bytes_max;
+    uint64_t checkpoint_events;
+    const char *const *symbol_folders;
+    size_t symbol_folder_count;
+} phi_collector_desc;
+
+/* About the game, as phi_trace_game picks it. */
+typedef struct {
+    bool has_game;
+    char name[256];
+    uint32_t pid;
+    size_t process_count;
+    uint64_t allocations, frames; /* real frames; 0 if there were none */
+    bool knows_bytes; /* not for a forked child, whose inheritance only a replay finds */
+    uint64_t peak_bytes, live_bytes, live_blocks;
+    uint64_t duration_ns, waited_ns, file_bytes;
+    uint64_t stacks_compared, stacks_differing;
+    bool is_complete;
+    bool has_all_counted; /* the file holds what these figures count */
+    phi_error incomplete;
+} phi_outcome;
+
+/* Changes no existing file. NULL with `error` filled if recording cannot start. */
+phi_collector *phi_collector_open(const phi_collector_desc *desc, phi_error *error);
+
+const char *phi_collector_address(const phi_collector *collector);
+
+/* Starts the trace, replacing what the file held. */
+int phi_collector_begin(phi_collector *collector, pid_t launched, phi_error *error);
+
+/* Sleeps for a moment or until a signal, then takes in what the game has done. */
+void phi_collector_step(phi_collector *collector);
+
+bool phi_collector_has_stopped(const phi_collector *collector);
+bool phi_collector_has_faults(const phi_collector *collector);
+
+/* Tells how a process ended, as waitpid gave it. */
+void phi_collector_reaped(phi_collector *collector, pid_t pid, int wait_status);
+
+/* Whether any process is recorded still, or may yet be. Never after recording has stopped. */
+bool phi_collector_is_busy(phi_collector *collector);
+
+/* The Nth process that is being recorded, and its name; 0 past the last. */
+pid_t phi_collector_process(const phi_collector *collector, size_t nth, const char **name);
+
+/* While paused, no allocation is recorded; frees of recorded blocks and frames still are. */
+void phi_collector_pause(phi_collector *collector, bool is_paused);
+
+/* Takes in the last events, and ends the recording for any process that still runs. */
+void phi_collector_wind_down(phi_collector *collector);
+
+/* After that: completes the trace and releases the collector. */
+void phi_collector_finish(phi_collector *collector, phi_outcome *outcome);
+
+/* Releases a collector that never began. */
+void phi_collector_cancel(phi_collector *collector);
+
+#endif

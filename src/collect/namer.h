@@ -1,0 +1,34 @@
+/* Names locations on a thread of its own, since reading debug information can take seconds. */
+#ifndef PHI_COLLECT_NAMER_H
+#define PHI_COLLECT_NAMER_H
+
+#include "collect/output.h"
+
+typedef struct phi_namer phi_namer;
+
+/* The file of a module. It belongs to the namer, and lasts as long. */
+typedef struct phi_module_file phi_module_file;
+
+typedef struct {
+    phi_module_file *file; /* NULL for code in no module */
+    uint64_t offset;
+} phi_name_request;
+
+phi_namer *phi_namer_start(phi_output *output, const char *const *folders, size_t folder_count);
+
+phi_module_file *phi_namer_add_file(phi_namer *namer, const char *path, const char *build_id);
+
+/* Hands over a descriptor to read the module from, in place of any earlier one. */
+void phi_namer_offer(phi_namer *namer, phi_module_file *file, int fd);
+
+/* Queues locations, in the order of their definition, which must be in the output already. */
+void phi_namer_request(phi_namer *namer, const phi_name_request *requests, size_t count);
+
+/* The file may be overwritten from now on. If names are still to be read from it, it is copied
+ * before this returns. It is closed once they have been read. */
+void phi_namer_withdraw(phi_namer *namer, phi_module_file *file);
+
+/* Names what is left, and releases everything. */
+void phi_namer_finish(phi_namer *namer);
+
+#endif

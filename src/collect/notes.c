@@ -1,0 +1,228 @@
+/* Acts on the records that are no allocator call; ring/record.h lists their values. */
+#include "collect/state.h"
+
+#include "panoheap/marks.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+/* Deeper nesting is a missing pop; the outermost entries are then forgotten. */
+enum { NESTING_MAX = 4096 };
+
+typedef struct {
+    phi_collector *collector;
+    phi_source *source;
+    phi_image *image;
+    uint64_t values[PHI_NOTE_VALUES_MAX];
+    uint32_t stack;
+    char text[PHI_NOTE_TEXT_MAX];
+} note;
+
+static void write_event(note *n, phi_event event)
+{
+    const phi_game_thread *thread = n->source->thread;
+    event.thread = thread ? thread->index : 0;
+    event.tag = thread ? thread->tag : 0;
+    event.stack = n->stack;
+    phi_image_note(n->collector, n->image, &event);
+}
+
+static void on_command(note *n)
+{
+    free(n->image->command);
+    n->image->command = phi_strdup(n->text);
+}
+
+static void on_image(note *n) { phi_image_introduce(n->collector, n->image, n->values, n->text); }
+
+static void on_thread(note *n)
+{
+    phi_thread_introduce(n->collector, n->source, n->values[0], n->values[1], n->text);
+}
+
+static void on_thread_name(note *n)
+{
+    phi_thread_rename(n->collector, n->image, (uint32_t)n->values[0], n->source->stamp, n->text);
+}
+
+static void on_module(note *n)
+{
+    phi_collector *collector = n->collector;
+    phi_image *image = n->image;
+    phi_loaded_module loaded = {.start = n->values[0],
+                                .end = n->values[1],
+                                .bias = n->values[2],
+                                .flags = (uint32_t)n->values[3]};
+    if (loaded.start >= loaded.end || (loaded.end - loaded.bias) >> 40)
+        return;
+    char build_id[2 * PHI_BUILD_ID_MAX + 1] = "";
+    for (size_t i = 0; i < PHI_MIN(n->values[4], PHI_BUILD_ID_MAX); i++)
+        snprintf(build_id + 2 * i, 3, "%02x", ((const uint8_t *)(n->values + 5))[i]);
+
+    /* The first is the executable, which may have been deleted since it started. */
+    int fd = phi_code_open_file(image->pid, n->text);
+    if (fd < 0 && !image->code.modules.count)
+        fd = phi_code_open_file(image->pid, "/proc/self/exe");
+    phi_function_frames_arm(collector, image, &loaded,
+                            &(phi_symbols_desc){.fd = fd, .path = n->text, .build_id = build_id});
+    phi_code_load(&image->code, loaded, fd, n->text, build_id);
+}
+
+static void on_unload(note *n)
+{
+    phi_function_frames_disarm(n->collector, n->image, n->values[0]);
+    phi_code_unload(&n->image->code, n->values[0]);
+}
+
+static void on_fork(note *n)
+{
+    write_event(n, (phi_event){.kind = PHI_EVENT_FORK, .as.fork.id = n->values[0]});
+}
+
+static void on_exec(note *n)
+{
+    phi_image_exec(n->collector, n->image, (pid_t)n->values[0], n->text);
+}
+
+static void on_exec_failed(note *n)
+{
+    if ((pid_t)n->values[0] == n->image->own_pid) {
+        free(n->image->exec_path);
+        n->image->exec_path = NULL;
+    }
+}
+
+static void on_exit_call(note *n)
+{
+    phi_sample_write(n->collector, n->image, (phi_counters){n->values[1], n->values[2], 0});
+    phi_image_set_ending(n->collector, n->image->index, PHI_ENDING_EXIT, (int)n->values[0]);
+}
+
+static void on_frame(note *n)
+{
+    n->image->has_own_frames = true;
+    phi_sample_write(n->collector, n->image, (phi_counters){n->values[1], n->values[2], 0});
+    write_event(n,
+                (phi_event){.kind = PHI_EVENT_FRAME,
+                            .as.frame.source = n->values[0] ? PHI_FRAMES_API : PHI_FRAMES_PRESENT});
+}
+
+static void push_system(note *n, phi_game_thread *thread)
+{
+    if (thread->outer_tags.count == NESTING_MAX) {
+        phi_tables_notice(&n->collector->tables, "systems are nested more than 4,096 deep; is a "
+                                                 "ph_mark_system_pop missing?");
+        thread->outer_tags.count = NESTING_MAX / 2;
+        memcpy(thread->outer_tags.items, thread->outer_tags.items + NESTING_MAX / 2,
+               NESTING_MAX / 2 * sizeof *thread->outer_tags.items);
+    }
+    *PHI_PUSH(&thread->outer_tags) = thread->tag;
+    thread->tag = phi_tables_tag(&n->collector->tables, n->text);
+}
+
+static void on_mark(note *n)
+{
+    phi_game_thread *thread = n->source->thread;
+    uint64_t kind = thread ? n->values[0] : 0;
+    n->text[PHI_TEXT_MAX] = '\0';
+    if (kind == PH_MARK_POINT)
+        write_event(n, (phi_event){.kind = PHI_EVENT_MARK, .text = n->text});
+    else if (kind == PH_MARK_SYSTEM_PUSH)
+        push_system(n, thread);
+    else if (kind == PH_MARK_SYSTEM_POP)
+        thread->tag =
+            thread->outer_tags.count ? thread->outer_tags.items[--thread->outer_tags.count] : 0;
+    else if (kind == PH_MARK_NO_ALLOC_BEGIN && thread->no_alloc_scopes.count < NESTING_MAX)
+        *PHI_PUSH(&thread->no_alloc_scopes) = phi_strdup(n->text);
+    else if (kind == PH_MARK_NO_ALLOC_END && thread->no_alloc_scopes.count)
+        free(thread->no_alloc_scopes.items[--thread->no_alloc_scopes.count]);
+    else if (kind >= PH_MARK_ARENA_CREATE && kind <= PH_MARK_ARENA_MOVE)
+        write_event(n, (phi_event){.kind = PHI_EVENT_ARENA,
+                                   .text = n->text,
+                                   .as.arena = {kind, n->values[1], n->values[2], n->values[3]}});
+}
+
+static void map(note *n, uint64_t address, uint64_t size, uint64_t protection, bool by_allocator)
+{
+    if (!size || (address | size) >> 56)
+        return;
+    phi_mappings_add(&n->image->mappings, (phi_mapping){address, address + size, protection});
+    write_event(
+        n, (phi_event){.kind = PHI_EVENT_MAP, .as.map = {address, size, protection, by_allocator}});
+}
+
+static void unmap(note *n, uint64_t address, uint64_t size)
+{
+    if (!((address | size) >> 56) &&
+        phi_mappings_remove(&n->image->mappings, address, address + size))
+        write_event(n, (phi_event){.kind = PHI_EVENT_UNMAP, .as.map = {address, size}});
+}
+
+static void on_map(note *n) { map(n, n->values[0], n->values[1], n->values[2], n->values[3]); }
+static void on_unmap(note *n) { unmap(n, n->values[0], n->values[1]); }
+
+static void on_remap(note *n)
+{
+    const phi_mapping *old = phi_mappings_find(&n->image->mappings, n->values[0]);
+    uint64_t protection = old ? old->protection : 0;
+    bool is_anonymous = old != NULL;
+    if (!(n->values[4] & MREMAP_DONTUNMAP))
+        unmap(n, n->values[0], n->values[1]);
+    if (is_anonymous)
+        map(n, n->values[2], n->values[3], protection, n->values[5]);
+    else
+        unmap(n, n->values[2], n->values[3]);
+}
+
+static void on_wait(note *n)
+{
+    uint64_t wait_ns = phi_clock_duration_ns(&n->collector->clock, n->values[0]);
+    n->collector->totals.items[n->image->index].waited_ns += wait_ns;
+    write_event(n, (phi_event){.kind = PHI_EVENT_WAIT, .as.wait.wait_ns = wait_ns});
+}
+
+static void on_notice(note *n) { phi_tables_notice(&n->collector->tables, "%s", n->text); }
+
+void phi_take_note(phi_collector *collector, phi_source *source, const uint64_t *words,
+                   uint32_t stack)
+{
+    static void (*const handlers[PHI_NOTE_KINDS])(note *) = {
+        [PHI_NOTE_COMMAND] = on_command,
+        [PHI_NOTE_IMAGE] = on_image,
+        [PHI_NOTE_THREAD] = on_thread,
+        [PHI_NOTE_THREAD_NAME] = on_thread_name,
+        [PHI_NOTE_MODULE] = on_module,
+        [PHI_NOTE_UNLOAD] = on_unload,
+        [PHI_NOTE_FORK] = on_fork,
+        [PHI_NOTE_EXEC] = on_exec,
+        [PHI_NOTE_EXEC_FAILED] = on_exec_failed,
+        [PHI_NOTE_EXIT] = on_exit_call,
+        [PHI_NOTE_FRAME] = on_frame,
+        [PHI_NOTE_MARK] = on_mark,
+        [PHI_NOTE_MAP] = on_map,
+        [PHI_NOTE_UNMAP] = on_unmap,
+        [PHI_NOTE_REMAP] = on_remap,
+        [PHI_NOTE_WAIT] = on_wait,
+        [PHI_NOTE_NOTICE] = on_notice};
+
+    uint64_t shape = words[PHI_WORD_SHAPE];
+    unsigned kind = phi_shape_kind(shape), count = phi_shape_values(shape);
+    size_t text_bytes = sizeof *words * phi_shape_text_words(shape);
+    bool opens_image = kind == PHI_NOTE_COMMAND || kind == PHI_NOTE_IMAGE;
+    if (kind >= PHI_NOTE_KINDS || count > PHI_NOTE_VALUES_MAX || text_bytes > PHI_NOTE_TEXT_MAX ||
+        opens_image == source->image->is_known) {
+        phi_collector_stop(collector, PHI_RING_DAMAGED);
+        return;
+    }
+    note n;
+    n.collector = collector;
+    n.source = source;
+    n.image = source->image;
+    n.stack = stack;
+    memset(n.values, 0, sizeof n.values);
+    memcpy(n.values, words + PHI_WORD_VALUES, count * sizeof *words);
+    memcpy(n.text, words + PHI_WORD_VALUES + count, text_bytes);
+    n.text[text_bytes ? text_bytes - 1 : 0] = '\0';
+    handlers[kind](&n);
+}

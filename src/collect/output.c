@@ -1,0 +1,216 @@
+#include "collect/output.h"
+
+#include "base/units.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { QUEUED_BYTES_MAX = 256 << 20, END_BYTES = 2048, BEAT_NS = 100000000 };
+
+typedef struct queued {
+    phi_chunk chunk;
+    size_t bytes;
+    struct queued *next;
+} queued;
+
+struct phi_output {
+    char *path;
+    int fd;
+    bool was_created, has_begun, is_broken;
+    uint64_t bytes_max;
+    phi_session *session;
+    phi_writer writer;
+    pthread_t thread;
+    atomic_bool has_problem, keeps_alive;
+    phi_error problem;
+
+    pthread_mutex_t lock; /* for the rest */
+    pthread_cond_t changed;
+    queued *first, *last; /* the first stays here while it is being written */
+    size_t queued_bytes;
+    bool is_closing;
+};
+
+pthread_t phi_start_thread(void *(*run)(void *), void *argument, const char *name)
+{
+    sigset_t all, before;
+    pthread_t thread;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error) {
+        phi_say("cannot start a thread: %s; raise the limit (ulimit -u, -v)", strerror(error));
+        _exit(125);
+    }
+    pthread_setname_np(thread, name);
+    return thread;
+}
+
+phi_output *phi_output_open(const char *path, uint64_t bytes_max, phi_error *error)
+{
+    /* O_NONBLOCK: a named pipe that nobody reads is refused rather than waited for. */
+    const int flags = O_WRONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
+    int fd = open(path, flags | O_CREAT | O_EXCL, 0600);
+    bool was_created = fd >= 0;
+    if (fd < 0 && errno == EEXIST)
+        fd = open(path, flags | O_CREAT, 0600);
+    if (fd < 0) {
+        phi_fail(error, "cannot write %s: %s; choose another file with -o", path, strerror(errno));
+        return NULL;
+    }
+    struct stat file;
+    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
+    if (fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && fcntl(fd, F_OFD_SETLK, &lock) != 0 &&
+        (errno == EAGAIN || errno == EACCES)) {
+        phi_fail(error, "another recording is writing %s; choose another file with -o", path);
+        close(fd);
+        return NULL;
+    }
+    fcntl(fd, F_SETFL, 0);
+    phi_output *output = phi_zalloc(1, sizeof *output);
+    *output = (phi_output){.path = phi_strdup(path),
+                           .fd = fd,
+                           .was_created = was_created,
+                           .bytes_max = bytes_max ? bytes_max : UINT64_MAX,
+                           .lock = PTHREAD_MUTEX_INITIALIZER,
+                           .changed = PTHREAD_COND_INITIALIZER};
+    return output;
+}
+
+static void write_chunk(phi_output *output, const phi_chunk *chunk)
+{
+    /* Under a cap, events leave room for the names that follow them, and names for the end. */
+    bool has_events = chunk->type == PHI_CHUNK_EVENTS || chunk->type == PHI_CHUNK_CHECKPOINT;
+    uint64_t spare = has_events                     ? output->bytes_max / 8
+                     : chunk->type == PHI_CHUNK_END ? 0
+                                                    : END_BYTES;
+    if ((output->is_broken && chunk->type != PHI_CHUNK_END) || (has_events && output->has_problem))
+        return;
+    uint64_t before = output->writer.file_bytes;
+    int result = phi_writer_put(&output->writer, chunk, output->bytes_max - spare);
+    if (result == 0)
+        return;
+
+    /* Without the half-written chunk there may be room to say what happened. */
+    output->is_broken |= result < 0 || !has_events;
+    if (result < 0 && ftruncate(output->fd, (off_t)before) == 0 &&
+        lseek(output->fd, (off_t)before, SEEK_SET) >= 0)
+        output->writer.sequence--;
+    if (output->has_problem)
+        return;
+    if (result == PHI_WRITER_FULL)
+        phi_fail(&output->problem, "it reached its size limit of %s",
+                 phi_show_bytes(output->bytes_max).text);
+    else
+        phi_fail(&output->problem, "the trace could not be written (%s)", strerror(-result));
+    output->has_problem = true;
+    phi_session_ring_doorbell(output->session);
+}
+
+static void wait_for_work(phi_output *output)
+{
+    while (!output->first && !output->is_closing) {
+        struct timespec until;
+        clock_gettime(CLOCK_MONOTONIC, &until);
+        until.tv_sec += (until.tv_nsec + BEAT_NS) / 1000000000;
+        until.tv_nsec = (until.tv_nsec + BEAT_NS) % 1000000000;
+        pthread_cond_clockwait(&output->changed, &output->lock, CLOCK_MONOTONIC, &until);
+        if (output->keeps_alive)
+            atomic_fetch_add(&output->session->heartbeat, 1);
+    }
+}
+
+static void *write_queue(void *argument)
+{
+    phi_output *output = argument;
+    pthread_mutex_lock(&output->lock);
+    for (wait_for_work(output); output->first; wait_for_work(output)) {
+        queued *item = output->first;
+        pthread_mutex_unlock(&output->lock);
+        write_chunk(output, &item->chunk);
+        phi_chunk_fini(&item->chunk);
+        pthread_mutex_lock(&output->lock);
+        output->first = item->next;
+        output->queued_bytes -= item->bytes;
+        free(item);
+        pthread_cond_broadcast(&output->changed);
+    }
+    pthread_mutex_unlock(&output->lock);
+    return NULL;
+}
+
+int phi_output_begin(phi_output *output, phi_session *session, phi_error *error)
+{
+    /* A trace shows a game's paths and addresses, so it is its owner's alone. */
+    struct stat file;
+    int result = fstat(output->fd, &file) == 0 ? 0 : -errno;
+    if (!result && S_ISREG(file.st_mode)) {
+        fchmod(output->fd, 0600);
+        result = ftruncate(output->fd, 0) == 0 ? 0 : -errno;
+    }
+    if (!result)
+        result = phi_writer_init(&output->writer, output->fd);
+    if (result)
+        return phi_fail(error, "cannot write %s: %s; choose another file with -o", output->path,
+                        strerror(-result));
+    output->session = session;
+    output->has_begun = true;
+    output->thread = phi_start_thread(write_queue, output, "ph-writer");
+    return 0;
+}
+
+void phi_output_put(phi_output *output, phi_chunk *chunk)
+{
+    queued *item = phi_zalloc(1, sizeof *item);
+    item->chunk = *chunk;
+    for (size_t i = 0; i < PHI_COLUMNS; i++) {
+        item->bytes += chunk->columns[i].capacity;
+        chunk->columns[i] = (phi_bytes){0};
+    }
+    pthread_mutex_lock(&output->lock);
+    while (output->queued_bytes > QUEUED_BYTES_MAX)
+        pthread_cond_wait(&output->changed, &output->lock);
+    *(output->first ? &output->last->next : &output->first) = item;
+    output->last = item;
+    output->queued_bytes += item->bytes;
+    pthread_cond_broadcast(&output->changed);
+    pthread_mutex_unlock(&output->lock);
+}
+
+const char *phi_output_problem(phi_output *output)
+{
+    return output->has_problem ? output->problem.text : NULL;
+}
+
+void phi_output_keep_alive(phi_output *output, bool is_on) { output->keeps_alive = is_on; }
+
+uint64_t phi_output_flush(phi_output *output)
+{
+    pthread_mutex_lock(&output->lock);
+    while (output->first)
+        pthread_cond_wait(&output->changed, &output->lock);
+    pthread_mutex_unlock(&output->lock);
+    return output->writer.file_bytes;
+}
+
+void phi_output_close(phi_output *output)
+{
+    if (output->has_begun) {
+        pthread_mutex_lock(&output->lock);
+        output->is_closing = true;
+        pthread_cond_broadcast(&output->changed);
+        pthread_mutex_unlock(&output->lock);
+        pthread_join(output->thread, NULL);
+    } else if (output->was_created) {
+        unlink(output->path);
+    }
+    phi_writer_fini(&output->writer);
+    close(output->fd);
+    free(output->path);
+    free(output);
+}

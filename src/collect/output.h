@@ -1,0 +1,35 @@
+/* The trace file. A thread of its own compresses and writes, so that a slow disk does not hold up
+ * the rings. */
+#ifndef PHI_COLLECT_OUTPUT_H
+#define PHI_COLLECT_OUTPUT_H
+
+#include "ring/session.h"
+#include "trace/writer.h"
+
+typedef struct phi_output phi_output;
+
+/* Opens and locks the file, but leaves what it holds alone. `bytes_max` of 0 is no limit. */
+phi_output *phi_output_open(const char *path, uint64_t bytes_max, phi_error *error);
+
+/* Empties the file and starts writing. */
+int phi_output_begin(phi_output *output, phi_session *session, phi_error *error);
+
+/* Takes over the chunk's columns. Waits only if the disk is far behind. Threads: any. */
+void phi_output_put(phi_output *output, phi_chunk *chunk);
+
+/* Why events are no longer written, or NULL. */
+const char *phi_output_problem(phi_output *output);
+
+/* While set, the writer's thread keeps the heartbeat going, for long work that the game awaits. */
+void phi_output_keep_alive(phi_output *output, bool is_on);
+
+/* Waits until all that was put is written, and returns the size of the file. */
+uint64_t phi_output_flush(phi_output *output);
+
+/* If it never began, a file that it created is removed. */
+void phi_output_close(phi_output *output);
+
+/* Starts a thread that gets no signals. */
+pthread_t phi_start_thread(void *(*run)(void *), void *argument, const char *name);
+
+#endif

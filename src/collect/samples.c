@@ -1,0 +1,90 @@
+/* Page faults and resident memory over time, less what the rings account for. */
+#include "collect/state.h"
+
+#include "base/process.h"
+
+#include <stdlib.h>
+
+/* Each sample reads two files, so a tree of many processes takes turns. */
+enum { IMAGES_PER_TURN = 8, PAGE_BYTES = 4096 };
+
+/* A ring's header, and the parts of its private state that every thread uses. */
+enum { RING_FIXED_PAGES = 6 };
+
+void phi_samples_count_ring(phi_source *source)
+{
+    uint64_t bytes = sizeof(uint64_t) * PHI_MIN(source->position, (uint64_t)PHI_RING_WORDS);
+    uint64_t pages = RING_FIXED_PAGES + bytes / PAGE_BYTES;
+    uint64_t *counted = phi_map_put(&source->image->ring_pages, source->index);
+    if (pages > *counted) {
+        source->image->own_pages += pages - *counted;
+        *counted = pages;
+    }
+}
+
+static uint64_t less(uint64_t total, uint64_t part) { return total - PHI_MIN(total, part); }
+
+void phi_sample_write(phi_collector *collector, phi_image *image, phi_counters counters)
+{
+    for (size_t i = 0; i < collector->sources.count; i++)
+        if (collector->sources.items[i]->image == image)
+            phi_samples_count_ring(collector->sources.items[i]);
+
+    phi_counters *last = &image->written;
+    last->minor_faults = PHI_MAX(last->minor_faults, less(counters.minor_faults, image->own_pages));
+    last->major_faults = PHI_MAX(last->major_faults, counters.major_faults);
+    phi_image_note(
+        collector, image,
+        &(phi_event){.kind = PHI_EVENT_SAMPLE,
+                     .as.sample = {last->minor_faults, last->major_faults,
+                                   less(counters.rss_bytes, PAGE_BYTES * image->own_pages)}});
+}
+
+static uint64_t read_rss_bytes(pid_t pid)
+{
+    char text[128], *resident;
+    phi_process_read(pid, "statm", text, sizeof text);
+    strtoull(text, &resident, 10);
+    return PAGE_BYTES * strtoull(resident, NULL, 10);
+}
+
+static void read_image(phi_collector *collector, phi_image *image)
+{
+    phi_process_stat stat;
+    bool is_readable = phi_process_read_stat(image->pid, &stat);
+    if ((!is_readable || stat.state == 'Z') && !phi_process_is_alive(image->pid)) {
+        phi_image_set_gone(collector, image);
+        return;
+    }
+    /* During an exec the counters may be the next program's. */
+    if (!is_readable || image->exec_path)
+        return;
+    phi_counters counters = {stat.minor_faults, stat.major_faults, read_rss_bytes(image->pid)};
+    image->is_sampled = memcmp(&counters, &image->sampled, sizeof counters) != 0;
+    image->sampled = counters;
+}
+
+void phi_samples_read(phi_collector *collector)
+{
+    size_t count = collector->images.count;
+    for (size_t turn = 0; turn < PHI_MIN(count, (size_t)IMAGES_PER_TURN); turn++) {
+        phi_image *image = collector->images.items[collector->next_to_sample++ % count];
+        if (image->is_known && !image->gone_at && image->pid)
+            read_image(collector, image);
+    }
+}
+
+void phi_samples_write(phi_collector *collector)
+{
+    for (size_t i = 0; i < collector->images.count; i++) {
+        phi_image *image = collector->images.items[i];
+        phi_counters counters = image->sampled;
+
+        /* A game's own frames bring exact fault counts, which ours could only blur. */
+        if (image->has_own_frames)
+            counters.minor_faults = counters.major_faults = 0;
+        if (image->is_sampled && !image->gone_at && !image->exec_path)
+            phi_sample_write(collector, image, counters);
+        image->is_sampled = false;
+    }
+}

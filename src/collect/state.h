@@ -1,0 +1,200 @@
+/* What the parts of the collector share. */
+#ifndef PHI_COLLECT_STATE_H
+#define PHI_COLLECT_STATE_H
+
+#include "collect/breakpoint.h"
+#include "collect/clock.h"
+#include "collect/code.h"
+#include "collect/collector.h"
+#include "collect/foreign.h"
+#include "collect/mappings.h"
+#include "collect/stream.h"
+#include "symbols/symbols.h"
+
+#define PHI_RING_DAMAGED "the game wrote over the recorder's memory"
+#define PHI_FRAME_ALTERNATIVES "use --frames time:16ms, or ph_mark_frame() from <panoheap/marks.h>"
+
+typedef struct {
+    uint32_t index, first; /* in the trace's threads: under its current name, and its first */
+    uint32_t tid;
+    unsigned rings; /* it is released with the last */
+    uint16_t tag;
+    char name[16];
+    uint64_t named_at; /* a stamp */
+    PHI_VECTOR(uint16_t) outer_tags;
+    PHI_VECTOR(char *) no_alloc_scopes;
+} phi_game_thread;
+
+typedef struct {
+    uint64_t minor_faults, major_faults, rss_bytes;
+} phi_counters;
+
+typedef struct {
+    uint32_t id;    /* as the game numbers images */
+    bool is_known;  /* its IMAGE note has come; nothing below is valid before */
+    uint32_t index; /* in the trace's processes */
+    pid_t own_pid;  /* as it sees itself */
+    pid_t pid;      /* as we see it, which differs in a container; 0 if we cannot */
+    int pidfd;
+    unsigned rings;
+    char *command;
+    char *exec_path;  /* set while an exec is under way */
+    uint64_t gone_at; /* the stamp at which it was found to have ended, or 0 */
+    bool is_replaced; /* by the next image of its process */
+    bool has_gap, has_own_frames;
+
+    phi_map threads;    /* tid to phi_game_thread */
+    phi_map ring_pages; /* ring to the pages of it that the image has touched */
+    uint64_t own_pages; /* their sum */
+    phi_counters written, sampled;
+    bool is_sampled;
+    phi_mappings mappings;
+    phi_breakpoint *breakpoint;
+    uint64_t breakpoint_module; /* its start, or 0 */
+    phi_hit_times hits;         /* not yet written */
+    phi_code code;
+    phi_stream stream;
+} phi_image;
+
+/* A ring that is in use, and how far we have read it. */
+typedef struct {
+    phi_ring *ring;
+    uint64_t position, head, released;
+    uint64_t stamp; /* of the record at `position`, while the source is being merged */
+    phi_image *image;
+    phi_game_thread *thread; /* NULL before its THREAD note */
+    uint32_t index;
+    bool is_gone;
+    pid_t host_tid; /* as we see it; 0 until it is needed */
+
+    /* A FREE that was written without its duration. While `is_late`, it is still at `position`. */
+    bool is_late;
+    unsigned late_words;
+    uint64_t late_address, late_size;
+
+    /* A FREE that was passed over, to be written with the FREE_END at `position`. */
+    bool is_joining;
+    uint64_t joining_stamp;
+
+    uint32_t depth;
+    uint32_t stacks[PHI_DEPTH_MAX + 1]; /* of the previous stack, by depth */
+} phi_source;
+
+/* What remains of an image for the closing summary. */
+typedef struct {
+    uint64_t peak_bytes, live_bytes, live_blocks, waited_ns;
+} phi_totals;
+
+struct phi_collector {
+    phi_collector_desc desc;
+    phi_session *session;
+    int segment;
+    char address[48];
+    phi_clock clock;
+    uint64_t time_us; /* of the latest event */
+
+    uint64_t implausible_stamp;
+
+    uint32_t bank_count;
+    phi_ring *banks[PHI_BANKS_MAX];
+    phi_source *sources_by_ring[PHI_RINGS_MAX];
+    PHI_VECTOR(phi_source *) sources;
+    PHI_VECTOR(phi_source *) merging; /* a heap, earliest first */
+
+    PHI_VECTOR(phi_image *) images; /* that have not been closed */
+    phi_map index_by_id;            /* of every image so far, plus 1 */
+    phi_map index_by_pid;           /* of each process's latest image, plus 1 */
+    PHI_VECTOR(phi_totals) totals;  /* by index */
+    phi_map wait_statuses;          /* by pid, until its last image is closed */
+    phi_map expected;               /* the pids of processes that are starting a program */
+    uint64_t pid_namespace;
+    size_t next_to_sample;
+    bool found_frame_function;
+
+    phi_output *output;
+    phi_namer *namer;
+    phi_tables tables;
+    phi_stream_limits limits;
+
+    long sleep_ns;
+    uint64_t sampled_ns, flushed_ns;
+    uint64_t sample_turns;
+    bool was_called, has_faults;
+    bool is_paused, was_paused;
+    uint64_t paused_since_us;
+    bool has_stopped;
+    phi_error stop_reason;
+};
+
+/* collector.c: ends the recording, and says so once. */
+void phi_collector_stop(phi_collector *collector, const char *reason);
+void phi_image_note_gap(phi_collector *collector, phi_image *image);
+
+/* rings.c */
+int phi_rings_open(phi_collector *collector, phi_error *error);
+void phi_rings_close(phi_collector *collector);
+void phi_rings_abandon(phi_collector *collector);
+void phi_rings_discover(phi_collector *collector);
+/* Takes back the rings of threads that have ended, and keeps some spare. */
+void phi_rings_tend(phi_collector *collector, bool checks_all);
+/* How many processes have the session attached, we aside. */
+size_t phi_rings_users(const phi_collector *collector);
+
+/* drain.c: takes in every record stamped up to `limit`, in order. Returns how many. */
+uint64_t phi_drain(phi_collector *collector, uint64_t limit);
+
+/* function_frames.c */
+void phi_function_frames_arm(phi_collector *collector, phi_image *image,
+                             const phi_loaded_module *loaded, const phi_symbols_desc *file);
+void phi_function_frames_disarm(phi_collector *collector, phi_image *image, uint64_t module_start);
+void phi_function_frames_read(phi_collector *collector, phi_image *image);
+/* Drains the rings up to each call stamped up to `limit`, and ends a frame there. */
+uint64_t phi_function_frames_drain(phi_collector *collector, uint64_t limit);
+
+/* notes.c: `words` has been checked to hold all of the note. */
+void phi_take_note(phi_collector *collector, phi_source *source, const uint64_t *words,
+                   uint32_t stack);
+
+/* images.c */
+phi_image *phi_image_for(phi_collector *collector, uint32_t id);
+void phi_image_introduce(phi_collector *collector, phi_image *image, const uint64_t *values,
+                         const char *path);
+/* A process is starting a program; `image` is the one that said so. */
+void phi_image_exec(phi_collector *collector, phi_image *image, pid_t pid, const char *path);
+void phi_image_set_ending(phi_collector *collector, uint32_t index, enum phi_ending ending,
+                          int status);
+void phi_image_set_gone(phi_collector *collector, phi_image *image);
+/* Closes the images that ended before the stamp, or all if it is UINT64_MAX. */
+void phi_images_close(phi_collector *collector, uint64_t stamp);
+
+/* threads.c */
+void phi_thread_introduce(phi_collector *collector, phi_source *source, bool is_nested,
+                          uint64_t named_at, const char *name);
+void phi_thread_rename(phi_collector *collector, phi_image *image, uint32_t tid, uint64_t named_at,
+                       const char *name);
+void phi_thread_detach(phi_source *source);
+void phi_threads_fini(phi_image *image);
+
+/* samples.c: reads the counters of a few images and notices those that have ended; then, once the
+ * events up to that moment are in, writes them. */
+void phi_samples_read(phi_collector *collector);
+void phi_samples_write(phi_collector *collector);
+void phi_sample_write(phi_collector *collector, phi_image *image, phi_counters counters);
+void phi_samples_count_ring(phi_source *source);
+
+/* Moves the collector's time on to a stamp. A record that was published late keeps the time of the
+ * one before it; it had no effect on that one. */
+PHI_INLINE uint64_t phi_collector_advance(phi_collector *collector, uint64_t stamp)
+{
+    uint64_t time_us = phi_clock_time_us(&collector->clock, stamp);
+    return collector->time_us = PHI_MAX(collector->time_us, time_us);
+}
+
+/* Writes an event that is no call, at the current time. */
+static inline void phi_image_note(phi_collector *collector, phi_image *image, phi_event *event)
+{
+    event->time_ns = 1000 * collector->time_us;
+    phi_stream_note(&image->stream, event);
+}
+
+#endif

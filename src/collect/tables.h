@@ -1,0 +1,48 @@
+/* The definitions that events refer to: each thing gets its number here, once, and is written
+ * before the first chunk that uses it. */
+#ifndef PHI_COLLECT_TABLES_H
+#define PHI_COLLECT_TABLES_H
+
+#include "base/strings.h"
+#include "collect/namer.h"
+
+typedef struct {
+    phi_output *output;
+    phi_namer *namer;
+    phi_chunk chunk; /* not yet written */
+
+    phi_strings module_keys, tags, notices;
+    PHI_VECTOR(phi_module_file *) module_files; /* by module */
+    phi_map locations, stacks;                  /* to their number plus 1 */
+    PHI_VECTOR(phi_name_request) new_locations;
+    PHI_VECTOR(phi_stack) new_stacks;
+    uint32_t thread_count;
+    PHI_VECTOR(phi_process) processes;
+} phi_tables;
+
+void phi_tables_init(phi_tables *tables, phi_output *output, phi_namer *namer);
+void phi_tables_fini(phi_tables *tables);
+
+/* Writes what is new, and has its locations named. */
+void phi_tables_flush(phi_tables *tables);
+
+/* Modules with the same `identity` share a number, so a reloaded plugin keeps its sites. */
+uint32_t phi_tables_module(phi_tables *tables, const char *identity, const char *path,
+                           const char *build_id);
+uint32_t phi_tables_location(phi_tables *tables, uint32_t module, uint64_t offset);
+uint32_t phi_tables_stack(phi_tables *tables, uint32_t parent, uint32_t location);
+
+/* A `first` of 0 makes it the first name of a new thread. */
+uint32_t phi_tables_thread(phi_tables *tables, phi_thread thread);
+
+/* Copies the strings. */
+uint32_t phi_tables_process(phi_tables *tables, const phi_process *process);
+void phi_tables_ending(phi_tables *tables, uint32_t process);
+
+/* 0 once there are too many. */
+uint16_t phi_tables_tag(phi_tables *tables, const char *name);
+
+/* Tells the user something, once: on standard error now, and in the trace. */
+void phi_tables_notice(phi_tables *tables, const char *format, ...) PHI_PRINTF(2, 3);
+
+#endif
