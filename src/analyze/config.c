@@ -363,7 +363,7 @@ int phi_config_parse(phi_config *config, const char *path, const void *bytes, si
     return read_text(config, path, phi_textfile_decode(path, bytes, size, error), error);
 }
 
-static void free_texts(phi_texts *texts)
+void phi_texts_fini(phi_texts *texts)
 {
     for (size_t i = 0; i < texts->count; i++)
         free(texts->items[i]);
@@ -380,8 +380,8 @@ void phi_config_fini(phi_config *config)
         free(budget->name);
     }
     free(config->budgets.items);
-    free_texts(&config->skips);
-    free_texts(&config->suppressions);
+    phi_texts_fini(&config->skips);
+    phi_texts_fini(&config->suppressions);
     free(config->path);
     *config = phi_config_default();
 }

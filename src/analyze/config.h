@@ -51,6 +51,8 @@ typedef struct {
 
 typedef PHI_VECTOR(char *) phi_texts;
 
+void phi_texts_fini(phi_texts *texts);
+
 typedef struct {
     char *path; /* NULL without a file */
     uint32_t warmup;

@@ -10,6 +10,8 @@ typedef struct {
     void *self;
 } feeder;
 
+typedef PHI_VECTOR(feeder) feeder_list;
+
 typedef struct {
     phi_block block;
     uint8_t call;
@@ -20,8 +22,7 @@ struct phi_pass {
     phi_replay *replay;
     phi_consumer *consumers;
     size_t count;
-    feeder *feeders; /* those of this phase */
-    size_t feeder_count;
+    feeder_list for_calls, for_others; /* those of this phase */
     enum phase phase;
     uint64_t marks;
     PHI_VECTOR(untimed_free) untimed; /* by a thread's first entry */
@@ -47,7 +48,7 @@ phi_steady phi_scope_steady(const phi_scope *scope)
 static void enter(phi_pass *pass, enum phase phase)
 {
     pass->phase = phase;
-    pass->feeder_count = 0;
+    pass->for_calls.count = pass->for_others.count = 0;
     for (size_t i = 0; i < pass->count; i++) {
         const phi_consumer *consumer = &pass->consumers[i];
         if (phase == INSIDE && consumer->begin)
@@ -58,7 +59,9 @@ static void enter(phi_pass *pass, enum phase phase)
             consumer->stop(consumer->self, pass->replay);
         feeder next = {phase == AFTER ? consumer->feed_late : consumer->feed, consumer->self};
         if (next.feed)
-            pass->feeders[pass->feeder_count++] = next;
+            *PHI_PUSH(&pass->for_others) = next;
+        if (next.feed && !consumer->ignores_calls)
+            *PHI_PUSH(&pass->for_calls) = next;
     }
 }
 
@@ -70,17 +73,16 @@ phi_pass *phi_pass_open(const phi_scope *scope, const phi_consumer *consumers, s
     *pass = (phi_pass){.scope = scope,
                        .replay = phi_replay_open(scope->trace, &desc),
                        .consumers = phi_zalloc(count, sizeof *consumers),
-                       .feeders = phi_zalloc(count, sizeof *pass->feeders),
                        .count = count};
     memcpy(pass->consumers, consumers, count * sizeof *consumers);
     enter(pass, scope->from.frame > 1 || scope->from.mark ? BEFORE : INSIDE);
     return pass;
 }
 
-PHI_INLINE void deliver(const phi_pass *pass, const phi_event *event)
+PHI_INLINE void deliver(const feeder_list *feeders, const phi_event *event)
 {
-    for (size_t i = 0; i < pass->feeder_count; i++)
-        pass->feeders[i].feed(pass->feeders[i].self, event);
+    for (size_t i = 0; i < feeders->count; i++)
+        feeders->items[i].feed(feeders->items[i].self, event);
 }
 
 static untimed_free *untimed_of(phi_pass *pass, const phi_event *event)
@@ -110,7 +112,7 @@ static void deliver_slow(phi_pass *pass, const phi_event *event)
         *untimed_of(pass, event) = (untimed_free){event->block, event->call};
     }
     pass->marks += event->kind == PHI_EVENT_MARK;
-    deliver(pass, event);
+    deliver(&pass->for_others, event);
 
     const phi_scope *scope = pass->scope;
     if (pass->phase == BEFORE && ends_at(pass, event, scope->from.frame - 1, scope->from.mark))
@@ -125,7 +127,7 @@ void phi_pass_drain(phi_pass *pass)
 {
     for (const phi_event *event; pass->phase != DONE && (event = phi_replay_next(pass->replay));) {
         if (PHI_LIKELY(event->kind <= PHI_EVENT_FREE && (event->duration_ns || event->replaced)))
-            deliver(pass, event);
+            deliver(&pass->for_calls, event);
         else
             deliver_slow(pass, event);
     }
@@ -137,7 +139,8 @@ void phi_pass_close(phi_pass *pass)
         enter(pass, pass->phase + 1);
     phi_replay_close(pass->replay);
     free(pass->consumers);
-    free(pass->feeders);
+    free(pass->for_calls.items);
+    free(pass->for_others.items);
     free(pass->untimed.items);
     free(pass);
 }

@@ -34,6 +34,7 @@ typedef struct {
 /* Any function may be NULL. */
 typedef struct {
     void *self;
+    bool ignores_calls; /* it need not be fed ALLOC and FREE, which saves time */
 
     /* Gets each event up to the end of the range. Before the range, some may be left out, as
      * phi_replay_open describes. A LATE_TIME call has the block and the call of its FREE. */

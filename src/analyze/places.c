@@ -145,25 +145,17 @@ static bool is_wrapper(phi_places *places, const phi_place *place)
     return *verdict == WRAPPER;
 }
 
-/* A `skip` covers what the function calls too, so the user need only name the outermost one. */
 static size_t count_wrappers(phi_places *places, const phi_place *const *path, size_t count)
 {
-    size_t skipped = 0;
-    for (size_t i = 0; i < count && places->skip_count; i++)
-        if (path[i]->skipped)
-            skipped = i + 1;
-
-    size_t wrappers = skipped;
-    while (wrappers < count && is_wrapper(places, path[wrappers]))
-        wrappers++;
-    if (wrappers < count)
-        return wrappers;
+    for (size_t i = 0; i < count; i++)
+        if (!is_wrapper(places, path[i]))
+            return i;
 
     /* All of it is runtime code, so the first function with a name says most. */
-    for (size_t i = skipped; i < count; i++)
-        if (path[i]->named)
+    for (size_t i = 0; i < count; i++)
+        if (path[i]->named && !path[i]->skipped)
             return i;
-    return skipped < count ? skipped : 0;
+    return 0;
 }
 
 phi_path phi_places_path(phi_places *places, uint32_t stack)

@@ -24,6 +24,13 @@ bool phi_module_is_runtime(const phi_module *module)
     return starts_with_any(module->name, runtimes);
 }
 
+bool phi_module_is_installed(const phi_module *module)
+{
+    static const char *const folders[] = {"/lib", "/usr/lib", "/usr/local/lib", "/run/host/", "/nix/store/", NULL};
+    return phi_module_is_runtime(module) ||
+           (starts_with_any(module->path, folders) && strstr(module->name, ".so"));
+}
+
 /* Each of `words` is followed by a space. */
 static bool is_one_of(const char *word, size_t length, const char *words)
 {

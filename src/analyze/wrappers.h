@@ -7,6 +7,9 @@
 /* The C and C++ runtimes, which allocate for whoever calls them. */
 bool phi_module_is_runtime(const phi_module *module);
 
+/* A library that the distribution installed, as opposed to one that ships with the game. */
+bool phi_module_is_installed(const phi_module *module);
+
 /* Runtime code, a standard container, or a function that is named like an allocator. */
 bool phi_wrapper_by_name(const phi_module *module, const char *function, const char *file);
 

@@ -1,0 +1,39 @@
+/* The game's own allocators, as marks.h reports them. Their blocks lie inside memory that the heap
+ * or the mappings count already, so they have a ledger of their own. Arenas of one name, such as
+ * one per level or per thread, share an account. */
+#ifndef PHI_ANALYZE_ARENAS_H
+#define PHI_ANALYZE_ARENAS_H
+
+#include "analyze/ledger.h"
+
+typedef struct {
+    uint64_t capacity_bytes; /* the most that its arenas had at once; 0 if unknown */
+    uint64_t open_capacity_bytes;
+    uint64_t failures, moves, unknown_frees;
+    phi_timed_call first_failure;
+} phi_arena;
+
+/* One arena, from create to destroy. */
+typedef struct {
+    uint32_t account;
+    uint64_t capacity_bytes;
+    PHI_VECTOR(phi_block) blocks; /* `id` is 1 if it was allocated inside the range, else 0 */
+    phi_map positions;            /* by address */
+    bool is_shuffled;             /* the blocks are not in the order of their addresses */
+} phi_arena_instance;
+
+typedef struct {
+    phi_ledger ledger;
+    PHI_VECTOR(phi_arena) list; /* by account */
+    PHI_VECTOR(phi_arena_instance) instances;
+
+    phi_map open; /* the game's handle to the instance */
+    PHI_VECTOR(uint32_t) spare_instances;
+    bool finished;
+} phi_arenas;
+
+/* The instances follow the replay to its end, past the end of the range. */
+phi_consumer phi_arenas_init(phi_arenas *arenas, const phi_scope *scope);
+void phi_arenas_fini(phi_arenas *arenas);
+
+#endif

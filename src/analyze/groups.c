@@ -1,0 +1,200 @@
+#include "analyze/groups.h"
+
+#include "analyze/names.h"
+#include "analyze/wrappers.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Below this many locations, a majority is chance rather than the shape of the game. */
+enum { MAJORITY_MIN = 100 };
+
+const char *phi_origin_name(enum phi_origin origin)
+{
+    static const char *const names[PHI_ORIGINS] = {"config", "tag",  "library", "namespace",
+                                                   "folder", "file", "thread",  "function"};
+    return names[origin];
+}
+
+/* The length of the scope that a name without templates starts with; 0 if it has none. */
+static size_t scope_length(const char *name)
+{
+    const char *end = strstr(name, "::");
+    return end && *name != '(' && end[2] != '{' ? (size_t)(end - name) : 0;
+}
+
+static void find_game_modules(phi_grouper *grouper)
+{
+    const phi_trace *trace = grouper->scope->trace;
+    const phi_process *process = phi_scope_process(grouper->scope);
+    size_t *locations = phi_zalloc(trace->modules.count + 1, sizeof *locations);
+    for (size_t i = 0; i < trace->locations.count; i++)
+        locations[trace->locations.items[i].module]++;
+
+    grouper->modules = trace->modules.count;
+    grouper->is_game = phi_zalloc(trace->modules.count + 1, sizeof *grouper->is_game);
+    for (size_t i = 1; i < trace->modules.count; i++) {
+        const phi_module *module = &trace->modules.items[i];
+        char *library = phi_name_library(module->name);
+        bool is_namesake = phi_text_starts(library, "lib") && !strcmp(library + 3, process->name);
+        bool is_engine = !phi_module_is_installed(module) && locations[i] >= MAJORITY_MIN &&
+                         locations[i] > trace->locations.count / 3;
+        grouper->is_game[i] = !strstr(module->name, ".so") || is_namesake || is_engine;
+        free(library);
+    }
+    free(locations);
+}
+
+static const phi_symbol *game_symbol(const phi_grouper *grouper, size_t index)
+{
+    const phi_location *location = &grouper->scope->trace->locations.items[index];
+    if (!grouper->is_game[location->module] || !location->symbol_count)
+        return NULL;
+    const phi_symbol *symbol = &location->symbols[location->symbol_count - 1];
+    return *symbol->function && !phi_text_starts(symbol->function, "std::") ? symbol : NULL;
+}
+
+static char *folder_of(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return phi_format("%.*s", slash ? (int)(slash - path) : 0, path);
+}
+
+/* Boyer and Moore's vote finds the only scope that can have a majority; then it is counted. */
+static void survey_names(phi_grouper *grouper)
+{
+    size_t locations = grouper->scope->trace->locations.count, lead = 0, named = 0, inside = 0;
+    const char *leader = "";
+    size_t length = 0;
+    for (size_t i = 0; i < locations; i++) {
+        const phi_symbol *symbol = game_symbol(grouper, i);
+        if (!symbol)
+            continue;
+        if (!grouper->main_folder && *symbol->file && strcmp(symbol->function, "main") == 0)
+            grouper->main_folder = folder_of(symbol->file);
+        if (!lead) {
+            leader = symbol->function;
+            length = strcspn(leader, ":(<");
+        }
+        lead += strncmp(symbol->function, leader, length + 1) == 0 ? 1 : -1;
+    }
+    for (size_t i = 0; i < locations; i++) {
+        const phi_symbol *symbol = game_symbol(grouper, i);
+        named += symbol != NULL;
+        inside += symbol && strncmp(symbol->function, leader, length + 1) == 0;
+    }
+    if (inside >= MAJORITY_MIN && inside > named / 2 && leader[length] == ':')
+        grouper->umbrella = phi_format("%.*s", (int)length, leader);
+    else
+        grouper->umbrella = phi_strdup(phi_scope_process(grouper->scope)->name);
+}
+
+void phi_grouper_init(phi_grouper *grouper, const phi_scope *scope)
+{
+    *grouper = (phi_grouper){.scope = scope};
+    find_game_modules(grouper);
+    survey_names(grouper);
+}
+
+void phi_grouper_fini(phi_grouper *grouper)
+{
+    free(grouper->is_game);
+    free(grouper->umbrella);
+    free(grouper->main_folder);
+}
+
+static phi_group by_namespace(const phi_grouper *grouper, const phi_place *place)
+{
+    char *name = phi_name_without_templates(place->qualified, "");
+    size_t length = scope_length(name);
+    if (length && length == strlen(grouper->umbrella) && !strncmp(name, grouper->umbrella, length) &&
+        scope_length(name + length + 2))
+        length += 2 + scope_length(name + length + 2);
+    if (!length) {
+        free(name);
+        return (phi_group){0};
+    }
+    name[length] = '\0';
+    return (phi_group){name, phi_format("function = %s::*", name), PHI_ORIGIN_NAMESPACE};
+}
+
+static const char *last_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static bool is_plain_folder(const char *name)
+{
+    static const char *const plain[] = {"",    ".",       "..",      "src",    "source", "sources",
+                                        "lib", "include", "private", "public", "impl"};
+    for (size_t i = 0; i < PHI_COUNT(plain); i++)
+        if (strcasecmp(name, plain[i]) == 0)
+            return true;
+    return false;
+}
+
+static phi_group by_source(const phi_grouper *grouper, const phi_place *place)
+{
+    char *folder = folder_of(place->file);
+    while (*folder && is_plain_folder(last_name(folder)))
+        folder[PHI_MAX(last_name(folder) - folder, 1) - 1] = '\0';
+
+    /* A folder that holds main, however deep, is the whole game and not a system of it. */
+    size_t length = strlen(folder);
+    const char *main_folder = grouper->main_folder;
+    bool holds_main = main_folder && strncmp(main_folder, folder, length) == 0 &&
+                      (!main_folder[length] || main_folder[length] == '/');
+    phi_group group;
+    if (length && !holds_main) {
+        char *name = phi_strdup(last_name(folder));
+        group = (phi_group){name, phi_format("source = */%s/*", name), PHI_ORIGIN_FOLDER};
+    } else {
+        const char *file = last_name(place->file);
+        char *name = phi_format("%.*s", (int)strcspn(file, "."), file);
+        group = (phi_group){name, phi_format("source = */%s.*", name), PHI_ORIGIN_FILE};
+    }
+    free(folder);
+    return group;
+}
+
+phi_group phi_group_of_place(const phi_grouper *grouper, const phi_place *place)
+{
+    const phi_trace *trace = grouper->scope->trace;
+    uint32_t module = place && !place->cut ? trace->locations.items[place->location].module : 0;
+    if (!module)
+        return (phi_group){phi_strdup(place ? "[generated]" : "[no stack]"), NULL, PHI_ORIGIN_LIBRARY};
+    if (module >= grouper->modules || !grouper->is_game[module]) {
+        char *name = phi_name_library(place->module->name);
+        /* A rule for the runtime would match every stack. */
+        char *rule = phi_module_is_runtime(place->module) ? NULL : phi_format("module = %s", name);
+        return (phi_group){name, rule, PHI_ORIGIN_LIBRARY};
+    }
+
+    phi_group group = place->named ? by_namespace(grouper, place) : (phi_group){0};
+    if (group.name)
+        return group;
+    if (*place->file)
+        return by_source(grouper, place);
+    char *name = phi_name_without_templates(place->qualified, "");
+    return (phi_group){name, place->named ? phi_format("function = %s", name) : NULL,
+                       PHI_ORIGIN_FUNCTION};
+}
+
+phi_group phi_group_of_thread(const phi_grouper *grouper, const phi_thread *thread)
+{
+    /* Threads inherit the program's name, of which the kernel keeps 15 bytes. */
+    const phi_process *process = phi_scope_process(grouper->scope);
+    size_t length = strlen(thread->name);
+    if (thread->tid == process->pid || strncmp(thread->name, process->name, 15) == 0)
+        return (phi_group){0};
+
+    /* The threads of a pool differ only in a number. */
+    while (length && strchr("0123456789 -_#:/", thread->name[length - 1]))
+        length--;
+    if (!length)
+        return (phi_group){0};
+    char *name = phi_format("%.*s", (int)length, thread->name);
+    return (phi_group){name, phi_format("thread = %s*", name), PHI_ORIGIN_THREAD};
+}

@@ -1,0 +1,46 @@
+/* Automatic groups: a system for code that no tag or rule claims. */
+#ifndef PHI_ANALYZE_GROUPS_H
+#define PHI_ANALYZE_GROUPS_H
+
+#include "analyze/pass.h"
+
+enum phi_origin {
+    PHI_ORIGIN_CONFIG,
+    PHI_ORIGIN_TAG,
+    PHI_ORIGIN_LIBRARY,
+    PHI_ORIGIN_NAMESPACE,
+    PHI_ORIGIN_FOLDER,
+    PHI_ORIGIN_FILE,
+    PHI_ORIGIN_THREAD,
+    PHI_ORIGIN_FUNCTION,
+    PHI_ORIGINS
+};
+
+const char *phi_origin_name(enum phi_origin origin);
+
+/* The strings are to be freed. */
+typedef struct {
+    char *name; /* NULL for no group */
+    char *rule; /* a line of a config that matches the same code; NULL if none would last */
+    enum phi_origin origin;
+} phi_group;
+
+/* What has to be known of the whole game to group one place. */
+typedef struct {
+    const phi_scope *scope;
+    bool *is_game; /* by module: the executable and its engine, which are split further */
+    size_t modules;
+    char *umbrella;    /* a namespace around most of the game, or NULL */
+    char *main_folder; /* holds the source of main; or NULL */
+} phi_grouper;
+
+void phi_grouper_init(phi_grouper *grouper, const phi_scope *scope);
+void phi_grouper_fini(phi_grouper *grouper);
+
+/* The first of library, namespace, source folder, source file and function that says something. */
+phi_group phi_group_of_place(const phi_grouper *grouper, const phi_place *place);
+
+/* No group unless the game named the thread. */
+phi_group phi_group_of_thread(const phi_grouper *grouper, const phi_thread *thread);
+
+#endif

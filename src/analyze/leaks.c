@@ -1,0 +1,137 @@
+#include "analyze/leaks.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Only a range that is bounded by a mark needs this; frames are in the blocks themselves. */
+static void feed(void *self, const phi_event *event)
+{
+    phi_leaks *leaks = self;
+    if (event->kind == PHI_EVENT_ALLOC || event->kind == PHI_EVENT_INHERIT)
+        leaks->last_id = PHI_MAX(leaks->last_id, event->block.id);
+}
+
+static void begin(void *self)
+{
+    phi_leaks *leaks = self;
+    leaks->first_id = leaks->scope->from.mark ? leaks->last_id + 1 : 0;
+}
+
+static void finish(void *self)
+{
+    phi_leaks *leaks = self;
+    leaks->end_id = leaks->scope->to.mark ? leaks->last_id + 1 : UINT64_MAX;
+}
+
+static bool is_in_range(const phi_leaks *leaks, const phi_block *block)
+{
+    /* What a forked child inherited counts as part of its start-up. */
+    uint32_t frame = PHI_MAX(block->frame, 1);
+    return frame >= leaks->scope->from.frame && frame <= leaks->scope->to.frame &&
+           block->id >= leaks->first_id && block->id < leaks->end_id;
+}
+
+static bool is_wanted(const phi_leaks *leaks, const phi_ledger *ledger, uint32_t account)
+{
+    return !leaks->only || strcasecmp(leaks->only, phi_ledger_account(ledger, account)->name) == 0;
+}
+
+static void add_block(phi_sites *sites, phi_map *positions, uint32_t account, const phi_block *block)
+{
+    uint64_t *position = phi_map_put(positions, (uint64_t)account << 32 | block->stack);
+    if (!*position) {
+        *PHI_PUSH(sites) = (phi_site){.stack = block->stack, .account = account};
+        *position = sites->count;
+    }
+    phi_site_add(&sites->items[*position - 1], &(phi_site){{block->size, 1}, .first_frame = block->frame, .last_frame = block->frame});
+}
+
+/* Takes out the sites that are suppressed, and returns how much they held. */
+static phi_amount sift(phi_leaks *leaks, phi_sites *sites, bool is_tallied)
+{
+    phi_amount hidden = {0};
+    size_t kept = 0;
+    for (size_t i = 0; i < sites->count; i++) {
+        phi_site site = sites->items[i];
+        phi_suppression *match = phi_suppressions_match(
+            leaks->suppressions, phi_places_path(leaks->scope->places, site.stack));
+        if (!match) {
+            sites->items[kept++] = site;
+            continue;
+        }
+        phi_amount_add(&hidden, site.amount);
+        if (is_tallied)
+            phi_amount_add(&match->hidden, site.amount);
+    }
+    sites->count = kept;
+    return hidden;
+}
+
+static int compare_arena_sites(const void *left, const void *right)
+{
+    const phi_site *a = left, *b = right;
+    if (a->account != b->account)
+        return phi_descending(b->account, a->account);
+    int result = phi_descending(a->amount.bytes, b->amount.bytes);
+    return result ? result : phi_descending(b->stack, a->stack);
+}
+
+static void gather_arenas(phi_leaks *leaks)
+{
+    phi_map positions = {0};
+    for (size_t i = 0; i < leaks->arenas->instances.count; i++) {
+        const phi_arena_instance *arena = &leaks->arenas->instances.items[i];
+        if (!arena->blocks.count || !is_wanted(leaks, &leaks->arenas->ledger, arena->account))
+            continue;
+        for (size_t j = 0; j < arena->blocks.count; j++)
+            if (arena->blocks.items[j].id)
+                add_block(&leaks->in_arenas, &positions, arena->account, &arena->blocks.items[j]);
+    }
+    phi_map_fini(&positions);
+    if (leaks->in_arenas.count)
+        qsort(leaks->in_arenas.items, leaks->in_arenas.count, sizeof(phi_site), compare_arena_sites);
+}
+
+static void stop(void *self, const phi_replay *replay)
+{
+    phi_leaks *leaks = self;
+    const phi_ledger *ledger = &leaks->systems->ledger;
+    phi_map positions = {0};
+    size_t cursor = 0;
+    for (const phi_block *block; (block = phi_replay_next_live(replay, &cursor));) {
+        if (!is_in_range(leaks, block))
+            continue;
+        uint32_t account = phi_systems_of(leaks->systems, block);
+        if (is_wanted(leaks, ledger, account))
+            add_block(&leaks->sites, &positions, account, block);
+    }
+    phi_map_fini(&positions);
+    phi_sites_rank(&leaks->sites, PHI_BY_BYTES);
+    leaks->suppressed = sift(leaks, &leaks->sites, true);
+    leaks->total = phi_sites_total(&leaks->sites);
+    gather_arenas(leaks);
+
+    int only = leaks->only ? phi_ledger_find(ledger, leaks->only) : -1;
+    if (leaks->only && only < 0)
+        return;
+    uint32_t account = leaks->only ? (uint32_t)only : PHI_TOTAL;
+    leaks->growing = phi_ledger_sites(ledger, account, PHI_GROWING, PHI_BY_BYTES);
+    leaks->suppressed_growth = sift(leaks, &leaks->growing, false);
+    leaks->every_frame = phi_ledger_sites(ledger, account, PHI_EVERY_FRAME, PHI_BY_BLOCKS);
+}
+
+phi_consumer phi_leaks_init(phi_leaks *leaks, const phi_scope *scope, phi_systems *systems,
+                            const phi_arenas *arenas, phi_suppressions *suppressions)
+{
+    *leaks = (phi_leaks){.scope = scope, .systems = systems, .arenas = arenas, .suppressions = suppressions};
+    bool has_marks = scope->from.mark || scope->to.mark;
+    return (phi_consumer){leaks, .feed = has_marks ? feed : NULL, .begin = begin, .finish = finish, .stop = stop};
+}
+
+void phi_leaks_fini(phi_leaks *leaks)
+{
+    free(leaks->sites.items);
+    free(leaks->growing.items);
+    free(leaks->every_frame.items);
+    free(leaks->in_arenas.items);
+}

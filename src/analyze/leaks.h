@@ -1,0 +1,30 @@
+/* The blocks that were allocated inside the range and are still live at `until`; and the sites that
+ * keep growing, or allocate in every frame. */
+#ifndef PHI_ANALYZE_LEAKS_H
+#define PHI_ANALYZE_LEAKS_H
+
+#include "analyze/arenas.h"
+#include "analyze/suppressions.h"
+#include "analyze/systems.h"
+
+typedef struct {
+    phi_sites sites; /* ranked by bytes, with the frames in which the blocks were allocated */
+    phi_amount total, suppressed;
+    phi_sites growing, every_frame;
+    phi_amount suppressed_growth;
+    phi_sites in_arenas; /* ranked within each arena, and one arena after another */
+    const char *only;    /* set it before the pass to keep to the system or arena of this name */
+
+    const phi_scope *scope;
+    phi_systems *systems;
+    const phi_arenas *arenas;
+    phi_suppressions *suppressions;
+    uint64_t last_id, first_id, end_id; /* of blocks; the range has [first_id, end_id) */
+} phi_leaks;
+
+/* `systems` and `arenas` must run in the same pass. The suppressions count what they hid. */
+phi_consumer phi_leaks_init(phi_leaks *leaks, const phi_scope *scope, phi_systems *systems,
+                            const phi_arenas *arenas, phi_suppressions *suppressions);
+void phi_leaks_fini(phi_leaks *leaks);
+
+#endif

@@ -1,0 +1,154 @@
+#include "analyze/suppressions.h"
+
+#include "analyze/textfile.h"
+#include "analyze/wrappers.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The loader's functions have no names without its debug file, so this one is told by shape. */
+static const char library_start_up[] = "[start-up of installed libraries]";
+
+static const char *const defaults[] = {
+    /* libc and the loader */
+    "^_IO_file_doallocate$", "^_IO_wfile_doallocate$", "^_dl_allocate_tls", "^__tls_get_addr",
+    "^dlopen", "^dlmopen", "^dlsym", "^dlerror", "^__libc_dlopen_mode$", "^__cxa_atexit$",
+    "^__cxa_thread_atexit", "^__register_atfork$", "^__nss_", "^setlocale$", "^__tzset", "^tzset$",
+    "^localtime", "^__tz_convert$", "^mktime$", "^getpwuid", "^getpwnam", "^getgrgid", "^setenv$",
+    "^putenv$", "^textdomain$", "^bindtextdomain$", "^bind_textdomain_codeset$", "^__dcigettext$",
+    "^dcgettext$", "^backtrace$", "^pthread_setspecific",
+    /* X11, Wayland and the desktop */
+    "^XOpenIM$", "^XInitThreads$", "^XSetLocaleModifiers$", "^XSupportsLocale$", "^XrmInitialize$",
+    "^_XlcCreateLC$", "^_XlcCurrentLC$", "^_XrmInternalStringToQuark$", "^XextCreateExtension$",
+    "^xkb_compose_table_new_from_locale$", "^dbus_bus_get", "^dbus_threads_init", "^FcInit",
+    /* OpenGL and Vulkan, whose drivers load and start inside these */
+    "^glXChooseVisual$", "^glXChooseFBConfig$", "^glXGetFBConfigs$", "^glXQueryExtension",
+    "^glXQueryVersion$", "^glXQueryServerString$", "^glXGetClientString$", "^glXGetProcAddress",
+    "^__glXInitialize$", "^__glDispatchInit$", "^eglInitialize$", "^eglGetDisplay$",
+    "^eglGetPlatformDisplay", "^eglGetProcAddress$", "^vkEnumerateInstance",
+    "^vkEnumeratePhysicalDevices$", "^drmGetDevices2$", "^llvm::ManagedStaticBase::",
+    "^llvm::PassRegistry::", "^llvm::cl::",
+    /* sound */
+    "^snd_config_update", "^snd_dlopen$", "^pa_context_connect$", "^pw_init$",
+    library_start_up};
+
+bool phi_suppression_matches(const char *pattern, const char *text)
+{
+    if (!*text)
+        return false;
+    bool anchored = *pattern == '^';
+    for (pattern += anchored;; anchored = false) {
+        size_t length = strcspn(pattern, "*$"), room = strlen(text);
+        if (pattern[length] == '$')
+            return room >= length && (!anchored || room == length) &&
+                   memcmp(text + room - length, pattern, length) == 0;
+        const char *found = memmem(text, anchored ? PHI_MIN(room, length) : room, pattern, length);
+        if (!found || !pattern[length])
+            return found != NULL;
+        text = found + length;
+        pattern += length + 1;
+    }
+}
+
+static int add_line(phi_suppressions *suppressions, char *line)
+{
+    char *comment = strstr(line, " #");
+    if (comment)
+        *comment = '\0';
+    char *colon = strchr(line, ':');
+    if (!colon)
+        return -1;
+    *colon = '\0';
+    const char *pattern = phi_textfile_trim(colon + 1);
+    if (strcasecmp(phi_textfile_trim(line), "leak") != 0 || !*pattern)
+        return -1;
+    *PHI_PUSH(&suppressions->list) = (phi_suppression){.pattern = phi_strdup(pattern)};
+    return 0;
+}
+
+/* Takes over `text`. */
+static int add_text(phi_suppressions *suppressions, const char *path, char *text, phi_error *error)
+{
+    int result = text ? 0 : -1;
+    unsigned number = 0;
+    for (char *rest = text, *line; result == 0 && (line = phi_textfile_line(&rest));) {
+        number++;
+        line = phi_textfile_trim(line);
+        if (*line && *line != '#' && add_line(suppressions, line) < 0)
+            result = phi_fail(error, "%s:%u: expected leak:PATTERN, as in LeakSanitizer's files, "
+                                     "or a comment that starts with #", path, number);
+    }
+    free(text);
+    return result;
+}
+
+int phi_suppressions_load(phi_suppressions *suppressions, const char *path, phi_error *error)
+{
+    return add_text(suppressions, path, phi_textfile_read(path, error), error);
+}
+
+int phi_suppressions_parse(phi_suppressions *suppressions, const char *path, const void *bytes,
+                           size_t size, phi_error *error)
+{
+    return add_text(suppressions, path, phi_textfile_decode(path, bytes, size, error), error);
+}
+
+void phi_suppressions_add_defaults(phi_suppressions *suppressions)
+{
+    for (size_t i = 0; i < PHI_COUNT(defaults); i++)
+        *PHI_PUSH(&suppressions->list) = (phi_suppression){phi_strdup(defaults[i]), true, {0}};
+}
+
+static bool matches_place(const phi_suppression *entry, const phi_place *place)
+{
+    const char *pattern = entry->pattern;
+    if (phi_suppression_matches(pattern, place->qualified))
+        return true;
+    return !entry->is_default && (phi_suppression_matches(pattern, place->function) ||
+                                  phi_suppression_matches(pattern, place->file) ||
+                                  phi_suppression_matches(pattern, place->module->name) ||
+                                  phi_suppression_matches(pattern, place->module->path));
+}
+
+/* The position of the first entry that matches; the length of the list if none does. */
+static size_t first_match(phi_suppressions *suppressions, const phi_place *place)
+{
+    uint64_t *verdict = phi_map_put(&suppressions->verdicts, (uintptr_t)place);
+    if (!*verdict) {
+        size_t at = 0;
+        while (at < suppressions->list.count && !matches_place(&suppressions->list.items[at], place))
+            at++;
+        *verdict = at + 1;
+    }
+    return *verdict - 1;
+}
+
+phi_suppression *phi_suppressions_match(phi_suppressions *suppressions, phi_path path)
+{
+    phi_suppression *list = suppressions->list.items;
+    size_t count = suppressions->list.count, best = count;
+    bool outside_game = true;
+    for (size_t i = 0; i < path.count; i++) {
+        outside_game = outside_game && phi_module_is_installed(path.places[i]->module);
+        size_t found = first_match(suppressions, path.places[i]);
+        if (found < best && (outside_game || !list[found].is_default))
+            best = found;
+    }
+    if (best < count)
+        return &list[best];
+
+    bool has_defaults = count && list[count - 1].is_default;
+    return has_defaults && outside_game && path.count &&
+                   phi_text_starts(path.places[path.count - 1]->module->name, "ld-linux")
+               ? &list[count - 1]
+               : NULL;
+}
+
+void phi_suppressions_fini(phi_suppressions *suppressions)
+{
+    for (size_t i = 0; i < suppressions->list.count; i++)
+        free(suppressions->list.items[i].pattern);
+    free(suppressions->list.items);
+    phi_map_fini(&suppressions->verdicts);
+}

@@ -1,0 +1,256 @@
+#include "analyze/systems.h"
+
+#include "analyze/names.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static uint32_t add_system(phi_systems *systems, const char *name, enum phi_origin origin)
+{
+    uint32_t account = phi_ledger_open(&systems->ledger, name);
+    if (account == systems->list.count)
+        *PHI_PUSH(&systems->list) = (phi_system){.origin = origin};
+    return account;
+}
+
+static int find_declared(const phi_systems *systems, const char *name)
+{
+    for (size_t i = 0; i < systems->list.count && systems->list.items[i].budget; i++)
+        if (strcasecmp(systems->list.items[i].budget->name, name) == 0)
+            return (int)i;
+    return -1;
+}
+
+static bool is_tag(const phi_trace *trace, const char *name)
+{
+    for (size_t i = 1; i < trace->tags.count; i++)
+        if (strcasecmp(trace->tags.items[i], name) == 0)
+            return true;
+    return false;
+}
+
+static void remember_rule(phi_system *system, char *rule)
+{
+    for (size_t i = 0; rule && i < system->rules.count; i++) {
+        if (strcmp(system->rules.items[i], rule) == 0) {
+            free(rule);
+            return;
+        }
+    }
+    if (rule)
+        *PHI_PUSH(&system->rules) = rule;
+}
+
+/* Takes over the group, and returns its system counted from 1; 0 for no group. */
+static uint32_t adopt(phi_systems *systems, phi_group group)
+{
+    if (!group.name)
+        return 0;
+    /* What the user defined, by rules or by a tag, gets nothing more by a chance of naming. */
+    int declared = find_declared(systems, group.name);
+    bool is_taken = is_tag(systems->scope->trace, group.name) ||
+                    (declared >= 0 && systems->list.items[declared].budget->rules.count);
+    char *name = is_taken ? phi_format("%s (rest)", group.name) : phi_strdup(group.name);
+    declared = find_declared(systems, name);
+    uint32_t account = declared >= 0 ? (uint32_t)declared : add_system(systems, name, group.origin);
+    remember_rule(&systems->list.items[account], group.rule);
+    free(name);
+    free(group.name);
+    return account + 1;
+}
+
+static bool source_matches(const char *pattern, const char *file)
+{
+    /* A relative pattern may start at any folder. */
+    for (const char *at = file; at && *at; at = strchr(at, '/')) {
+        if (phi_text_matches(pattern, at) || (*at == '/' && phi_text_matches(pattern, ++at)))
+            return true;
+    }
+    return false;
+}
+
+static bool module_matches(const char *pattern, const phi_module *module)
+{
+    char *library = phi_name_library(module->name);
+    bool matches = phi_text_matches(pattern, strchr(pattern, '/') ? module->path : module->name) ||
+                   phi_text_matches(pattern, library);
+    free(library);
+    return matches;
+}
+
+/* `subject` is a thread's name for a thread rule, and otherwise a place. */
+static bool rule_matches(const phi_rule *rule, const void *subject)
+{
+    const phi_place *place = subject;
+    switch (rule->kind) {
+    case PHI_RULE_FUNCTION:
+        return phi_place_matches(place, rule->pattern);
+    case PHI_RULE_SOURCE:
+        return source_matches(rule->pattern, place->file);
+    case PHI_RULE_MODULE:
+        return module_matches(rule->pattern, place->module);
+    default:
+        /* The kernel keeps 15 bytes of a name, and the user may have written all of it. */
+        return phi_text_matches(rule->pattern, subject) ||
+               (strlen(subject) == 15 && phi_text_starts(rule->pattern, subject));
+    }
+}
+
+static uint32_t match_rules(const phi_systems *systems, enum phi_rule_kind kind, const void *subject)
+{
+    for (uint32_t i = 0; i < systems->list.count && systems->list.items[i].budget; i++) {
+        const phi_budget *budget = systems->list.items[i].budget;
+        for (size_t j = 0; j < budget->rules.count; j++)
+            if (budget->rules.items[j].kind == kind && rule_matches(&budget->rules.items[j], subject))
+                return i + 1;
+    }
+    return 0;
+}
+
+static phi_claim *claim_at(phi_claims *claims, uint32_t index)
+{
+    while (claims->count <= index)
+        *PHI_PUSH(claims) = (phi_claim){0};
+    return &claims->items[index];
+}
+
+static uint32_t rule_of_location(phi_systems *systems, uint32_t location)
+{
+    phi_claim *claim = claim_at(&systems->locations, location);
+    if (claim->judged)
+        return claim->by_rule;
+    claim->judged = true;
+    size_t count;
+    const phi_place *places = phi_places_at(systems->scope->places, location, &count);
+    for (size_t i = 0; i < count && !claim->by_rule; i++)
+        for (int kind = 0; kind < PHI_RULE_THREAD && !claim->by_rule && !places[i].skipped; kind++)
+            claim->by_rule = match_rules(systems, kind, &places[i]);
+    return claim->by_rule;
+}
+
+static void judge_stack(phi_systems *systems, uint32_t stack, phi_claim *claim)
+{
+    const phi_stack *stacks = systems->scope->trace->stacks.items;
+    bool has_rules = systems->list.count && systems->list.items[0].budget;
+    for (; has_rules && stack >= PHI_STACK_ROOTS && !claim->by_rule; stack = stacks[stack].parent)
+        claim->by_rule = rule_of_location(systems, stacks[stack].location);
+    claim->judged = true;
+}
+
+static void group_stack(phi_systems *systems, uint32_t stack, phi_claim *claim)
+{
+    phi_path path = phi_places_path(systems->scope->places, stack);
+    const phi_place *place = path.count ? path.places[path.wrappers] : NULL;
+    uint64_t *known = phi_map_put(&systems->place_groups, (uintptr_t)place);
+    if (!*known) {
+        phi_group group = phi_group_of_place(&systems->grouper, place);
+        bool is_vague = group.origin == PHI_ORIGIN_FUNCTION;
+        *known = (uint64_t)adopt(systems, group) << 1 | is_vague;
+    }
+    claim->by_group = (uint32_t)(*known >> 1);
+    claim->yields_to_thread = *known & 1;
+    claim->grouped = true;
+}
+
+PHI_NOINLINE static uint32_t classify_slow(phi_systems *systems, const phi_block *block)
+{
+    const phi_trace *trace = systems->scope->trace;
+    if (block->tag) {
+        const char *name = trace->tags.items[block->tag];
+        int declared = find_declared(systems, name);
+        uint32_t account = declared >= 0 ? (uint32_t)declared : add_system(systems, name, PHI_ORIGIN_TAG);
+        claim_at(&systems->tags, block->tag)->by_rule = account + 1;
+        return account;
+    }
+
+    phi_claim *stack = claim_at(&systems->stacks, block->stack);
+    phi_claim *thread = claim_at(&systems->threads, block->thread);
+    if (!stack->judged)
+        judge_stack(systems, block->stack, stack);
+    if (!thread->judged) {
+        const phi_thread *entry = &trace->threads.items[block->thread];
+        thread->by_rule = match_rules(systems, PHI_RULE_THREAD, entry->name);
+        thread->by_group = adopt(systems, phi_group_of_thread(&systems->grouper, entry));
+        thread->judged = true;
+    }
+    if (stack->by_rule || thread->by_rule)
+        return (stack->by_rule ? stack->by_rule : thread->by_rule) - 1;
+    if (!stack->grouped)
+        group_stack(systems, block->stack, stack);
+    return (stack->yields_to_thread && thread->by_group ? thread->by_group : stack->by_group) - 1;
+}
+
+PHI_INLINE uint32_t classify(phi_systems *systems, const phi_block *block)
+{
+    uint32_t found = 0;
+    if (block->tag) {
+        found = block->tag < systems->tags.count ? systems->tags.items[block->tag].by_rule : 0;
+    } else if (block->stack < systems->stacks.count && block->thread < systems->threads.count) {
+        const phi_claim *stack = &systems->stacks.items[block->stack];
+        const phi_claim *thread = &systems->threads.items[block->thread];
+        if (stack->by_rule || !stack->judged || !thread->judged)
+            found = stack->by_rule;
+        else if (thread->by_rule)
+            found = thread->by_rule;
+        else
+            found = stack->yields_to_thread && thread->by_group ? thread->by_group : stack->by_group;
+    }
+    return PHI_LIKELY(found) ? found - 1 : classify_slow(systems, block);
+}
+
+uint32_t phi_systems_of(phi_systems *systems, const phi_block *block)
+{
+    return classify(systems, block);
+}
+
+static void feed(void *self, const phi_event *event)
+{
+    phi_systems *systems = self;
+    const phi_block *block = &event->block;
+    if (event->kind == PHI_EVENT_ALLOC) {
+        phi_ledger_alloc(&systems->ledger, classify(systems, block), block, event);
+    } else if (event->kind == PHI_EVENT_FREE) {
+        phi_ledger_free(&systems->ledger, classify(systems, block), block, event);
+    } else if (event->kind == PHI_EVENT_FRAME) {
+        phi_ledger_end_frame(&systems->ledger);
+    } else if (event->kind == PHI_EVENT_INHERIT) {
+        phi_ledger_carry(&systems->ledger, phi_systems_of(systems, block), block);
+    } else if (event->kind == PHI_EVENT_CALL) {
+        bool has_block = event->as.call.outcome == PHI_OUTCOME_LATE_TIME && block->id;
+        phi_ledger_time(&systems->ledger, has_block ? phi_systems_of(systems, block) : PHI_TOTAL, event);
+    }
+}
+
+static void begin(void *self) { phi_ledger_begin(&((phi_systems *)self)->ledger); }
+
+static void finish(void *self) { phi_ledger_finish(&((phi_systems *)self)->ledger); }
+
+phi_consumer phi_systems_init(phi_systems *systems, const phi_scope *scope)
+{
+    *systems = (phi_systems){.scope = scope};
+    phi_ledger_init(&systems->ledger, scope);
+    phi_grouper_init(&systems->grouper, scope);
+    for (size_t i = 0; i < scope->config->budgets.count; i++) {
+        const phi_budget *budget = &scope->config->budgets.items[i];
+        if (budget->kind != PHI_BUDGET_SYSTEM)
+            continue;
+        uint32_t account = add_system(systems, budget->name, PHI_ORIGIN_CONFIG);
+        systems->list.items[account].budget = budget;
+    }
+    return (phi_consumer){systems, .feed = feed, .begin = begin, .finish = finish};
+}
+
+void phi_systems_fini(phi_systems *systems)
+{
+    for (size_t i = 0; i < systems->list.count; i++)
+        phi_texts_fini(&systems->list.items[i].rules);
+    free(systems->list.items);
+    free(systems->stacks.items);
+    free(systems->locations.items);
+    free(systems->threads.items);
+    free(systems->tags.items);
+    phi_map_fini(&systems->place_groups);
+    phi_grouper_fini(&systems->grouper);
+    phi_ledger_fini(&systems->ledger);
+}

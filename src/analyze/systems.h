@@ -1,0 +1,43 @@
+/* Gives every block to exactly one system, and keeps their ledger: the heap's peak and sites too.
+ *
+ * A block belongs to the tag that was pushed; else to the innermost place that matches a rule; else
+ * to a rule for its thread; else to an automatic group. A section without rules stands for the tag
+ * or the automatic group of its name. */
+#ifndef PHI_ANALYZE_SYSTEMS_H
+#define PHI_ANALYZE_SYSTEMS_H
+
+#include "analyze/groups.h"
+#include "analyze/ledger.h"
+
+typedef struct {
+    enum phi_origin origin;
+    const phi_budget *budget; /* its section, or NULL */
+    phi_texts rules;          /* for an automatic group: lines of a config that would match it */
+} phi_system;
+
+/* What is known of a stack, a location, a thread or a tag. Numbers of systems count from 1. */
+typedef struct {
+    uint32_t by_rule, by_group;
+    bool judged, grouped;
+    bool yields_to_thread; /* a named thread says more than this group */
+} phi_claim;
+
+typedef PHI_VECTOR(phi_claim) phi_claims;
+
+typedef struct {
+    phi_ledger ledger;
+    PHI_VECTOR(phi_system) list; /* by account; those of the config come first, in its order */
+
+    const phi_scope *scope;
+    phi_grouper grouper;
+    phi_claims stacks, locations, threads, tags;
+    phi_map place_groups;
+} phi_systems;
+
+phi_consumer phi_systems_init(phi_systems *systems, const phi_scope *scope);
+void phi_systems_fini(phi_systems *systems);
+
+/* The block's account. It may add a system to the list. */
+uint32_t phi_systems_of(phi_systems *systems, const phi_block *block);
+
+#endif
