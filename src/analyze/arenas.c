@@ -80,6 +80,7 @@ static phi_arena_instance *create(phi_arenas *arenas, uint64_t handle, const cha
     uint32_t account = phi_ledger_open(&arenas->ledger, *name ? name : "[unnamed]");
     if (account == arenas->list.count)
         *PHI_PUSH(&arenas->list) = (phi_arena){0};
+    arenas->ledger.accounts.items[account].is_declared |= !arenas->finished;
     phi_arena *shared = &arenas->list.items[account];
     shared->open_capacity_bytes += capacity_bytes;
     if (!arenas->finished)
@@ -87,14 +88,18 @@ static phi_arena_instance *create(phi_arenas *arenas, uint64_t handle, const cha
 
     phi_arena_instance *arena =
         arenas->spare_instances.count
-            ? &arenas->instances.items[arenas->spare_instances.items[--arenas->spare_instances.count]]
+            ? &arenas->instances
+                   .items[arenas->spare_instances.items[--arenas->spare_instances.count]]
             : PHI_PUSH(&arenas->instances);
     *arena = (phi_arena_instance){.account = account, .capacity_bytes = capacity_bytes};
     *phi_map_put(&arenas->open, handle) = (uint64_t)(arena - arenas->instances.items);
     return arena;
 }
 
-static bool is_counting(const phi_arenas *arenas) { return arenas->ledger.begun && !arenas->finished; }
+static bool is_counting(const phi_arenas *arenas)
+{
+    return arenas->ledger.begun && !arenas->finished;
+}
 
 static void allocate(phi_arenas *arenas, phi_arena_instance *arena, const phi_event *event)
 {
@@ -149,7 +154,8 @@ static void apply(phi_arenas *arenas, const phi_event *event)
 
     /* An arena may be older than this image's events, as in a forked child. */
     const uint64_t *found = phi_map_find(&arenas->open, handle);
-    phi_arena_instance *arena = found ? &arenas->instances.items[*found] : create(arenas, handle, "", 0);
+    phi_arena_instance *arena =
+        found ? &arenas->instances.items[*found] : create(arenas, handle, "", 0);
     if (what == PH_MARK_ARENA_ALLOC)
         allocate(arenas, arena, event);
     else if (what == PH_MARK_ARENA_MOVE)
@@ -191,7 +197,8 @@ phi_consumer phi_arenas_init(phi_arenas *arenas, const phi_scope *scope)
 {
     *arenas = (phi_arenas){0};
     phi_ledger_init(&arenas->ledger, scope);
-    return (phi_consumer){arenas, .ignores_calls = true, .feed = feed, .begin = begin, .finish = finish, .feed_late = feed};
+    return (phi_consumer){arenas,         .ignores_calls = true, .feed = feed,
+                          .begin = begin, .finish = finish,      .feed_late = feed};
 }
 
 void phi_arenas_fini(phi_arenas *arenas)

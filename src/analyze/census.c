@@ -65,7 +65,8 @@ static void finish(void *self)
     phi_census *census = self;
     phi_thread_tally *tallies = census->threads.items;
     for (uint32_t i = 0; i < census->threads.count; i++) {
-        phi_thread_tally part = tallies[i], *whole = &tallies[census->trace->threads.items[i].first];
+        phi_thread_tally part = tallies[i],
+                         *whole = &tallies[census->trace->threads.items[i].first];
         if (!made_calls(&part))
             continue;
         tallies[i] = (phi_thread_tally){0};

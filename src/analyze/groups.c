@@ -108,8 +108,8 @@ static phi_group by_namespace(const phi_grouper *grouper, const phi_place *place
 {
     char *name = phi_name_without_templates(place->qualified, "");
     size_t length = scope_length(name);
-    if (length && length == strlen(grouper->umbrella) && !strncmp(name, grouper->umbrella, length) &&
-        scope_length(name + length + 2))
+    if (length && length == strlen(grouper->umbrella) &&
+        !strncmp(name, grouper->umbrella, length) && scope_length(name + length + 2))
         length += 2 + scope_length(name + length + 2);
     if (!length) {
         free(name);
@@ -164,7 +164,8 @@ phi_group phi_group_of_place(const phi_grouper *grouper, const phi_place *place)
     const phi_trace *trace = grouper->scope->trace;
     uint32_t module = place && !place->cut ? trace->locations.items[place->location].module : 0;
     if (!module)
-        return (phi_group){phi_strdup(place ? "[generated]" : "[no stack]"), NULL, PHI_ORIGIN_LIBRARY};
+        return (phi_group){phi_strdup(place ? "[generated]" : "[no stack]"), NULL,
+                           PHI_ORIGIN_LIBRARY};
     if (module >= grouper->modules || !grouper->is_game[module]) {
         char *name = phi_name_library(place->module->name);
         /* A rule for the runtime would match every stack. */

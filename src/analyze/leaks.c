@@ -36,14 +36,17 @@ static bool is_wanted(const phi_leaks *leaks, const phi_ledger *ledger, uint32_t
     return !leaks->only || strcasecmp(leaks->only, phi_ledger_account(ledger, account)->name) == 0;
 }
 
-static void add_block(phi_sites *sites, phi_map *positions, uint32_t account, const phi_block *block)
+static void add_block(phi_sites *sites, phi_map *positions, uint32_t account,
+                      const phi_block *block)
 {
     uint64_t *position = phi_map_put(positions, (uint64_t)account << 32 | block->stack);
     if (!*position) {
         *PHI_PUSH(sites) = (phi_site){.stack = block->stack, .account = account};
         *position = sites->count;
     }
-    phi_site_add(&sites->items[*position - 1], &(phi_site){{block->size, 1}, .first_frame = block->frame, .last_frame = block->frame});
+    phi_site_add(
+        &sites->items[*position - 1],
+        &(phi_site){{block->size, 1}, .first_frame = block->frame, .last_frame = block->frame});
 }
 
 /* Takes out the sites that are suppressed, and returns how much they held. */
@@ -89,7 +92,8 @@ static void gather_arenas(phi_leaks *leaks)
     }
     phi_map_fini(&positions);
     if (leaks->in_arenas.count)
-        qsort(leaks->in_arenas.items, leaks->in_arenas.count, sizeof(phi_site), compare_arena_sites);
+        qsort(leaks->in_arenas.items, leaks->in_arenas.count, sizeof(phi_site),
+              compare_arena_sites);
 }
 
 static void stop(void *self, const phi_replay *replay)
@@ -120,12 +124,16 @@ static void stop(void *self, const phi_replay *replay)
     leaks->every_frame = phi_ledger_sites(ledger, account, PHI_EVERY_FRAME, PHI_BY_BLOCKS);
 }
 
-phi_consumer phi_leaks_init(phi_leaks *leaks, const phi_scope *scope, phi_systems *systems,
-                            const phi_arenas *arenas, phi_suppressions *suppressions)
+phi_consumer phi_leaks_init(phi_leaks *leaks, phi_heap *heap, phi_suppressions *suppressions)
 {
-    *leaks = (phi_leaks){.scope = scope, .systems = systems, .arenas = arenas, .suppressions = suppressions};
+    const phi_scope *scope = heap->scope;
+    *leaks = (phi_leaks){.scope = scope,
+                         .systems = &heap->systems,
+                         .arenas = &heap->arenas,
+                         .suppressions = suppressions};
     bool has_marks = scope->from.mark || scope->to.mark;
-    return (phi_consumer){leaks, .feed = has_marks ? feed : NULL, .begin = begin, .finish = finish, .stop = stop};
+    return (phi_consumer){leaks, .feed = has_marks ? feed : NULL, .begin = begin, .finish = finish,
+                          .stop = stop};
 }
 
 void phi_leaks_fini(phi_leaks *leaks)

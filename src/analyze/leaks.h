@@ -3,9 +3,8 @@
 #ifndef PHI_ANALYZE_LEAKS_H
 #define PHI_ANALYZE_LEAKS_H
 
-#include "analyze/arenas.h"
+#include "analyze/heap.h"
 #include "analyze/suppressions.h"
-#include "analyze/systems.h"
 
 typedef struct {
     phi_sites sites; /* ranked by bytes, with the frames in which the blocks were allocated */
@@ -22,9 +21,8 @@ typedef struct {
     uint64_t last_id, first_id, end_id; /* of blocks; the range has [first_id, end_id) */
 } phi_leaks;
 
-/* `systems` and `arenas` must run in the same pass. The suppressions count what they hid. */
-phi_consumer phi_leaks_init(phi_leaks *leaks, const phi_scope *scope, phi_systems *systems,
-                            const phi_arenas *arenas, phi_suppressions *suppressions);
+/* The heap must run in the same pass. The suppressions count what they hid. */
+phi_consumer phi_leaks_init(phi_leaks *leaks, phi_heap *heap, phi_suppressions *suppressions);
 void phi_leaks_fini(phi_leaks *leaks);
 
 #endif

@@ -17,7 +17,9 @@ uint32_t phi_ledger_open(phi_ledger *ledger, const char *name)
 {
     uint32_t account = phi_strings_intern(&ledger->names, name);
     if (account == ledger->accounts.count)
-        *PHI_PUSH(&ledger->accounts) = (phi_account){.name = ledger->names.texts.items[account], .slow_ns = UINT64_MAX, .peak_frame = ledger->frame};
+        *PHI_PUSH(&ledger->accounts) = (phi_account){.name = ledger->names.texts.items[account],
+                                                     .slow_ns = UINT64_MAX,
+                                                     .peak_frame = ledger->frame};
     return account;
 }
 
@@ -48,6 +50,7 @@ PHI_NOINLINE static phi_cell *find_cell_slow(phi_ledger *ledger, uint32_t accoun
     if (!*recent) {
         *PHI_PUSH(&ledger->cells) = (phi_cell){.account = account, .stack = stack};
         *recent = (uint32_t)ledger->cells.count;
+        ledger->accounts.items[account].has_had_blocks = true;
     }
     return &ledger->cells.items[*recent - 1];
 }
@@ -89,7 +92,8 @@ PHI_INLINE phi_cell *open_cell(phi_ledger *ledger, uint32_t account, uint32_t st
     return cell;
 }
 
-PHI_INLINE void grow(const phi_ledger *ledger, phi_account *account, uint64_t size, uint64_t time_ns)
+PHI_INLINE void grow(const phi_ledger *ledger, phi_account *account, uint64_t size,
+                     uint64_t time_ns)
 {
     phi_amount_add(&account->live, (phi_amount){size, 1});
     account->now.peak_bytes = PHI_MAX(account->now.peak_bytes, account->live.bytes);
@@ -188,7 +192,8 @@ void phi_ledger_time(phi_ledger *ledger, uint32_t account, const phi_event *even
     spend(ledger, &ledger->accounts.items[account], event);
 }
 
-/* Visits the accounts and then the total: `for (size_t i = 0; (account = each(ledger, i)); i++)`. */
+/* Visits the accounts and then the total: `for (size_t i = 0; (account = each(ledger, i)); i++)`.
+ */
 static phi_account *each(phi_ledger *ledger, size_t index)
 {
     if (index < ledger->accounts.count)
@@ -218,7 +223,10 @@ void phi_ledger_begin(phi_ledger *ledger)
 {
     phi_account *account;
     for (size_t i = 0; (account = each(ledger, i)); i++)
-        *account = (phi_account){.name = account->name, .live = account->live,
+        *account = (phi_account){.name = account->name,
+                                 .is_declared = account->is_declared,
+                                 .has_had_blocks = account->has_had_blocks,
+                                 .live = account->live,
                                  .peak = account->live,
                                  .peak_frame = ledger->frame,
                                  .epoch = account->epoch + 1,
@@ -257,7 +265,8 @@ static void close_account(phi_ledger *ledger, phi_account *account, uint32_t num
 static void note_site(phi_sites *sites, const phi_cell *cell, phi_amount amount)
 {
     if (amount.blocks)
-        *PHI_PUSH(sites) = (phi_site){.amount = amount, .stack = cell->stack, .account = cell->account};
+        *PHI_PUSH(sites) =
+            (phi_site){.amount = amount, .stack = cell->stack, .account = cell->account};
 }
 
 static void note_frame(const phi_ledger *ledger, phi_account *account, const phi_cell *cell)
@@ -289,7 +298,8 @@ static void close_window(phi_ledger *ledger)
     for (size_t i = 0; i < ledger->cells.count; i++) {
         phi_cell *cell = &ledger->cells.items[i];
         if (ledger->window) {
-            cell->rises |= (uint8_t)((cell->floor_bytes > cell->last_floor_bytes) << ledger->window);
+            cell->rises |=
+                (uint8_t)((cell->floor_bytes > cell->last_floor_bytes) << ledger->window);
             cell->fell |= cell->floor_bytes < cell->last_floor_bytes;
         }
         cell->last_floor_bytes = cell->floor_bytes;
@@ -395,7 +405,8 @@ phi_sites phi_ledger_sites(const phi_ledger *ledger, uint32_t account, enum phi_
             continue;
         phi_amount amount = phi_ledger_measure(ledger, account, cell, measure);
         if (amount.bytes || amount.blocks)
-            *PHI_PUSH(&sites) = (phi_site){.amount = amount, .stack = cell->stack, .account = cell->account};
+            *PHI_PUSH(&sites) =
+                (phi_site){.amount = amount, .stack = cell->stack, .account = cell->account};
     }
     phi_sites_rank(&sites, order);
     return sites;

@@ -30,6 +30,8 @@ phi_timed_call phi_timed_call_of(const phi_event *event);
 
 typedef struct {
     const char *name;
+    bool is_declared;    /* by the config or the game, so worth listing even if it is idle */
+    bool has_had_blocks; /* inside the range or before it */
     phi_amount live;
     uint64_t epoch;
     struct {
@@ -144,6 +146,12 @@ phi_sites phi_ledger_sites(const phi_ledger *ledger, uint32_t account, enum phi_
 static inline bool phi_account_is_used(const phi_account *account)
 {
     return account->flow.allocated.blocks || account->flow.freed.blocks || account->live.blocks;
+}
+
+/* Allocations in a steady frame, on average. */
+static inline double phi_ledger_rate(const phi_ledger *ledger, const phi_account *account)
+{
+    return (double)account->steady_allocations / PHI_MAX(phi_steady_count(ledger->steady), 1);
 }
 
 #endif

@@ -66,7 +66,9 @@ static void feed(void *self, const phi_event *event)
     unmap(mappings, start, start + size, event);
     if (event->kind == PHI_EVENT_MAP && !event->as.map.by_allocator) {
         uint16_t account = event->as.map.protection == PROT_NONE ? PHI_RESERVED : PHI_MAPPED;
-        insert(mappings, (phi_block){.address = start, .size = size, .stack = event->stack, .tag = account}, event);
+        insert(mappings,
+               (phi_block){.address = start, .size = size, .stack = event->stack, .tag = account},
+               event);
     }
 }
 
@@ -80,7 +82,8 @@ phi_consumer phi_mappings_init(phi_mappings *mappings, const phi_scope *scope)
     phi_ledger_init(&mappings->ledger, scope);
     phi_ledger_open(&mappings->ledger, "mapped");
     phi_ledger_open(&mappings->ledger, "reserved");
-    return (phi_consumer){mappings, .ignores_calls = true, .feed = feed, .begin = begin, .finish = finish};
+    return (phi_consumer){mappings, .ignores_calls = true, .feed = feed, .begin = begin,
+                          .finish = finish};
 }
 
 void phi_mappings_fini(phi_mappings *mappings)

@@ -35,7 +35,7 @@ phi_scope phi_scope_whole(phi_trace *trace, const phi_config *config, phi_places
     if (!replay.slice_ns)
         replay.slice_ns = trace->recording.slice_ns;
     uint32_t frames = phi_replay_frame_count(trace, &replay);
-    phi_moment end = {frames + 1, 0};
+    phi_bound end = {frames + 1, 0};
     return (phi_scope){trace, config, places, replay, frames, {1, 0}, end, end};
 }
 

@@ -18,7 +18,7 @@
 typedef struct {
     uint32_t frame;
     uint64_t mark; /* counts the image's MARK events from 1; 0 for the whole frame */
-} phi_moment;
+} phi_bound;
 
 /* What is analysed. */
 typedef struct {
@@ -27,8 +27,8 @@ typedef struct {
     phi_places *places;
     phi_replay_desc replay; /* its frame source is never PHI_FRAMES_AUTO */
     uint32_t frames;        /* in the whole image; shutdown is frames + 1 */
-    phi_moment from, to;    /* the range, inclusive */
-    phi_moment until;       /* where the replay stops; not before `to` */
+    phi_bound from, to;     /* the range, inclusive */
+    phi_bound until;        /* where the replay stops; not before `to` */
 } phi_scope;
 
 /* Any function may be NULL. */

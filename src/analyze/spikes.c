@@ -64,14 +64,16 @@ static void finish(void *self)
         all->total_ns += one->total_ns;
         for (size_t i = 0; i < PHI_LATENCY_BUCKETS; i++) {
             all->buckets[i].count += one->buckets[i].count;
-            all->buckets[i].longest_ns = PHI_MAX(all->buckets[i].longest_ns, one->buckets[i].longest_ns);
+            all->buckets[i].longest_ns =
+                PHI_MAX(all->buckets[i].longest_ns, one->buckets[i].longest_ns);
         }
     }
 }
 
 phi_consumer phi_spikes_init(phi_spikes *spikes, size_t kept)
 {
-    *spikes = (phi_spikes){.by_call = phi_zalloc(PHI_CALLS + 1, sizeof(phi_latency)), .kept = PHI_MAX(kept, 1)};
+    *spikes = (phi_spikes){.by_call = phi_zalloc(PHI_CALLS + 1, sizeof(phi_latency)),
+                           .kept = PHI_MAX(kept, 1)};
     return (phi_consumer){spikes, .feed = feed, .begin = begin, .finish = finish};
 }
 

@@ -27,11 +27,10 @@ static const char *const defaults[] = {
     "^glXQueryVersion$", "^glXQueryServerString$", "^glXGetClientString$", "^glXGetProcAddress",
     "^__glXInitialize$", "^__glDispatchInit$", "^eglInitialize$", "^eglGetDisplay$",
     "^eglGetPlatformDisplay", "^eglGetProcAddress$", "^vkEnumerateInstance",
-    "^vkEnumeratePhysicalDevices$", "^drmGetDevices2$", "^llvm::ManagedStaticBase::",
-    "^llvm::PassRegistry::", "^llvm::cl::",
+    "^vkEnumeratePhysicalDevices$", "^drmGetDevices2$",
+    "^llvm::ManagedStaticBase::", "^llvm::PassRegistry::", "^llvm::cl::",
     /* sound */
-    "^snd_config_update", "^snd_dlopen$", "^pa_context_connect$", "^pw_init$",
-    library_start_up};
+    "^snd_config_update", "^snd_dlopen$", "^pa_context_connect$", "^pw_init$", library_start_up};
 
 bool phi_suppression_matches(const char *pattern, const char *text)
 {
@@ -76,8 +75,10 @@ static int add_text(phi_suppressions *suppressions, const char *path, char *text
         number++;
         line = phi_textfile_trim(line);
         if (*line && *line != '#' && add_line(suppressions, line) < 0)
-            result = phi_fail(error, "%s:%u: expected leak:PATTERN, as in LeakSanitizer's files, "
-                                     "or a comment that starts with #", path, number);
+            result = phi_fail(error,
+                              "%s:%u: expected leak:PATTERN, as in LeakSanitizer's files, "
+                              "or a comment that starts with #",
+                              path, number);
     }
     free(text);
     return result;
@@ -117,7 +118,8 @@ static size_t first_match(phi_suppressions *suppressions, const phi_place *place
     uint64_t *verdict = phi_map_put(&suppressions->verdicts, (uintptr_t)place);
     if (!*verdict) {
         size_t at = 0;
-        while (at < suppressions->list.count && !matches_place(&suppressions->list.items[at], place))
+        while (at < suppressions->list.count &&
+               !matches_place(&suppressions->list.items[at], place))
             at++;
         *verdict = at + 1;
     }

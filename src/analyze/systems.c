@@ -97,12 +97,14 @@ static bool rule_matches(const phi_rule *rule, const void *subject)
     }
 }
 
-static uint32_t match_rules(const phi_systems *systems, enum phi_rule_kind kind, const void *subject)
+static uint32_t match_rules(const phi_systems *systems, enum phi_rule_kind kind,
+                            const void *subject)
 {
     for (uint32_t i = 0; i < systems->list.count && systems->list.items[i].budget; i++) {
         const phi_budget *budget = systems->list.items[i].budget;
         for (size_t j = 0; j < budget->rules.count; j++)
-            if (budget->rules.items[j].kind == kind && rule_matches(&budget->rules.items[j], subject))
+            if (budget->rules.items[j].kind == kind &&
+                rule_matches(&budget->rules.items[j], subject))
                 return i + 1;
     }
     return 0;
@@ -159,7 +161,8 @@ PHI_NOINLINE static uint32_t classify_slow(phi_systems *systems, const phi_block
     if (block->tag) {
         const char *name = trace->tags.items[block->tag];
         int declared = find_declared(systems, name);
-        uint32_t account = declared >= 0 ? (uint32_t)declared : add_system(systems, name, PHI_ORIGIN_TAG);
+        uint32_t account =
+            declared >= 0 ? (uint32_t)declared : add_system(systems, name, PHI_ORIGIN_TAG);
         claim_at(&systems->tags, block->tag)->by_rule = account + 1;
         return account;
     }
@@ -194,7 +197,8 @@ PHI_INLINE uint32_t classify(phi_systems *systems, const phi_block *block)
         else if (thread->by_rule)
             found = thread->by_rule;
         else
-            found = stack->yields_to_thread && thread->by_group ? thread->by_group : stack->by_group;
+            found =
+                stack->yields_to_thread && thread->by_group ? thread->by_group : stack->by_group;
     }
     return PHI_LIKELY(found) ? found - 1 : classify_slow(systems, block);
 }
@@ -218,7 +222,8 @@ static void feed(void *self, const phi_event *event)
         phi_ledger_carry(&systems->ledger, phi_systems_of(systems, block), block);
     } else if (event->kind == PHI_EVENT_CALL) {
         bool has_block = event->as.call.outcome == PHI_OUTCOME_LATE_TIME && block->id;
-        phi_ledger_time(&systems->ledger, has_block ? phi_systems_of(systems, block) : PHI_TOTAL, event);
+        phi_ledger_time(&systems->ledger, has_block ? phi_systems_of(systems, block) : PHI_TOTAL,
+                        event);
     }
 }
 
@@ -237,6 +242,7 @@ phi_consumer phi_systems_init(phi_systems *systems, const phi_scope *scope)
             continue;
         uint32_t account = add_system(systems, budget->name, PHI_ORIGIN_CONFIG);
         systems->list.items[account].budget = budget;
+        systems->ledger.accounts.items[account].is_declared = true;
     }
     return (phi_consumer){systems, .feed = feed, .begin = begin, .finish = finish};
 }

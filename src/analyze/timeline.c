@@ -39,7 +39,8 @@ static void close_row(phi_timeline *timeline)
     row->rss_bytes = row->rss_bytes ? row->rss_bytes : timeline->rss_bytes;
     row->mapped_bytes = phi_ledger_account(&timeline->mappings.ledger, PHI_MAPPED)->live.bytes;
     add_to_total(&timeline->total, row);
-    *(row->frame > timeline->scope->frames ? &timeline->shutdown : PHI_PUSH(&timeline->rows)) = *row;
+    *(row->frame > timeline->scope->frames ? &timeline->shutdown : PHI_PUSH(&timeline->rows)) =
+        *row;
 }
 
 static void take_sample(phi_timeline *timeline, const phi_event *event)
@@ -81,7 +82,8 @@ PHI_NOINLINE static void feed_slow(phi_timeline *timeline, const phi_event *even
         timeline->paused_ns += phi_excess(event->time_ns, event->as.gap.since_ns);
         break;
     case PHI_EVENT_ARENA:
-        now->arena_allocations += event->as.arena.what == PH_MARK_ARENA_ALLOC && event->as.arena.address;
+        now->arena_allocations +=
+            event->as.arena.what == PH_MARK_ARENA_ALLOC && event->as.arena.address;
         break;
     case PHI_EVENT_MARK:
         if (timeline->begun && timeline->mark_count++ < PHI_MARKS_KEPT)
@@ -188,7 +190,8 @@ uint32_t *phi_timeline_rank(const phi_timeline *timeline, phi_figure *figure, ui
 phi_spread phi_timeline_spread(const phi_timeline *timeline, phi_figure *figure)
 {
     size_t count;
-    uint32_t *ranked = phi_timeline_rank(timeline, figure, phi_scope_steady(timeline->scope).first, &count);
+    uint32_t *ranked =
+        phi_timeline_rank(timeline, figure, phi_scope_steady(timeline->scope).first, &count);
     const phi_frame_row *rows = timeline->rows.items;
     phi_spread spread = {0};
     if (count)

@@ -8,8 +8,8 @@ typedef struct {
     uint32_t frame;
     uint64_t start_ns, duration_ns;
     phi_flow flow;
-    phi_amount live;     /* at the end */
-    uint64_t peak_bytes; /* at any moment, the first included */
+    phi_amount live;       /* at the end */
+    uint64_t peak_bytes;   /* at any moment, the first included */
     uint64_t allocator_ns; /* summed over all threads */
     uint64_t wait_ns;      /* for the profiler */
     uint64_t minor_faults, major_faults;

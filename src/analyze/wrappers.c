@@ -26,7 +26,8 @@ bool phi_module_is_runtime(const phi_module *module)
 
 bool phi_module_is_installed(const phi_module *module)
 {
-    static const char *const folders[] = {"/lib", "/usr/lib", "/usr/local/lib", "/run/host/", "/nix/store/", NULL};
+    static const char *const folders[] = {"/lib",       "/usr/lib",    "/usr/local/lib",
+                                          "/run/host/", "/nix/store/", NULL};
     return phi_module_is_runtime(module) ||
            (starts_with_any(module->path, folders) && strstr(module->name, ".so"));
 }

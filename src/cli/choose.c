@@ -117,13 +117,13 @@ int phi_choose_frames(const phi_trace *trace, const char *typed, phi_replay_desc
 }
 
 typedef struct {
-    phi_moment moment;
+    phi_bound moment;
     uint64_t uses;     /* of the name */
     phi_strings names; /* the first of all marks, for a message */
 } mark_search;
 
 /* `use` counts from 1; with 0, the first that is not before `after` is taken. */
-static void search_marks(const phi_scope *scope, const char *name, uint64_t use, phi_moment after,
+static void search_marks(const phi_scope *scope, const char *name, uint64_t use, phi_bound after,
                          mark_search *search)
 {
     phi_replay_desc desc = scope->replay;
@@ -134,14 +134,14 @@ static void search_marks(const phi_scope *scope, const char *name, uint64_t use,
     for (const phi_event *event; (event = phi_replay_next(replay));) {
         if (event->kind != PHI_EVENT_MARK)
             continue;
-        phi_moment here = {event->frame, ++marks};
+        phi_bound here = {event->frame, ++marks};
         if (search->names.texts.count < 1000)
             phi_strings_intern(&search->names, event->text);
         if (strcmp(event->text, name) != 0)
             continue;
         search->uses++;
         if (use ? search->uses == use
-                : !search->moment.frame || phi_moment_before(search->moment, after))
+                : !search->moment.frame || phi_bound_before(search->moment, after))
             search->moment = here;
     }
     phi_replay_close(replay);
@@ -170,8 +170,8 @@ static int refuse_mark(const phi_scope *scope, const char *option, const char *t
     return -1;
 }
 
-static phi_moment find_mark(const phi_scope *scope, const char *typed, phi_moment after,
-                            mark_search *search)
+static phi_bound find_mark(const phi_scope *scope, const char *typed, phi_bound after,
+                           mark_search *search)
 {
     search_marks(scope, typed, 0, after, search);
     const char *hash = strrchr(typed, '#');
@@ -186,16 +186,16 @@ static phi_moment find_mark(const phi_scope *scope, const char *typed, phi_momen
     }
     /* A time slice is no unit of the game's, so there the mark itself is the bound. */
     bool exact = scope->replay.frame_source == PHI_FRAMES_TIME;
-    return (phi_moment){search->moment.frame, exact ? search->moment.mark : 0};
+    return (phi_bound){search->moment.frame, exact ? search->moment.mark : 0};
 }
 
-int phi_choose_moment(const phi_scope *scope, const char *option, const char *typed,
-                      phi_moment after, phi_moment *moment, phi_error *error)
+int phi_choose_bound(const phi_scope *scope, const char *option, const char *typed, phi_bound after,
+                     phi_bound *moment, phi_error *error)
 {
     bool sliced = scope->replay.frame_source == PHI_FRAMES_TIME;
     uint64_t frame;
     if (read_digits(typed, &frame)) {
-        *moment = (phi_moment){(uint32_t)frame, 0};
+        *moment = (phi_bound){(uint32_t)frame, 0};
         if (frame >= 1 && frame <= scope->frames + !sliced)
             return 0;
         if (sliced)

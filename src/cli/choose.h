@@ -15,11 +15,11 @@ int phi_choose_frames(const phi_trace *trace, const char *typed, phi_replay_desc
 
 /* `typed` is a frame number, "last", "shutdown", or a mark's name with an optional "#N". A name
  * that repeats means its first use that is not before `after`. */
-int phi_choose_moment(const phi_scope *scope, const char *option, const char *typed,
-                      phi_moment after, phi_moment *moment, phi_error *error);
+int phi_choose_bound(const phi_scope *scope, const char *option, const char *typed, phi_bound after,
+                     phi_bound *moment, phi_error *error);
 
 /* Whether `end`, taken as the end of a range, lies before `other`. */
-static inline bool phi_moment_before(phi_moment end, phi_moment other)
+static inline bool phi_bound_before(phi_bound end, phi_bound other)
 {
     return end.frame < other.frame || (end.mark && end.mark < other.mark);
 }

@@ -9,6 +9,14 @@ int phi_command_record(int argc, char **argv);
 int phi_command_collect(int argc, char **argv);
 int phi_command_pause(int argc, char **argv);
 int phi_command_resume(int argc, char **argv);
+int phi_command_summary(int argc, char **argv);
+int phi_command_frames(int argc, char **argv);
+int phi_command_peak(int argc, char **argv);
+int phi_command_leaks(int argc, char **argv);
+int phi_command_spikes(int argc, char **argv);
+int phi_command_sites(int argc, char **argv);
+int phi_command_faults(int argc, char **argv);
+int phi_command_systems(int argc, char **argv);
 int phi_command_export(int argc, char **argv);
 
 #endif

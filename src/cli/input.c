@@ -98,11 +98,11 @@ bool phi_input_parse(phi_input *input, const phi_usage *usage, int argc, char **
 static int choose_range(const phi_input *input, phi_scope *scope, phi_error *error)
 {
     if (input->from &&
-        phi_choose_moment(scope, "from", input->from, scope->from, &scope->from, error) < 0)
+        phi_choose_bound(scope, "from", input->from, scope->from, &scope->from, error) < 0)
         return -1;
-    if (input->to && phi_choose_moment(scope, "to", input->to, scope->from, &scope->to, error) < 0)
+    if (input->to && phi_choose_bound(scope, "to", input->to, scope->from, &scope->to, error) < 0)
         return -1;
-    if (phi_moment_before(scope->to, scope->from))
+    if (phi_bound_before(scope->to, scope->from))
         return phi_fail(error, "--from (frame %u) comes after --to (frame %u); swap them",
                         scope->from.frame, scope->to.frame);
     scope->until = scope->to;

@@ -23,8 +23,16 @@ static const command commands[] = {
     {"collect", phi_command_collect, NULL},
 
     {NULL, NULL, "Look"},
+    {"summary", phi_command_summary, "the run at a glance"},
+    {"frames", phi_command_frames, "calls, memory and time in each frame"},
+    {"peak", phi_command_peak, "who held the memory when most was live"},
+    {"leaks", phi_command_leaks, "what a level or the run left behind, and what keeps growing"},
+    {"spikes", phi_command_spikes, "the slowest calls, and the frames that they cost most"},
+    {"sites", phi_command_sites, "the code that allocates most"},
+    {"faults", phi_command_faults, "heap corruption and forbidden allocations"},
 
     {NULL, NULL, "Keep to a budget"},
+    {"systems", phi_command_systems, "memory and calls by system"},
 
     {NULL, NULL, "Share"},
     {"export", phi_command_export, "write a trace for flame graphs, pprof, Perfetto and others"},

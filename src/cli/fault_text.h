@@ -1,0 +1,17 @@
+/* A fault in words, the same in `faults`, in `check` and while recording. */
+#ifndef PHI_CLI_FAULT_TEXT_H
+#define PHI_CLI_FAULT_TEXT_H
+
+#include "analyze/faults.h"
+#include "base/json.h"
+
+/* One printable line without its end; to be freed. */
+char *phi_fault_headline(const phi_scope *scope, const phi_fault *fault);
+
+/* Printable, indented lines with the stacks; to be freed. */
+char *phi_fault_details(const phi_scope *scope, const phi_fault *fault, size_t depth);
+
+/* The members `fault_count` and `faults`. */
+void phi_json_faults(phi_json *json, const phi_scope *scope, const phi_faults *faults, size_t top);
+
+#endif

@@ -1,0 +1,61 @@
+#include "cli/commands.h"
+#include "cli/fault_text.h"
+#include "cli/show.h"
+
+#include <stdlib.h>
+
+enum { USUAL_ROWS = 20 };
+
+static void print_faults(const phi_input *input, const phi_faults *faults)
+{
+    const phi_scope *scope = &input->scope;
+    size_t top = phi_input_rows(input, USUAL_ROWS);
+    phi_print_title(scope);
+    if (faults->count)
+        phi_heading("%s fault%s", phi_show_count(faults->count).text, phi_plural(faults->count));
+    else
+        phi_heading("%s", phi_scope_process(scope)->allocations ? "No faults were recorded"
+                                                                : "There is nothing to judge");
+    for (size_t i = 0; i < PHI_MIN(faults->list.count, top); i++) {
+        char *headline = phi_fault_headline(scope, &faults->list.items[i]);
+        char *details = phi_fault_details(scope, &faults->list.items[i], input->depth);
+        putchar('\n');
+        phi_line(PHI_RED, "%s", headline);
+        fputs(details, stdout);
+        free(headline);
+        free(details);
+    }
+    uint64_t left_out = phi_excess(faults->list.count, top) + faults->unlisted;
+    if (left_out)
+        phi_line(PHI_DIM, "and %s more", phi_show_count(left_out).text);
+    if (!faults->count && !scope->trace->recording.guard)
+        phi_line(
+            PHI_DIM,
+            "Only no-allocation scopes were checked. To look for corruption, record with --guard.");
+}
+
+int phi_command_faults(int argc, char **argv)
+{
+    const phi_usage usage = {
+        .example = "panoheap faults game.pht",
+        .operands = "TRACE",
+        .about =
+            "Heap corruption that `record --guard` found, and allocations inside a scope that\n"
+            "forbids them (ph_mark_no_alloc_begin)."};
+    phi_input input;
+    if (phi_input_open(&input, &usage, argc, argv)) {
+        phi_faults faults;
+        phi_consumer consumer = phi_faults_init(&faults);
+        phi_pass_run(&input.scope, &consumer, 1);
+        if (input.json) {
+            phi_json json = phi_json_start(&input.scope);
+            phi_json_bool(&json, "guarded", input.scope.trace->recording.guard);
+            phi_json_faults(&json, &input.scope, &faults, input.top);
+            phi_json_end(&json);
+        } else {
+            print_faults(&input, &faults);
+        }
+        phi_faults_fini(&faults);
+    }
+    return phi_input_close(&input);
+}

@@ -1,0 +1,162 @@
+#include "analyze/mappings.h"
+#include "cli/commands.h"
+#include "cli/show.h"
+
+#include <stdlib.h>
+
+enum { USUAL_ROWS = 8, MINOR_ROWS = 3 };
+
+typedef struct {
+    const phi_input *input;
+    phi_heap heap;
+    phi_mappings mappings;
+    phi_subject subject;
+    const phi_account *account;
+    phi_sites held, mapped;
+    phi_sites by_system; /* `stack` repeats the account; empty with --system */
+} peak;
+
+static void sum_systems(peak *all)
+{
+    const phi_ledger *ledger = &all->heap.systems.ledger;
+    for (uint32_t i = 0; i < ledger->accounts.count; i++)
+        *PHI_PUSH(&all->by_system) = (phi_site){.stack = i, .account = i};
+    for (size_t i = 0; i < ledger->cells.count; i++) {
+        const phi_cell *cell = &ledger->cells.items[i];
+        phi_amount_add(&all->by_system.items[cell->account].amount,
+                       phi_ledger_measure(ledger, PHI_TOTAL, cell, PHI_AT_PEAK));
+    }
+    phi_sites_rank(&all->by_system, PHI_BY_BYTES);
+}
+
+static void write_peak(const peak *all)
+{
+    const phi_input *input = all->input;
+    const phi_account *account = all->account;
+    phi_json json = phi_json_start(&input->scope);
+    phi_json_uint(&json, "peak_bytes", account->peak.bytes);
+    phi_json_uint(&json, "peak_blocks", account->peak.blocks);
+    phi_json_uint(&json, "peak_frame", account->peak_frame);
+    phi_site_list list = phi_list_sites(input, &all->held, 0);
+    list.ledger = all->subject.ledger;
+    list.owner = phi_subject_kind(all->subject);
+    phi_json_sites(&json, "sites", &list);
+
+    phi_json_array(&json, "systems");
+    for (size_t i = 0; i < PHI_MIN(all->by_system.count, input->top); i++) {
+        const phi_site *share = &all->by_system.items[i];
+        phi_json_object(&json, NULL);
+        phi_json_string(&json, "name", phi_ledger_account(list.ledger, share->account)->name);
+        phi_json_uint(&json, "bytes", share->amount.bytes);
+        phi_json_uint(&json, "blocks", share->amount.blocks);
+        phi_json_end(&json);
+    }
+    phi_json_end(&json);
+
+    phi_json_uint(&json, "frame_allocated_bytes",
+                  phi_sites_total(&account->peak_frame_allocated).bytes);
+    phi_json_uint(&json, "frame_freed_bytes", phi_sites_total(&account->peak_frame_freed).bytes);
+    list.sites = &account->peak_frame_allocated;
+    phi_json_sites(&json, "frame_allocated", &list);
+    list.sites = &account->peak_frame_freed;
+    phi_json_sites(&json, "frame_freed", &list);
+
+    const phi_account *mapped = phi_ledger_account(&all->mappings.ledger, PHI_MAPPED);
+    phi_json_uint(&json, "peak_mapped_bytes", mapped->peak.bytes);
+    phi_json_uint(&json, "peak_mapped_frame", mapped->peak_frame);
+    list = phi_list_sites(input, &all->mapped, 0);
+    phi_json_sites(&json, "mappings", &list);
+    phi_json_arenas(&json, &all->heap.arenas, input->top);
+    phi_json_end(&json);
+}
+
+static void print_systems(const peak *all)
+{
+    enum { SHOWN = 5 };
+    if (all->by_system.count < 2)
+        return;
+    phi_heading("By system");
+    phi_table table = phi_table_start(">bytes|>blocks|>share|~system");
+    for (size_t i = 0; i < PHI_MIN(all->by_system.count, phi_input_rows(all->input, SHOWN)); i++) {
+        const phi_site *share = &all->by_system.items[i];
+        phi_table_cell(&table, "%s", phi_show_bytes(share->amount.bytes).text);
+        phi_table_cell(&table, "%s", phi_show_count(share->amount.blocks).text);
+        phi_table_cell(&table, "%s",
+                       phi_show_share(share->amount.bytes, all->account->peak.bytes).text);
+        phi_table_cell(&table, "%s", phi_ledger_account(all->subject.ledger, share->account)->name);
+    }
+    phi_table_print(&table);
+}
+
+static void print_peak(const peak *all)
+{
+    const phi_input *input = all->input;
+    const phi_scope *scope = &input->scope;
+    const phi_account *account = all->account;
+    bool is_total = all->subject.account == PHI_TOTAL;
+    phi_shown frame = phi_show_frame(scope, account->peak_frame);
+    phi_print_title(scope);
+    phi_heading("%s peaked in %s, at %s (%s bytes)", is_total ? "The heap" : account->name,
+                frame.text, phi_show_amount(account->peak, "block").text,
+                phi_show_count(account->peak.bytes).text);
+    phi_site_list list = phi_list_sites(input, &all->held, USUAL_ROWS);
+    phi_print_sites(&list);
+    print_systems(all);
+
+    list = phi_list_sites(input, &account->peak_frame_allocated, MINOR_ROWS);
+    phi_print_section(&list, "Allocated in %s: %s", frame.text,
+                      phi_show_amount(phi_sites_total(list.sites), "block").text);
+    list.sites = &account->peak_frame_freed;
+    phi_print_section(&list, "Freed in %s: %s", frame.text,
+                      phi_show_amount(phi_sites_total(list.sites), "block").text);
+    if (!is_total)
+        return;
+
+    const phi_account *mapped = phi_ledger_account(&all->mappings.ledger, PHI_MAPPED);
+    list.sites = &all->mapped;
+    phi_print_section(&list, "Beside the heap, mappings peaked in %s, at %s",
+                      phi_show_frame(scope, mapped->peak_frame).text,
+                      phi_show_bytes(mapped->peak.bytes).text);
+    phi_print_arenas(scope, &all->heap.arenas, phi_input_rows(input, USUAL_ROWS));
+}
+
+static void run(phi_input *input, const char *system)
+{
+    peak all = {.input = input};
+    phi_heap_init(&all.heap, &input->scope);
+    phi_consumer mappings = phi_mappings_init(&all.mappings, &input->scope);
+    phi_heap_run(&all.heap, &mappings, 1);
+    if (phi_find_subject(input, &all.heap, system, &all.subject)) {
+        all.account = phi_subject_account(all.subject);
+        all.held =
+            phi_ledger_sites(all.subject.ledger, all.subject.account, PHI_AT_PEAK, PHI_BY_BYTES);
+        all.mapped = phi_ledger_sites(&all.mappings.ledger, PHI_MAPPED, PHI_AT_PEAK, PHI_BY_BYTES);
+        if (!system)
+            sum_systems(&all);
+        (input->json ? write_peak : print_peak)(&all);
+    }
+    free(all.held.items);
+    free(all.mapped.items);
+    free(all.by_system.items);
+    phi_mappings_fini(&all.mappings);
+    phi_heap_fini(&all.heap);
+}
+
+int phi_command_peak(int argc, char **argv)
+{
+    const char *system = NULL;
+    const phi_option options[] = {
+        {"system", "NAME", "the peak of this system or arena", .value = &system}, {0}};
+    const phi_usage usage = {
+        .example = "panoheap peak game.pht\npanoheap peak game.pht --system audio --from \"level 2 "
+                   "loaded\"",
+        .operands = "TRACE",
+        .about =
+            "The moment at which most memory was live: its frame, who held the memory, and what\n"
+            "that frame allocated and freed.",
+        .options = options};
+    phi_input input;
+    if (phi_input_open(&input, &usage, argc, argv))
+        run(&input, system);
+    return phi_input_close(&input);
+}

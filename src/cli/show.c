@@ -1,0 +1,273 @@
+#include "cli/show.h"
+
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+PHI_PRINTF(1, 2) static phi_shown show(const char *format, ...)
+{
+    phi_shown shown;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(shown.text, sizeof shown.text, format, arguments);
+    va_end(arguments);
+    return shown;
+}
+
+void phi_json_process(phi_json *json, const char *key, const phi_process *process)
+{
+    static const char *const endings[PHI_ENDINGS] = {"running", "exit", "signal", "exec", "abrupt"};
+    phi_json_object(json, key);
+    phi_json_uint(json, "pid", process->pid);
+    phi_json_string(json, "name", process->name);
+    phi_json_string(json, "path", process->path);
+    phi_json_string(json, "command", process->command);
+    phi_json_bool(json, "launched", process->launched);
+    phi_json_string(json, "ending", endings[process->ending]);
+    if (process->ending == PHI_ENDING_EXIT || process->ending == PHI_ENDING_SIGNAL)
+        phi_json_uint(json, process->ending == PHI_ENDING_EXIT ? "exit_status" : "signal",
+                      process->status);
+    phi_json_uint(json, "duration_ns", phi_excess(process->end_ns, process->start_ns));
+    phi_json_uint(json, "allocations", process->allocations);
+    phi_json_uint(json, "events", process->events);
+    if (*process->unseen)
+        phi_json_string(json, "not_recorded", process->unseen);
+    phi_json_end(json);
+}
+
+phi_json phi_json_start(const phi_scope *scope)
+{
+    static const char *const sources[PHI_FRAME_SOURCES] = {"auto", "present", "api", "function",
+                                                           "time"};
+    phi_json json = {.out = stdout};
+    phi_json_object(&json, NULL);
+    phi_json_string(&json, "trace", scope->trace->path);
+    phi_json_bool(&json, "complete", scope->trace->complete);
+    phi_json_bool(&json, "empty", !phi_scope_process(scope)->allocations);
+    phi_json_process(&json, "process", phi_scope_process(scope));
+    phi_json_string(&json, "frame_source", sources[scope->replay.frame_source]);
+    if (scope->replay.frame_source == PHI_FRAMES_TIME)
+        phi_json_uint(&json, "slice_ns", scope->replay.slice_ns);
+    phi_json_uint(&json, "from", scope->from.frame);
+    phi_json_uint(&json, "to", scope->to.frame);
+    return json;
+}
+
+const char *phi_frame_word(const phi_scope *scope)
+{
+    return scope->replay.frame_source == PHI_FRAMES_TIME ? "slice" : "frame";
+}
+
+phi_shown phi_show_frame(const phi_scope *scope, uint32_t frame)
+{
+    return frame > scope->frames ? show("shutdown") : show("%s %u", phi_frame_word(scope), frame);
+}
+
+phi_shown phi_show_frames(const phi_scope *scope, uint32_t first, uint32_t last)
+{
+    if (scope->replay.frame_source == PHI_FRAMES_TIME)
+        last = PHI_MIN(last, scope->frames);
+    if (first >= last)
+        return phi_show_frame(scope, first);
+    if (last > scope->frames)
+        return show("%s to shutdown", phi_show_frame(scope, first).text);
+    return show("%ss %u to %u", phi_frame_word(scope), first, last);
+}
+
+phi_shown phi_show_ending(const phi_process *process)
+{
+    const char *signal = sigabbrev_np(process->status);
+    switch (process->ending) {
+    case PHI_ENDING_EXIT:
+        return show("exited with status %u", process->status);
+    case PHI_ENDING_SIGNAL:
+        return signal ? show("was killed by SIG%s", signal)
+                      : show("was killed by signal %u", process->status);
+    case PHI_ENDING_EXEC:
+        return show("was replaced by exec");
+    case PHI_ENDING_ABRUPT:
+        return show("ended without calling exit");
+    default:
+        return show("was still running");
+    }
+}
+
+phi_shown phi_show_amount(phi_amount amount, const char *unit)
+{
+    return show("%s in %s %s%s", phi_show_bytes(amount.bytes).text,
+                phi_show_count(amount.blocks).text, unit, phi_plural(amount.blocks));
+}
+
+char *phi_thread_label(const phi_trace *trace, uint32_t thread)
+{
+    const phi_thread *entry = &trace->threads.items[thread];
+    return phi_format("%s%s(%u)", entry->name, *entry->name ? " " : "", entry->tid);
+}
+
+void phi_print_title(const phi_scope *scope)
+{
+    const phi_process *process = phi_scope_process(scope);
+    const phi_trace *trace = scope->trace;
+    bool sliced = scope->replay.frame_source == PHI_FRAMES_TIME;
+    phi_print(stdout, PHI_BOLD, "%s", trace->path);
+    phi_print(stdout, PHI_PLAIN, ": %s (pid %u), %s %s%s", process->name, process->pid,
+              phi_show_count(scope->frames).text, sliced ? "time slice" : "frame",
+              phi_plural(scope->frames));
+    if (sliced)
+        printf(" of %s", phi_show_time(scope->replay.slice_ns).text);
+    else
+        printf(" in %s", phi_show_time(phi_excess(process->end_ns, process->start_ns)).text);
+    if (scope->from.frame > 1 || scope->to.frame <= scope->frames)
+        printf("; showing %s", phi_show_frames(scope, scope->from.frame, scope->to.frame).text);
+    putchar('\n');
+
+    bool has_frames = process->frames[PHI_FRAMES_PRESENT] || process->frames[PHI_FRAMES_API] ||
+                      process->frames[PHI_FRAMES_FUNCTION];
+    if (sliced && !has_frames && trace->recording.frame_source != PHI_FRAMES_TIME)
+        phi_line(PHI_DIM,
+                 "No frames were found. For a headless game, record with --frames function:NAME.");
+    if (!process->allocations)
+        phi_line(PHI_YELLOW, "EMPTY: no allocation was recorded, so what follows proves nothing.");
+    if (!trace->complete)
+        phi_line(PHI_YELLOW, "INCOMPLETE: the trace holds only part of the run.");
+}
+
+phi_site_list phi_list_sites(const phi_input *input, const phi_sites *sites, size_t usual)
+{
+    return (phi_site_list){.places = input->scope.places,
+                           .sites = sites,
+                           .top = input->json ? input->top : phi_input_rows(input, usual),
+                           .depth = input->depth};
+}
+
+void phi_print_section(const phi_site_list *list, const char *format, ...)
+{
+    if (!list->sites->count)
+        return;
+    char heading[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(heading, sizeof heading, format, arguments);
+    va_end(arguments);
+    phi_heading("%s", heading);
+    phi_print_sites(list);
+}
+
+void phi_json_account(phi_json *json, const phi_ledger *ledger, const phi_account *account)
+{
+    phi_json_string(json, "name", account->name);
+    phi_json_uint(json, "peak_bytes", account->peak.bytes);
+    phi_json_uint(json, "peak_frame", account->peak_frame);
+    phi_json_uint(json, "live_bytes", account->live.bytes);
+    phi_json_uint(json, "live_blocks", account->live.blocks);
+    phi_json_uint(json, "allocations", account->flow.allocated.blocks);
+    phi_json_uint(json, "allocated_bytes", account->flow.allocated.bytes);
+    phi_json_uint(json, "frees", account->flow.freed.blocks);
+    phi_json_real(json, "allocations_per_frame", phi_ledger_rate(ledger, account));
+    phi_json_uint(json, "max_allocations_per_frame", account->busiest_allocations);
+    phi_json_uint(json, "max_allocations_frame", account->busiest_frame);
+    phi_json_int(json, "growth_bytes", (int64_t)(account->final_bytes - account->settled_bytes));
+}
+
+typedef struct {
+    const phi_ledger *ledger;
+    enum phi_order order;
+} account_order;
+
+static int compare_accounts(const void *left, const void *right, void *context)
+{
+    const account_order *by = context;
+    const phi_account *a = phi_ledger_account(by->ledger, *(const uint32_t *)left);
+    const phi_account *b = phi_ledger_account(by->ledger, *(const uint32_t *)right);
+    int result = by->order == PHI_BY_BYTES
+                     ? phi_descending(a->peak.bytes, b->peak.bytes)
+                     : phi_descending(a->flow.allocated.blocks, b->flow.allocated.blocks);
+    return result ? result : strcmp(a->name, b->name);
+}
+
+uint32_t *phi_rank_accounts(const phi_ledger *ledger, enum phi_order order, size_t *count)
+{
+    uint32_t *ranked = phi_zalloc(ledger->accounts.count + 1, sizeof *ranked);
+    *count = 0;
+    for (uint32_t i = 0; i < ledger->accounts.count; i++)
+        if (ledger->accounts.items[i].is_declared ||
+            phi_account_is_used(&ledger->accounts.items[i]))
+            ranked[(*count)++] = i;
+    qsort_r(ranked, *count, sizeof *ranked, compare_accounts, &(account_order){ledger, order});
+    return ranked;
+}
+
+void phi_json_arenas(phi_json *json, const phi_arenas *arenas, size_t top)
+{
+    size_t count;
+    uint32_t *ranked = phi_rank_accounts(&arenas->ledger, PHI_BY_BYTES, &count);
+    phi_json_array(json, "arenas");
+    for (size_t i = 0; i < PHI_MIN(count, top); i++) {
+        const phi_arena *arena = &arenas->list.items[ranked[i]];
+        phi_json_object(json, NULL);
+        phi_json_account(json, &arenas->ledger, phi_ledger_account(&arenas->ledger, ranked[i]));
+        phi_json_uint(json, "capacity_bytes", arena->capacity_bytes);
+        phi_json_uint(json, "failed_allocations", arena->failures);
+        phi_json_uint(json, "moves", arena->moves);
+        phi_json_uint(json, "unknown_frees", arena->unknown_frees);
+        phi_json_end(json);
+    }
+    phi_json_end(json);
+    free(ranked);
+}
+
+void phi_print_arenas(const phi_scope *scope, const phi_arenas *arenas, size_t top)
+{
+    size_t count;
+    uint32_t *ranked = phi_rank_accounts(&arenas->ledger, PHI_BY_BYTES, &count);
+    phi_table table = phi_table_start(
+        "~arena|>peak|>capacity|>used|<peak in|>at the end|>calls|>a frame|>moves|<did not fit");
+    for (size_t i = 0; i < PHI_MIN(count, top); i++) {
+        const phi_account *account = phi_ledger_account(&arenas->ledger, ranked[i]);
+        const phi_arena *arena = &arenas->list.items[ranked[i]];
+        uint64_t capacity = arena->capacity_bytes;
+        phi_table_cell(&table, "%s", account->name);
+        phi_table_cell(&table, "%s", phi_show_bytes(account->peak.bytes).text);
+        phi_table_cell(&table, "%s", capacity ? phi_show_bytes(capacity).text : "");
+        phi_table_cell(&table, "%s",
+                       capacity ? phi_show_share(account->peak.bytes, capacity).text : "");
+        phi_table_cell(&table, "%s", phi_show_frame(scope, account->peak_frame).text);
+        phi_table_cell(&table, "%s", phi_show_bytes(account->live.bytes).text);
+        phi_table_cell(&table, "%s", phi_show_count(account->flow.allocated.blocks).text);
+        phi_table_cell(&table, "%s", phi_show_rate(phi_ledger_rate(&arenas->ledger, account)).text);
+        phi_table_cell(&table, "%s", arena->moves ? phi_show_count(arena->moves).text : "");
+        if (arena->failures)
+            phi_table_styled(&table, PHI_RED, "%s, first in %s",
+                             phi_show_count(arena->failures).text,
+                             phi_show_frame(scope, arena->first_failure.frame).text);
+        else
+            phi_table_blanks(&table, 1);
+    }
+    if (count)
+        phi_heading("The game's own arenas, inside the heap or its mappings");
+    phi_table_print(&table);
+    if (count > top)
+        phi_line(PHI_DIM, "  and %zu more", count - top);
+    free(ranked);
+}
+
+bool phi_find_subject(phi_input *input, const phi_heap *heap, const char *name,
+                      phi_subject *subject)
+{
+    *subject = phi_heap_find(heap, name);
+    if (subject->ledger)
+        return true;
+    const phi_ledger *ledgers[] = {&heap->systems.ledger, &heap->arenas.ledger};
+    phi_guess guess = {.word = name};
+    for (size_t i = 0; i < PHI_COUNT(ledgers); i++)
+        for (size_t j = 0; j < ledgers[i]->accounts.count; j++)
+            phi_guess_offer(&guess, ledgers[i]->accounts.items[j].name);
+    if (guess.best)
+        return phi_input_refuse(input, "there is no system or arena '%s'; did you mean '%s'?", name,
+                                guess.best);
+    return phi_input_refuse(input,
+                            "there is no system or arena '%s'; `panoheap systems %s` lists them",
+                            name, input->scope.trace->path);
+}

@@ -1,0 +1,293 @@
+#include "cli/stacks.h"
+
+#include "analyze/names.h"
+#include "analyze/wrappers.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+void phi_json_stack(phi_json *json, const char *key, phi_places *places, uint32_t stack)
+{
+    phi_path path = phi_places_path(places, stack);
+    phi_json_array(json, key);
+    for (size_t i = 0; i < path.count; i++) {
+        const phi_place *place = path.places[i];
+        phi_json_object(json, NULL);
+        phi_json_string(json, "function", place->function);
+        phi_json_string(json, "module", place->module->name);
+        phi_json_uint(json, "offset", place->offset);
+        if (*place->file)
+            phi_json_string(json, "file", place->file);
+        if (place->line)
+            phi_json_uint(json, "line", place->line);
+        if (place->inlined)
+            phi_json_bool(json, "inlined", true);
+        if (i < path.wrappers)
+            phi_json_bool(json, "wrapper", true);
+        if (place->cut)
+            phi_json_bool(json, "cut", true);
+        phi_json_end(json);
+    }
+    phi_json_end(json);
+}
+
+void phi_json_sites(phi_json *json, const char *key, const phi_site_list *list)
+{
+    phi_json_array(json, key);
+    for (size_t i = 0; i < PHI_MIN(list->sites->count, list->top); i++) {
+        const phi_site *site = &list->sites->items[i];
+        phi_json_object(json, NULL);
+        phi_json_uint(json, "bytes", site->amount.bytes);
+        phi_json_uint(json, list->counts_calls ? "allocations" : "blocks", site->amount.blocks);
+        if (list->per_frames)
+            phi_json_real(json, "allocations_per_frame",
+                          (double)site->amount.blocks / list->per_frames);
+        if (site->last_frame) {
+            phi_json_uint(json, "first_frame", site->first_frame);
+            phi_json_uint(json, "last_frame", site->last_frame);
+        }
+        if (list->ledger)
+            phi_json_string(json, list->owner,
+                            phi_ledger_account(list->ledger, site->account)->name);
+        phi_json_stack(json, "stack", list->places, site->stack);
+        phi_json_end(json);
+    }
+    phi_json_end(json);
+}
+
+static bool is_plumbing(const phi_place *place)
+{
+    return phi_module_is_runtime(place->module) || phi_text_starts(place->qualified, "std::") ||
+           strcmp(place->qualified, "_start") == 0;
+}
+
+void phi_stack_visible(phi_places *places, uint32_t stack, size_t depth, phi_place_list *visible)
+{
+    phi_path path = phi_places_path(places, stack);
+    visible->count = 0;
+    for (size_t i = path.wrappers; i < path.count && visible->count < depth; i++)
+        if (!visible->count || depth == SIZE_MAX || !is_plumbing(path.places[i]))
+            *PHI_PUSH(visible) = path.places[i];
+}
+
+char *phi_place_label(const phi_place *place)
+{
+    return place ? phi_name_without_templates(place->qualified, "<…>") : phi_strdup("[no stack]");
+}
+
+char *phi_place_source(const phi_place *place)
+{
+    if (!place || !*place->file)
+        return phi_strdup(place && place->named ? place->module->name : "");
+    const char *start = strchr(place->file, '\0');
+    for (int slashes = 0; start > place->file; start--)
+        if (start[-1] == '/' && ++slashes == 2)
+            break;
+    return place->line ? phi_format("%s:%u", start, place->line) : phi_strdup(start);
+}
+
+static void put_place(phi_table *table, enum phi_style style, const char *prefix,
+                      const phi_place *place)
+{
+    char *label = phi_place_label(place), *source = phi_place_source(place);
+    phi_table_styled(table, style, "%s%s", prefix, label);
+    phi_table_styled(table, PHI_DIM, "%s", source);
+    free(label);
+    free(source);
+}
+
+void phi_table_stack(phi_table *table, phi_places *places, uint32_t stack, size_t depth)
+{
+    phi_place_list visible = {0};
+    phi_stack_visible(places, stack, depth, &visible);
+    put_place(table, PHI_BOLD, "", visible.count ? visible.items[0] : NULL);
+    for (size_t i = 1; i < visible.count; i++) {
+        phi_table_blanks(table, table->columns - 2);
+        put_place(table, PHI_PLAIN, "← ", visible.items[i]);
+    }
+    free(visible.items);
+}
+
+char *phi_stack_text(phi_places *places, uint32_t stack, size_t depth, int indent)
+{
+    phi_place_list visible = {0};
+    phi_stack_visible(places, stack, depth, &visible);
+    char *text = phi_strdup("");
+    for (size_t i = 0; i < PHI_MAX(visible.count, 1); i++) {
+        const phi_place *place = visible.count ? visible.items[i] : NULL;
+        char *label = phi_place_label(place), *source = phi_place_source(place);
+        char *line = phi_format("%s%s%s", label, *source ? "  " : "", source);
+        char *printable = phi_text_printable(line);
+        char *longer = phi_format("%s%*s%s%s\n", text, indent, "", i ? "← " : "", printable);
+        free(label);
+        free(source);
+        free(line);
+        free(printable);
+        free(text);
+        text = longer;
+    }
+    free(visible.items);
+    return text;
+}
+
+/* The sites that pass through one place at one depth. */
+typedef struct {
+    const phi_place *place; /* NULL for those whose stack has ended */
+    phi_site sum;
+    PHI_VECTOR(const phi_site *) members;
+} branch;
+
+typedef PHI_VECTOR(branch) branches;
+
+typedef struct {
+    const phi_site_list *list;
+    phi_table table;
+    phi_place_list visible;
+    uint64_t whole, worth_showing;
+} printer;
+
+static int compare_branches(const void *left, const void *right, void *context)
+{
+    const branch *a = left, *b = right;
+    enum phi_order order = ((const phi_site_list *)context)->order;
+    int result =
+        phi_descending(phi_amount_by(a->sum.amount, order), phi_amount_by(b->sum.amount, order));
+    return result ? result
+                  : phi_descending((uintptr_t)b->members.items[0], (uintptr_t)a->members.items[0]);
+}
+
+/* Places count as one if they read the same, as the copies of an unrolled loop do. */
+static branches split(printer *out, const branch *trunk, size_t level)
+{
+    branches parts = {0};
+    phi_map positions = {0};
+    for (size_t i = 0; i < trunk->members.count; i++) {
+        const phi_site *site = trunk->members.items[i];
+        phi_stack_visible(out->list->places, site->stack, out->list->depth, &out->visible);
+        const phi_place *place = level < out->visible.count ? out->visible.items[level] : NULL;
+        uint64_t *position =
+            phi_map_put(&positions, place ? (place->name + 1ull) << 32 | place->line : 0);
+        if (!*position) {
+            *PHI_PUSH(&parts) = (branch){.place = place};
+            *position = parts.count;
+        }
+        phi_site_add(&parts.items[*position - 1].sum, site);
+        *PHI_PUSH(&parts.items[*position - 1].members) = site;
+    }
+    phi_map_fini(&positions);
+    if (parts.count)
+        qsort_r(parts.items, parts.count, sizeof *parts.items, compare_branches, (void *)out->list);
+    return parts;
+}
+
+static void free_branches(branches *parts)
+{
+    for (size_t i = 0; i < parts->count; i++)
+        free(parts->items[i].members.items);
+    free(parts->items);
+}
+
+static void put_figures(printer *out, enum phi_style style, const phi_site *sum)
+{
+    const phi_site_list *list = out->list;
+    phi_table *table = &out->table;
+    phi_table_styled(table, style, "%s", phi_show_bytes(sum->amount.bytes).text);
+    phi_table_styled(table, style, "%s", phi_show_count(sum->amount.blocks).text);
+    phi_table_styled(
+        table, style, "%s",
+        list->per_frames ? phi_show_rate((double)sum->amount.blocks / list->per_frames).text : "");
+    phi_table_styled(table, style, "%s",
+                     phi_show_share(phi_amount_by(sum->amount, list->order), out->whole).text);
+    if (!sum->last_frame)
+        phi_table_blanks(table, 1);
+    else if (sum->first_frame == sum->last_frame)
+        phi_table_styled(table, style, "%u", sum->last_frame);
+    else
+        phi_table_styled(table, style, "%u-%u", sum->first_frame, sum->last_frame);
+}
+
+static void put_rest(printer *out, const branches *parts, size_t shown, const char *prefix,
+                     const char *what)
+{
+    if (shown >= parts->count)
+        return;
+    phi_site rest = {0};
+    for (size_t i = shown; i < parts->count; i++)
+        phi_site_add(&rest, &parts->items[i].sum);
+    put_figures(out, PHI_DIM, &rest);
+    phi_table_styled(&out->table, PHI_DIM, "%s%s more %s%s", prefix,
+                     phi_show_count(parts->count - shown).text, what,
+                     phi_plural(parts->count - shown));
+    phi_table_blanks(&out->table, 1);
+}
+
+/* Follows the callers for as long as all the sites agree, and returns where they part. */
+static branches put_chain(printer *out, const branch *trunk, size_t *level, const char *indent)
+{
+    char *prefix = phi_format("%s← ", indent);
+    branches parts = split(out, trunk, *level);
+    while (parts.count == 1 && parts.items[0].place) {
+        phi_table_blanks(&out->table, out->table.columns - 2);
+        put_place(&out->table, PHI_PLAIN, prefix, parts.items[0].place);
+        free_branches(&parts);
+        parts = split(out, trunk, ++*level);
+    }
+    free(prefix);
+    return parts;
+}
+
+enum { BRANCHES_SHOWN = 3 };
+
+// NOLINTNEXTLINE(misc-no-recursion): no deeper than a stack
+static void put_callers(printer *out, const branch *trunk, size_t level, const char *indent)
+{
+    branches parts = put_chain(out, trunk, &level, indent);
+    size_t shown = 0;
+    while (parts.count > 1 && shown < PHI_MIN(parts.count, BRANCHES_SHOWN) &&
+           parts.items[shown].place &&
+           (!shown ||
+            phi_amount_by(parts.items[shown].sum.amount, out->list->order) >= out->worth_showing))
+        shown++;
+    char *prefix = phi_format("%s← ", indent), *deeper = phi_format("%s  ", indent);
+    for (size_t i = 0; i < shown; i++) {
+        put_figures(out, PHI_DIM, &parts.items[i].sum);
+        put_place(&out->table, PHI_PLAIN, prefix, parts.items[i].place);
+        if (phi_amount_by(parts.items[i].sum.amount, out->list->order) >= out->worth_showing)
+            put_callers(out, &parts.items[i], level + 1, deeper);
+    }
+    if (shown)
+        put_rest(out, &parts, shown, prefix, "caller");
+    free(prefix);
+    free(deeper);
+    free_branches(&parts);
+}
+
+void phi_print_sites(const phi_site_list *list)
+{
+    if (!list->sites->count)
+        return;
+    printer out = {.list = list,
+                   .table = phi_table_start(
+                       list->counts_calls
+                           ? ">bytes|>calls|>a frame|>share|>frames|~allocated by|~source"
+                           : ">bytes|>blocks|>a frame|>share|>frames|~allocated by|~source"),
+                   .whole = phi_amount_by(phi_sites_total(list->sites), list->order)};
+    branch all = {0};
+    for (size_t i = 0; i < list->sites->count; i++)
+        *PHI_PUSH(&all.members) = &list->sites->items[i];
+
+    branches owners = split(&out, &all, 0);
+    for (size_t i = 0; i < PHI_MIN(owners.count, list->top); i++) {
+        const branch *owner = &owners.items[i];
+        out.worth_showing = phi_amount_by(owner->sum.amount, list->order) / 5;
+        put_figures(&out, PHI_PLAIN, &owner->sum);
+        put_place(&out.table, PHI_BOLD, "", owner->place);
+        put_callers(&out, owner, 1, "");
+    }
+    put_rest(&out, &owners, list->top, "", "place");
+    phi_table_print(&out.table);
+    free_branches(&owners);
+    free(all.members.items);
+    free(out.visible.items);
+}

@@ -1,0 +1,305 @@
+#include "analyze/census.h"
+#include "cli/chart.h"
+#include "cli/commands.h"
+#include "cli/show.h"
+
+#include <stdlib.h>
+
+enum { USUAL_ROWS = 8 };
+
+typedef struct {
+    const phi_input *input;
+    const phi_scope *scope;
+    phi_timeline timeline;
+    phi_census census;
+    phi_arenas arenas;
+} summary;
+
+static const phi_account *mapped(const summary *all, uint32_t account)
+{
+    return phi_ledger_account(&all->timeline.mappings.ledger, account);
+}
+
+static void write_figures(phi_json *json, const summary *all)
+{
+    const phi_frame_row *total = &all->timeline.total;
+    phi_json_uint(json, "allocations", total->flow.allocated.blocks);
+    phi_json_uint(json, "allocated_bytes", total->flow.allocated.bytes);
+    phi_json_uint(json, "frees", total->flow.freed.blocks);
+    phi_json_uint(json, "frames", all->timeline.rows.count);
+    phi_json_uint(json, "threads", all->census.threads.count);
+    phi_json_uint(json, "peak_bytes", total->peak_bytes);
+    phi_json_uint(json, "peak_frame", total->frame);
+    phi_json_uint(json, "live_bytes", total->live.bytes);
+    phi_json_uint(json, "live_blocks", total->live.blocks);
+    phi_json_uint(json, "lost_events", all->scope->trace->lost_events);
+    phi_json_uint(json, "duration_ns", total->duration_ns);
+    phi_json_uint(json, "allocator_ns", total->allocator_ns);
+    phi_json_uint(json, "wait_ns", total->wait_ns);
+    phi_json_uint(json, "waits", all->census.waits);
+    phi_json_uint(json, "paused_ns", all->timeline.paused_ns);
+    phi_json_uint(json, "peak_rss_bytes", total->rss_bytes);
+    phi_json_uint(json, "minor_faults", total->minor_faults);
+    phi_json_uint(json, "major_faults", total->major_faults);
+    phi_json_uint(json, "mapped_bytes", mapped(all, PHI_MAPPED)->live.bytes);
+    phi_json_uint(json, "peak_mapped_bytes", mapped(all, PHI_MAPPED)->peak.bytes);
+    phi_json_uint(json, "peak_reserved_bytes", mapped(all, PHI_RESERVED)->peak.bytes);
+    phi_json_uint(json, "failed_calls", all->census.failed_calls);
+    phi_json_uint(json, "unknown_frees", all->census.unknown_frees);
+    phi_json_uint(json, "fault_count", all->census.faults);
+    phi_json_uint(json, "stacks_compared", all->scope->trace->stacks_compared);
+    phi_json_uint(json, "stacks_differing", all->scope->trace->stacks_differing);
+
+    phi_spread calls = phi_timeline_spread(&all->timeline, phi_row_allocations);
+    phi_json_real(json, "allocations_per_frame", calls.mean);
+    phi_json_uint(json, "max_allocations_per_frame", calls.worst);
+    phi_json_object(json, "calls");
+    for (unsigned call = 0; call < PHI_CALLS; call++)
+        if (all->census.calls[call])
+            phi_json_uint(json, phi_call_name(call), all->census.calls[call]);
+    phi_json_end(json);
+}
+
+static void write_census(phi_json *json, const summary *all)
+{
+    const phi_census *census = &all->census;
+    phi_json_array(json, "by_thread");
+    for (size_t i = 0; i < PHI_MIN(census->threads.count, all->input->top); i++) {
+        const phi_thread_tally *tally = &census->threads.items[i];
+        phi_json_object(json, NULL);
+        phi_json_uint(json, "tid", all->scope->trace->threads.items[tally->thread].tid);
+        phi_json_string(json, "name", all->scope->trace->threads.items[tally->thread].name);
+        phi_json_uint(json, "allocations", tally->flow.allocated.blocks);
+        phi_json_uint(json, "allocated_bytes", tally->flow.allocated.bytes);
+        phi_json_uint(json, "frees", tally->flow.freed.blocks);
+        phi_json_uint(json, "allocator_ns", tally->allocator_ns);
+        phi_json_end(json);
+    }
+    phi_json_end(json);
+
+    phi_json_array(json, "failures");
+    for (size_t i = 0; i < PHI_MIN(census->failures.count, all->input->top); i++) {
+        const phi_failure *failure = &census->failures.items[i];
+        phi_json_object(json, NULL);
+        phi_json_string(json, "call", phi_call_name(failure->first.call));
+        phi_json_uint(json, "count", failure->count);
+        phi_json_uint(json, "size", failure->largest_bytes);
+        phi_json_uint(json, "frame", failure->first.frame);
+        phi_json_stack(json, "stack", all->scope->places, failure->first.stack);
+        phi_json_end(json);
+    }
+    phi_json_end(json);
+}
+
+static void write_summary(const summary *all)
+{
+    const phi_trace *trace = all->scope->trace;
+    phi_json json = phi_json_start(all->scope);
+    write_figures(&json, all);
+    write_census(&json, all);
+    phi_json_arenas(&json, &all->arenas, all->input->top);
+
+    phi_json_uint(&json, "mark_count", all->timeline.mark_count);
+    phi_json_array(&json, "marks");
+    for (size_t i = 0; i < PHI_MIN(all->timeline.marks.count, all->input->top); i++) {
+        const phi_mark *mark = &all->timeline.marks.items[i];
+        phi_json_object(&json, NULL);
+        phi_json_string(&json, "name", mark->name);
+        phi_json_uint(&json, "frame", mark->frame);
+        phi_json_uint(&json, "time_ns", mark->time_ns);
+        phi_json_uint(&json, "live_bytes", mark->live_bytes);
+        phi_json_end(&json);
+    }
+    phi_json_end(&json);
+
+    phi_json_array(&json, "processes");
+    for (size_t i = 0; i < trace->processes.count; i++)
+        phi_json_process(&json, NULL, &trace->processes.items[i]);
+    phi_json_end(&json);
+    phi_json_array(&json, "notices");
+    for (size_t i = 0; i < trace->notices.count; i++)
+        phi_json_string(&json, NULL, trace->notices.items[i]);
+    phi_json_end(&json);
+    phi_json_end(&json);
+}
+
+#define FACT(table, label, style, ...)                                                             \
+    (phi_table_styled(table, PHI_DIM, label), phi_table_styled(table, style, __VA_ARGS__))
+
+static void put_troubles(phi_table *table, const summary *all)
+{
+    const phi_trace *trace = all->scope->trace;
+    const phi_census *census = &all->census;
+    if (census->faults)
+        FACT(table, "Faults", PHI_RED, "%s; see `panoheap faults`",
+             phi_show_count(census->faults).text);
+    if (census->unknown_frees)
+        FACT(table, "Unknown frees", PHI_YELLOW, "%s, of addresses that no recorded call returned",
+             phi_show_count(census->unknown_frees).text);
+    if (trace->lost_events)
+        FACT(table, "Lost events", PHI_YELLOW, "%s", phi_show_count(trace->lost_events).text);
+    if (census->waits)
+        FACT(table, "Profiler waits", PHI_PLAIN,
+             "%s in all, which is not counted as allocator time",
+             phi_show_time(all->timeline.total.wait_ns).text);
+    if (all->timeline.paused_ns)
+        FACT(table, "Not covered", PHI_YELLOW, "%s, while recording was paused",
+             phi_show_time(all->timeline.paused_ns).text);
+    if (trace->stacks_compared)
+        FACT(table, "Stacks checked", PHI_PLAIN, "%s, of which %s differ from libunwind's",
+             phi_show_count(trace->stacks_compared).text,
+             phi_show_count(trace->stacks_differing).text);
+    for (size_t i = 0; i < PHI_MIN(trace->notices.count, USUAL_ROWS); i++)
+        FACT(table, "Recorder", PHI_YELLOW, "%s", trace->notices.items[i]);
+}
+
+static void print_facts(const summary *all)
+{
+    const phi_frame_row *total = &all->timeline.total;
+    const phi_process *process = phi_scope_process(all->scope);
+    size_t threads = all->census.threads.count;
+    phi_table table = phi_table_start("<|<");
+    FACT(&table, "Heap peak", PHI_BOLD, "%s in %s", phi_show_bytes(total->peak_bytes).text,
+         phi_show_frame(all->scope, total->frame).text);
+    FACT(&table, "Live at the end", PHI_PLAIN, "%s", phi_show_amount(total->live, "block").text);
+    FACT(&table, "Allocations", PHI_PLAIN, "%s (%s) and %s frees, on %s thread%s",
+         phi_show_count(total->flow.allocated.blocks).text,
+         phi_show_bytes(total->flow.allocated.bytes).text,
+         phi_show_count(total->flow.freed.blocks).text, phi_show_count(threads).text,
+         phi_plural(threads));
+    FACT(&table, "Allocator time", PHI_PLAIN, "%s, %s of the run",
+         phi_show_time(total->allocator_ns).text,
+         phi_show_share(total->allocator_ns, total->duration_ns).text);
+    if (mapped(all, PHI_MAPPED)->peak.bytes)
+        FACT(&table, "Mapped besides", PHI_PLAIN, "%s at most, in %s",
+             phi_show_bytes(mapped(all, PHI_MAPPED)->peak.bytes).text,
+             phi_show_frame(all->scope, mapped(all, PHI_MAPPED)->peak_frame).text);
+    if (total->rss_bytes)
+        FACT(&table, "Resident (RSS)", PHI_PLAIN, "%s at most; %s page faults, %s of them major",
+             phi_show_bytes(total->rss_bytes).text, phi_show_count(phi_row_faults(total)).text,
+             phi_show_count(total->major_faults).text);
+    FACT(&table, "The game", process->ending == PHI_ENDING_SIGNAL ? PHI_RED : PHI_PLAIN, "%s",
+         phi_show_ending(process).text);
+    put_troubles(&table, all);
+    putchar('\n');
+    phi_table_print(&table);
+}
+
+/* Prints the table under its heading, and says how many of `count` rows it lacks. */
+static void print_part(const char *heading, phi_table *table, size_t count, size_t top)
+{
+    if (table->cells.count > table->columns)
+        phi_heading("%s", heading);
+    phi_table_print(table);
+    if (count > top)
+        phi_line(PHI_DIM, "  and %s more", phi_show_count(count - top).text);
+}
+
+static void print_threads(const summary *all, size_t top)
+{
+    phi_table table = phi_table_start("~thread|>allocations|>share|>allocated|>frees|>allocator");
+    for (size_t i = 0; i < PHI_MIN(all->census.threads.count, top); i++) {
+        const phi_thread_tally *tally = &all->census.threads.items[i];
+        char *label = phi_thread_label(all->scope->trace, tally->thread);
+        phi_table_cell(&table, "%s", label);
+        phi_table_cell(&table, "%s", phi_show_count(tally->flow.allocated.blocks).text);
+        phi_table_cell(
+            &table, "%s",
+            phi_show_share(tally->flow.allocated.blocks, all->timeline.total.flow.allocated.blocks)
+                .text);
+        phi_table_cell(&table, "%s", phi_show_bytes(tally->flow.allocated.bytes).text);
+        phi_table_cell(&table, "%s", phi_show_count(tally->flow.freed.blocks).text);
+        phi_table_cell(&table, "%s", phi_show_time(tally->allocator_ns).text);
+        free(label);
+    }
+    print_part("Threads", &table, all->census.threads.count, top);
+}
+
+static void print_failures(const summary *all, size_t top)
+{
+    phi_table table = phi_table_start(">times|<call|>largest|<first in|~called by|~source");
+    for (size_t i = 0; i < PHI_MIN(all->census.failures.count, top); i++) {
+        const phi_failure *failure = &all->census.failures.items[i];
+        phi_table_styled(&table, PHI_RED, "%s", phi_show_count(failure->count).text);
+        phi_table_cell(&table, "%s", phi_call_name(failure->first.call));
+        phi_table_cell(&table, "%s", phi_show_bytes(failure->largest_bytes).text);
+        phi_table_cell(&table, "%s", phi_show_frame(all->scope, failure->first.frame).text);
+        phi_table_stack(&table, all->scope->places, failure->first.stack, all->input->depth);
+    }
+    print_part("Calls that failed", &table, all->census.failures.count, top);
+}
+
+static void print_marks(const summary *all, size_t top)
+{
+    phi_table table = phi_table_start("~mark|<in|>heap");
+    for (size_t i = 0; i < PHI_MIN(all->timeline.marks.count, top); i++) {
+        const phi_mark *mark = &all->timeline.marks.items[i];
+        phi_table_cell(&table, "%s", mark->name);
+        phi_table_cell(&table, "%s", phi_show_frame(all->scope, mark->frame).text);
+        phi_table_cell(&table, "%s", phi_show_bytes(mark->live_bytes).text);
+    }
+    print_part("Marks", &table, all->timeline.mark_count, PHI_MIN(top, PHI_MARKS_KEPT));
+}
+
+static void print_processes(const summary *all, size_t top)
+{
+    const phi_trace *trace = all->scope->trace;
+    phi_table table = phi_table_start(">--process|>pid|>allocations|<ending|~command");
+    for (size_t i = 0; i < trace->processes.count; i++) {
+        const phi_process *process = &trace->processes.items[i];
+        bool is_shown = i == all->scope->replay.process;
+        if (i >= top && !is_shown)
+            continue;
+        phi_table_cell(&table, "%s#%zu", is_shown ? "shown: " : "", i + 1);
+        phi_table_cell(&table, "%u", process->pid);
+        phi_table_cell(&table, "%s",
+                       *process->unseen ? "not recorded"
+                                        : phi_show_count(process->allocations).text);
+        phi_table_cell(&table, "%s", phi_show_ending(process).text);
+        phi_table_styled(&table, is_shown ? PHI_BOLD : PHI_PLAIN, "%s",
+                         *process->command ? process->command : process->path);
+    }
+    print_part("Processes in the trace", &table,
+               trace->processes.count - (all->scope->replay.process >= top), top);
+}
+
+static void print_summary(const summary *all)
+{
+    size_t top = phi_input_rows(all->input, USUAL_ROWS);
+    phi_print_title(all->scope);
+    print_facts(all);
+    phi_print_chart(all->scope, &all->timeline);
+    print_failures(all, top);
+    phi_print_arenas(all->scope, &all->arenas, top);
+    if (all->census.threads.count > 1)
+        print_threads(all, top);
+    print_marks(all, top);
+    if (all->scope->trace->processes.count > 1)
+        print_processes(all, top);
+    putchar('\n');
+    phi_line(PHI_DIM, "Next: panoheap peak|leaks|spikes|sites|systems %s", all->scope->trace->path);
+}
+
+int phi_command_summary(int argc, char **argv)
+{
+    const phi_usage usage = {
+        .example =
+            "panoheap summary game.pht\npanoheap summary game.pht --from 600 --to 900 --json",
+        .operands = "TRACE",
+        .about =
+            "The run at a glance: the peak, the calls, a typical and the worst frame, threads,\n"
+            "arenas, marks, calls that failed, and the other processes in the trace."};
+    phi_input input;
+    if (phi_input_open(&input, &usage, argc, argv)) {
+        summary all = {.input = &input, .scope = &input.scope};
+        phi_consumer consumers[] = {phi_timeline_init(&all.timeline, all.scope),
+                                    phi_census_init(&all.census, all.scope),
+                                    phi_arenas_init(&all.arenas, all.scope)};
+        phi_pass_run(all.scope, consumers, PHI_COUNT(consumers));
+        (input.json ? write_summary : print_summary)(&all);
+        phi_timeline_fini(&all.timeline);
+        phi_census_fini(&all.census);
+        phi_arenas_fini(&all.arenas);
+    }
+    return phi_input_close(&input);
+}
