@@ -1,6 +1,9 @@
 /* The region is | page records | live bits | pages |. A page is cut into cells of one bin's size as
  * they are needed, and its free cells are linked through their first bytes. A live bit for each 16
- * bytes marks where a block starts, which is what lets every bad free be refused. */
+ * bytes marks where a block starts, which is what lets every bad free be refused.
+ *
+ * Each bin keeps its last few freed cells as spares, which their pages still count as live. Without
+ * them, random frees make pages go from full to open and back at nearly every call. */
 #include <errno.h>
 #include <string.h>
 
@@ -14,7 +17,6 @@
 enum {
     GRANULE = 16,
     LINEAR_BINS = 8,
-    LINEAR_MAX = LINEAR_BINS * GRANULE,
     CELLS_PER_PAGE = 8,
     MIN_PAGE_BYTES = 64 * GRANULE,
     DEFAULT_MAX_BLOCK = 1 << 10,
@@ -28,13 +30,12 @@ typedef struct ph_bins_page {
     uint32_t next, previous; /* among its bin's pages with room; `next` also among the empty */
 } page;
 
-/* Above LINEAR_MAX there are four bins to each doubling. */
-static unsigned bin_of(size_t size)
+/* Four bins to each doubling; below 128 that gives steps of one granule. It has no branch, because
+ * sizes come in no predictable order. */
+PHI_INLINE unsigned bin_of(size_t size)
 {
-    if (size <= LINEAR_MAX)
-        return (unsigned)(size - 1) / GRANULE;
-    unsigned top = phi_log2(size - 1);
-    return LINEAR_BINS + (top - 7) * 4 + (unsigned)((size - 1) >> (top - 2) & 3);
+    unsigned step_shift = phi_log2((size - 1) | (size_t)4 * GRANULE) - 2;
+    return (step_shift - 4) * 4 + (unsigned)((size - 1) >> step_shift);
 }
 
 static uint32_t bytes_of(unsigned bin)
@@ -59,8 +60,8 @@ int ph_bins_init(ph_bins *bins, const ph_bins_desc *desc)
     ph_region rest = desc->region;
     if (rest.bytes < padding + page_bytes + bits_bytes + sizeof(page))
         return -ENOMEM;
-    size_t count =
-        PHI_MIN((rest.bytes - padding) / (page_bytes + bits_bytes + sizeof(page)), NONE - 1);
+    size_t count = PHI_MIN((rest.bytes - padding) / (page_bytes + bits_bytes + sizeof(page)),
+                           (size_t)NONE * GRANULE / page_bytes);
     bins->pages = phi_carve(&rest, count, sizeof(page), sizeof(uint64_t));
     bins->live_bits = phi_carve(&rest, count, bits_bytes, sizeof(uint64_t));
     bins->blocks = phi_carve(&rest, count, page_bytes, align);
@@ -84,13 +85,13 @@ static size_t offset_of(const ph_bins *bins, uint32_t index)
     return (size_t)index << bins->page_shift;
 }
 
-static bool is_live(const ph_bins *bins, size_t offset)
+PHI_INLINE bool is_live(const ph_bins *bins, size_t offset)
 {
     return offset % GRANULE == 0 &&
            bins->live_bits[offset / GRANULE / 64] >> (offset / GRANULE % 64) & 1;
 }
 
-static void flip_live(ph_bins *bins, size_t offset)
+PHI_INLINE void flip_live(ph_bins *bins, size_t offset)
 {
     bins->live_bits[offset / GRANULE / 64] ^= (uint64_t)1 << (offset / GRANULE % 64);
 }
@@ -120,7 +121,7 @@ static void unlist_page(ph_bins *bins, const page *p)
     *(p->previous != NONE ? &bins->pages[p->previous].next : &bins->first_page[p->bin]) = p->next;
 }
 
-PHI_NOINLINE static uint32_t open_page(ph_bins *bins, unsigned bin)
+static uint32_t open_page(ph_bins *bins, unsigned bin)
 {
     uint32_t index = bins->first_empty_page, page_bytes = 1u << bins->page_shift;
     if (index != NONE) {
@@ -140,26 +141,49 @@ PHI_NOINLINE static uint32_t open_page(ph_bins *bins, unsigned bin)
     return index;
 }
 
-/* Cells lie at multiples of their size, and a size that is a multiple of `align` gets a bin whose
- * size is too. So rounding the size is all that alignment takes. */
-PHI_INLINE void *alloc_cell(ph_bins *bins, size_t size, size_t align)
+static void return_cell(ph_bins *bins, size_t offset)
 {
-    ph_allocator *allocator = &bins->allocator;
-    size_t front = allocator->debug ? PHI_MAX(align, PHI_GUARD_HEAD) : 0;
-    unsigned bin = bin_of(phi_align_up(front + size + (front ? PHI_GUARD_TAIL : 0), align));
+    uint32_t index = (uint32_t)(offset >> bins->page_shift);
+    page *p = &bins->pages[index];
+    copy_link(bins, bins->blocks + offset, &p->first_free);
+    p->first_free = (uint32_t)(offset - offset_of(bins, index));
+    if (p->live-- == p->cells)
+        list_page(bins, index);
+    if (p->live == 0) {
+        unlist_page(bins, p);
+        p->next = bins->first_empty_page;
+        bins->first_empty_page = index;
+    }
+}
+
+/* Spares may be all that keeps a page from being empty. */
+PHI_COLD static void return_spares(ph_bins *bins)
+{
+    for (unsigned bin = 0; bin < PH_BIN_COUNT; bin++)
+        while (bins->spares[bin].count)
+            return_cell(bins,
+                        (size_t)bins->spares[bin].granule[--bins->spares[bin].count] * GRANULE);
+}
+
+/* The offset of a cell from one of the bin's pages, or SIZE_MAX. */
+PHI_NOINLINE static size_t take_cell(ph_bins *bins, unsigned bin)
+{
     uint32_t index = bins->first_page[bin];
-    if (PHI_UNLIKELY(index == NONE) && (index = open_page(bins, bin)) == NONE)
-        return NULL;
+    if (index == NONE && (index = open_page(bins, bin)) == NONE) {
+        return_spares(bins);
+        if ((index = open_page(bins, bin)) == NONE)
+            return SIZE_MAX;
+    }
 
     page *p = &bins->pages[index];
     size_t offset = offset_of(bins, index);
     if (p->first_free != NONE) {
         offset += p->first_free;
         copy_link(bins, &p->first_free, bins->blocks + offset);
-        if (PHI_UNLIKELY(p->first_free != NONE && p->first_free >= p->cut_bytes)) {
+        if (p->first_free != NONE && p->first_free >= p->cut_bytes) {
             p->first_free = NONE;
             p->cells = p->live + 1; /* the rest of the list is lost until the page empties */
-            phi_fault(allocator, PH_FAULT_WRITE_AFTER_FREE, bins->blocks + offset,
+            phi_fault(&bins->allocator, PH_FAULT_WRITE_AFTER_FREE, bins->blocks + offset,
                       "a free block was written to");
         }
     } else {
@@ -168,12 +192,26 @@ PHI_INLINE void *alloc_cell(ph_bins *bins, size_t size, size_t align)
     }
     if (++p->live == p->cells)
         unlist_page(bins, p);
+    return offset;
+}
+
+/* Cells lie at multiples of their size, and a size that is a multiple of `align` gets a bin whose
+ * size is too. So rounding the size is all that alignment takes. */
+PHI_INLINE void *alloc_cell(ph_bins *bins, size_t size, size_t align)
+{
+    ph_allocator *allocator = &bins->allocator;
+    size_t front = allocator->debug ? PHI_MAX(align, PHI_GUARD_HEAD) : 0, offset;
+    unsigned bin = bin_of(phi_align_up(front + size + (front ? PHI_GUARD_TAIL : 0), align));
+    if (PHI_LIKELY(bins->spares[bin].count))
+        offset = (size_t)bins->spares[bin].granule[--bins->spares[bin].count] * GRANULE;
+    else if ((offset = take_cell(bins, bin)) == SIZE_MAX)
+        return NULL;
 
     char *block = bins->blocks + offset + front;
     flip_live(bins, offset + front);
-    if (front)
+    if (PHI_UNLIKELY(front))
         phi_guard_arm(allocator, block, (phi_guard){.size = size});
-    phi_count_alloc(allocator, block, size, p->cell_bytes);
+    phi_count_alloc(allocator, block, size, bins->pages[offset >> bins->page_shift].cell_bytes);
     return block;
 }
 
@@ -208,25 +246,19 @@ void ph_bins_free(ph_bins *bins, void *block)
         return;
     }
 
-    uint32_t index = (uint32_t)(offset >> bins->page_shift);
-    uint32_t cell = (uint32_t)(offset - offset_of(bins, index));
-    page *p = &bins->pages[index];
+    const page *p = &bins->pages[offset >> bins->page_shift];
+    size_t cell = offset;
     if (PHI_UNLIKELY(allocator->debug)) {
         if (!phi_guard_release(allocator, block))
             return;
-        cell -= cell % p->cell_bytes;
+        cell -= offset % ((size_t)1 << bins->page_shift) % p->cell_bytes;
     }
     phi_count_free(allocator, block, p->cell_bytes);
     flip_live(bins, offset);
-    copy_link(bins, bins->blocks + offset_of(bins, index) + cell, &p->first_free);
-    p->first_free = cell;
-    if (p->live-- == p->cells)
-        list_page(bins, index);
-    if (p->live == 0) {
-        unlist_page(bins, p);
-        p->next = bins->first_empty_page;
-        bins->first_empty_page = index;
-    }
+    if (PHI_LIKELY(bins->spares[p->bin].count < PH_BIN_SPARES))
+        bins->spares[p->bin].granule[bins->spares[p->bin].count++] = (uint32_t)(cell / GRANULE);
+    else
+        return_cell(bins, cell);
 }
 
 static void *alloc(ph_allocator *allocator, size_t size, size_t align)
@@ -291,6 +323,8 @@ static bool check(ph_allocator *allocator)
             return false;
         in_pages += (size_t)p->live * p->cell_bytes;
     }
+    for (unsigned bin = 0; bin < PH_BIN_COUNT; bin++)
+        in_pages -= (size_t)bins->spares[bin].count * bytes_of(bin);
     for (size_t at = next_live(bins, 0); at < end; at = next_live(bins, at + GRANULE)) {
         if (allocator->debug && !phi_guard_check(allocator, bins->blocks + at))
             return false;

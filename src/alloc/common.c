@@ -82,12 +82,25 @@ size_t phi_end_window(ph_allocator *allocator, uint64_t *allocations)
 
 uint32_t phi_slots_take(ph_slots *slots)
 {
-    if (slots->first_free != PH_NO_SLOT)
-        return ph_slots_reuse(slots);
+    uint32_t index = slots->first_free;
+    if (index != PH_NO_SLOT) {
+        slots->first_free = slots->at[index].value;
+        slots->at[index].generation++;
+        return index;
+    }
     if (slots->touched == slots->capacity)
         return PH_NO_SLOT;
     slots->at[slots->touched] = (ph_slot){.generation = 1};
     return slots->touched++;
+}
+
+void phi_slots_release(ph_slots *slots, uint32_t index)
+{
+    /* A slot that has used up its generations is retired, so no handle is ever issued twice. */
+    if (++slots->at[index].generation == 0)
+        return;
+    slots->at[index].value = slots->first_free;
+    slots->first_free = index;
 }
 
 bool phi_slots_check(const ph_slots *slots, uint64_t live)

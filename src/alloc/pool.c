@@ -1,5 +1,5 @@
-/* The region is | slots | items |. The free list runs through the slots, so a write to a dead item
- * cannot damage it. */
+/* The region is | slots | items |. The free items are listed in the slots, so a write to a dead
+ * item cannot damage the pool. */
 #include <errno.h>
 #include <inttypes.h>
 
@@ -16,7 +16,7 @@ static bool lay_out(const ph_pool_desc *desc, item_layout *layout)
 {
     size_t align = desc->item_align ? desc->item_align : PH_DEFAULT_ALIGN, front = 0, tail = 0;
     if (!desc->item_bytes || desc->item_bytes > PTRDIFF_MAX / 4 || align > PTRDIFF_MAX / 4 ||
-        (align & (align - 1)) || desc->capacity == PH_NO_SLOT)
+        (align & (align - 1)) || desc->capacity == UINT32_MAX)
         return false;
     if (desc->debug || (desc->context && desc->context->debug)) {
         align = PHI_MAX(align, PH_DEFAULT_ALIGN);
@@ -28,14 +28,17 @@ static bool lay_out(const ph_pool_desc *desc, item_layout *layout)
 }
 
 /* The most that aligning the two arrays can waste. */
-static size_t padding_of(const item_layout *layout) { return _Alignof(ph_slot) + layout->align; }
+static size_t padding_of(const item_layout *layout)
+{
+    return _Alignof(ph_pool_slot) + layout->align;
+}
 
 size_t ph_pool_region_bytes(const ph_pool_desc *desc)
 {
     item_layout layout;
     size_t bytes;
     if (!lay_out(desc, &layout) || !desc->capacity ||
-        __builtin_mul_overflow(layout.stride + sizeof(ph_slot), desc->capacity, &bytes) ||
+        __builtin_mul_overflow(layout.stride + sizeof(ph_pool_slot), desc->capacity, &bytes) ||
         __builtin_add_overflow(bytes, padding_of(&layout), &bytes))
         return 0;
     return bytes;
@@ -45,13 +48,12 @@ void ph_pool_bind(ph_pool *pool, const ph_pool_hooks *hooks)
 {
     pool->hooks = hooks ? *hooks : (ph_pool_hooks){0};
     pool->bound_at = phi_reloads(pool->allocator.context);
-    pool->plain = !pool->allocator.watched && !pool->hooks.construct && !pool->hooks.destruct;
-    pool->fast_live = 0;
+    pool->fast_live = pool->fast_items = 0;
 }
 
 int ph_pool_init(ph_pool *pool, const ph_pool_desc *desc)
 {
-    *pool = (ph_pool){.slots.first_free = PH_NO_SLOT};
+    *pool = (ph_pool){0};
     item_layout layout;
     if (phi_prepare(&pool->allocator, PHI_COMMON_DESC(desc)) || !lay_out(desc, &layout))
         return -EINVAL;
@@ -59,14 +61,15 @@ int ph_pool_init(ph_pool *pool, const ph_pool_desc *desc)
     ph_region rest = desc->region;
     size_t capacity = desc->capacity;
     if (!capacity && rest.bytes > padding_of(&layout))
-        capacity = PHI_MIN((rest.bytes - padding_of(&layout)) / (layout.stride + sizeof(ph_slot)),
-                           PH_NO_SLOT - 1);
-    pool->slots.at = phi_carve(&rest, capacity, sizeof(ph_slot), _Alignof(ph_slot));
+        capacity =
+            PHI_MIN((rest.bytes - padding_of(&layout)) / (layout.stride + sizeof(ph_pool_slot)),
+                    UINT32_MAX - 1);
+    pool->slots = phi_carve(&rest, capacity, sizeof(ph_pool_slot), _Alignof(ph_pool_slot));
     char *items = phi_carve(&rest, capacity, layout.stride, layout.align);
-    if (!capacity || !pool->slots.at || !items)
+    if (!capacity || !pool->slots || !items)
         return -ENOMEM;
 
-    pool->slots.capacity = (uint32_t)capacity;
+    pool->capacity = (uint32_t)capacity;
     pool->items = items + layout.front;
     pool->stride = layout.stride;
     pool->item_bytes = desc->item_bytes;
@@ -85,13 +88,14 @@ static char *item_at(const ph_pool *pool, uint32_t index)
 
 static bool is_live(const ph_pool *pool, uint32_t index)
 {
-    return pool->slots.at[index].generation & 1;
+    return pool->slots[index].generation & 1;
 }
+
+static bool has_hooks(const ph_pool *pool) { return pool->hooks.construct || pool->hooks.destruct; }
 
 static bool hooks_are_bound(const ph_pool *pool)
 {
-    return (!pool->hooks.construct && !pool->hooks.destruct) ||
-           pool->bound_at == phi_reloads(pool->allocator.context) ||
+    return !has_hooks(pool) || pool->bound_at == phi_reloads(pool->allocator.context) ||
            phi_fault(&pool->allocator, PH_FAULT_MISUSE, NULL,
                      "its hooks are in code that was unloaded; call ph_pool_bind");
 }
@@ -100,13 +104,15 @@ static void note_live(ph_pool *pool)
 {
     ph_allocator *allocator = &pool->allocator;
     phi_note_usage(allocator, pool->live * pool->stride);
-    if (pool->plain && pool->live > pool->fast_live)
+    if (!allocator->watched && !has_hooks(pool)) {
         pool->fast_live = pool->live;
+        pool->fast_items = pool->touched;
+    }
     if (pool->live < pool->high_water)
         return;
     pool->high_water = PH_POOL_NO_WARNING;
     phi_report(allocator->context, PH_WARNING_HIGH_WATER, allocator->name, NULL,
-               "%" PRIu32 " of %" PRIu32 " items are in use", pool->live, pool->slots.capacity);
+               "%zu of %" PRIu32 " items are in use", pool->live, pool->capacity);
 }
 
 void *ph_pool_alloc_slow(ph_pool *pool, ph_pool_handle *handle)
@@ -116,13 +122,18 @@ void *ph_pool_alloc_slow(ph_pool *pool, ph_pool_handle *handle)
         *handle = (ph_pool_handle){0};
     if (!hooks_are_bound(pool))
         return NULL;
-    uint32_t index = phi_slots_take(&pool->slots);
-    if (index == PH_NO_SLOT)
-        return phi_out_of_room(allocator, pool->item_bytes);
+    if (pool->live == pool->usable) {
+        if (pool->touched == pool->capacity)
+            return phi_out_of_room(allocator, pool->item_bytes);
+        pool->slots[pool->touched].generation = 0;
+        pool->slots[pool->usable++].free_item = pool->touched++;
+    }
 
+    uint32_t index = pool->slots[pool->live].free_item;
+    pool->slots[index].generation++;
     char *item = item_at(pool, index);
     if (handle)
-        *handle = (ph_pool_handle){index, pool->slots.at[index].generation};
+        *handle = (ph_pool_handle){index, pool->slots[index].generation};
     pool->live++;
     allocator->stats.allocations++;
     note_live(pool);
@@ -145,26 +156,31 @@ bool ph_pool_free_slow(ph_pool *pool, ph_pool_handle handle)
 
     /* While the hook runs the slot is stale but on no list, so the hook can neither free this item
      * again nor be given its memory. */
-    pool->slots.at[handle.index].generation = 0;
-    pool->live--;
+    pool->slots[handle.index].generation = 0;
     if (pool->hooks.destruct)
         pool->hooks.destruct(item, pool->hooks.user);
     ph_mark_arena_free(&pool->allocator, item);
     if (pool->allocator.debug)
         phi_guard_release(&pool->allocator, item);
-    pool->slots.at[handle.index].generation = handle.generation;
-    ph_slots_release(&pool->slots, handle.index);
+
+    pool->slots[handle.index].generation = handle.generation + 1;
+    pool->slots[--pool->live].free_item = handle.index;
+    if (handle.generation == UINT32_MAX) {
+        /* It has used up its generations, and is retired so that no handle is ever issued twice. */
+        pool->slots[pool->live].free_item = pool->slots[--pool->usable].free_item;
+        pool->fast_live = 0;
+    }
     return true;
 }
 
 ph_pool_handle ph_pool_handle_of(const ph_pool *pool, const void *item)
 {
-    if (!phi_is_within(item, pool->items, pool->slots.touched * pool->stride))
+    if (!phi_is_within(item, pool->items, pool->touched * pool->stride))
         return (ph_pool_handle){0};
     uint32_t index = (uint32_t)((size_t)((const char *)item - pool->items) / pool->stride);
     if (item != item_at(pool, index) || !is_live(pool, index))
         return (ph_pool_handle){0};
-    return (ph_pool_handle){index, pool->slots.at[index].generation};
+    return (ph_pool_handle){index, pool->slots[index].generation};
 }
 
 void ph_pool_reset(ph_pool *pool)
@@ -172,15 +188,16 @@ void ph_pool_reset(ph_pool *pool)
     if (!pool->live || !hooks_are_bound(pool))
         return;
     /* Downward, so that the next items come in rising order. */
-    for (uint32_t index = pool->slots.touched; index-- > 0;)
-        ph_pool_free(pool, (ph_pool_handle){index, pool->slots.at[index].generation});
+    for (uint32_t index = pool->touched; index-- > 0;)
+        ph_pool_free(pool, (ph_pool_handle){index, pool->slots[index].generation});
 }
 
 void ph_pool_fini(ph_pool *pool)
 {
     ph_pool_reset(pool);
     phi_close(&pool->allocator);
-    pool->slots = (ph_slots){.first_free = PH_NO_SLOT};
+    pool->fast_live = pool->fast_items = pool->live = 0;
+    pool->touched = pool->usable = pool->capacity = 0;
 }
 
 static void *alloc(ph_allocator *allocator, size_t size, size_t align)
@@ -214,12 +231,30 @@ static void complete_stats(const ph_allocator *allocator, ph_stats *stats)
     stats->frees = stats->allocations - pool->live;
 }
 
+/* Summing both ways finds an item that is listed twice, or not at all. */
+static bool slots_are_sound(const ph_pool *pool)
+{
+    uint64_t live = 0, idle_sum = 0;
+    for (uint32_t index = 0; index < pool->touched; index++) {
+        live += is_live(pool, index);
+        if (pool->slots[index].generation && !is_live(pool, index))
+            idle_sum += (uint64_t)index + 1;
+    }
+    for (size_t at = pool->live; at < pool->usable; at++) {
+        uint32_t index = pool->slots[at].free_item;
+        if (index >= pool->touched || is_live(pool, index))
+            return false;
+        idle_sum -= (uint64_t)index + 1;
+    }
+    return live == pool->live && idle_sum == 0;
+}
+
 static bool check(ph_allocator *allocator)
 {
     const ph_pool *pool = (ph_pool *)allocator;
-    if (!phi_slots_check(&pool->slots, pool->live))
-        return phi_fault(allocator, PH_FAULT_CORRUPT, pool->slots.at, "its slots were overwritten");
-    for (uint32_t index = 0; allocator->debug && index < pool->slots.touched; index++) {
+    if (!slots_are_sound(pool))
+        return phi_fault(allocator, PH_FAULT_CORRUPT, pool->slots, "its slots were overwritten");
+    for (uint32_t index = 0; allocator->debug && index < pool->touched; index++) {
         const char *item = item_at(pool, index);
         if (is_live(pool, index) ? !phi_guard_check(allocator, item)
                                  : !phi_debug_check_scrubbed(allocator, item, pool->item_bytes))
@@ -231,7 +266,7 @@ static bool check(ph_allocator *allocator)
 static void walk(ph_allocator *allocator, ph_visitor *visit, void *user)
 {
     const ph_pool *pool = (ph_pool *)allocator;
-    for (uint32_t index = 0; index < pool->slots.touched; index++)
+    for (uint32_t index = 0; index < pool->touched; index++)
         if (is_live(pool, index))
             visit(item_at(pool, index), pool->item_bytes, user);
 }

@@ -291,7 +291,7 @@ static void erase(ph_reloc *heap, uint32_t index)
     heap->nodes[n->previous].next = n->next;
     heap->nodes[n->next].previous = n->previous;
     relist_gap(heap, n->previous);
-    ph_slots_release(&heap->slots, index);
+    phi_slots_release(&heap->slots, index);
 }
 
 static node *node_of(const ph_reloc *heap, ph_reloc_handle handle)

@@ -115,7 +115,7 @@ void ph_columns_remove_row(ph_columns *table, uint32_t row)
     }
     uint32_t last = --table->count;
     if (table->slot_of_row[row] != PH_NO_SLOT)
-        ph_slots_release(&table->slots, table->slot_of_row[row]);
+        phi_slots_release(&table->slots, table->slot_of_row[row]);
     phi_count_free(&table->allocator, block_of(table, row), table->row_bytes);
 
     if (row != last) {

@@ -1,8 +1,8 @@
 /* Fits any allocator to the hooks that libraries already have. It includes none of their headers.
  *
- * Lua:  lua_newstate(ph_lua_alloc, &bins.allocator);
- * SDL:  SDL_SetMemoryFunctions(sdl_malloc, sdl_calloc, sdl_realloc, sdl_free); before any other
- * call C++:  see pmr.hpp
+ * - Lua: lua_newstate(ph_lua_alloc, &bins.allocator).
+ * - SDL: SDL_SetMemoryFunctions(sdl_malloc, sdl_calloc, sdl_realloc, sdl_free), before all else.
+ * - C++: see pmr.hpp.
  *
  *     static ph_locked shared;
  *     PH_DEFINE_MALLOC_HOOKS(sdl, &shared)

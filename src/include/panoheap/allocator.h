@@ -38,6 +38,13 @@ extern "C" {
 /* What released memory holds in debug mode. */
 #define PH_RELEASED_BYTE 0xDD
 
+/* Private. */
+#ifdef __GNUC__
+#define PH_RARELY(condition) __builtin_expect(!!(condition), 0)
+#else
+#define PH_RARELY(condition) (condition)
+#endif
+
 /* Every descriptor begins with these four members. */
 typedef struct ph_allocator_desc {
     const char *name; /* as panoheap and fault reports show it */

@@ -33,6 +33,7 @@ typedef struct ph_bins_desc {
 } ph_bins_desc;
 
 #define PH_BIN_COUNT 60
+#define PH_BIN_SPARES 31
 
 typedef struct ph_bins {
     ph_allocator allocator;
@@ -43,6 +44,9 @@ typedef struct ph_bins {
     ph_allocator *fallback;
     uint32_t page_shift, page_count, pages_touched, first_empty_page;
     uint32_t first_page[PH_BIN_COUNT]; /* of those with room */
+    struct {
+        uint32_t count, granule[PH_BIN_SPARES];
+    } spares[PH_BIN_COUNT];
 } ph_bins;
 
 int ph_bins_init(ph_bins *bins, const ph_bins_desc *desc);
@@ -50,7 +54,8 @@ void ph_bins_fini(ph_bins *bins);
 
 /* A size or alignment above `max_block_bytes` goes to the fallback. Returns null and changes
  * nothing if the block fits nowhere.
- * Cost: O(1), no system call.  Threads: one at a time. */
+ * Cost: O(1), no system call; before it gives up, it sorts out at most 1,860 spare cells.
+ * Threads: one at a time. */
 void *ph_bins_alloc(ph_bins *bins, size_t size, size_t align);
 
 /* Accepts null. Anything else that is not a live block is a fault, in every mode.

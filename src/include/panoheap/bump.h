@@ -19,17 +19,21 @@ typedef struct ph_bump {
     void *newest; /* in debug mode; each block's guard links to the one before */
 } ph_bump;
 
-static inline bool ph_bump_try(ph_bump *bump, size_t size, size_t align, void **block)
+static inline void *ph_bump_alloc(ph_allocator *allocator, ph_bump *bump, size_t size, size_t align)
 {
     uintptr_t mask = (align ? align : PH_DEFAULT_ALIGN) - 1;
-    uintptr_t at = (bump->top + mask) & ~mask;
-    /* `size - 1` sends 0 to the slow path, and subtracting cannot wrap where adding could. */
-    if ((align & mask) || at > bump->fast_end || size - 1 >= bump->fast_end - at)
-        return false;
-    bump->top = at + size;
-    bump->blocks++;
-    *block = (void *)at;
-    return true;
+    uintptr_t at = (bump->top + mask) & ~mask, top = at + size;
+    uint64_t blocks = bump->blocks + 1;
+    /* `top <= at` is a size of 0, or one that wraps. */
+    if (PH_RARELY((align & mask) || top <= at || top > bump->fast_end)) {
+        at = (uintptr_t)ph_alloc(allocator, size, align);
+        top = bump->top;
+        blocks = bump->blocks;
+    }
+    /* Stored on both paths, which lets a loop keep them in registers. */
+    bump->top = top;
+    bump->blocks = blocks;
+    return (void *)at;
 }
 
 #ifdef __cplusplus

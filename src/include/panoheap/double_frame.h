@@ -38,10 +38,7 @@ void ph_double_frame_fini(ph_double_frame *frames);
  * Cost: O(1), no system call.  Threads: one at a time; any may read the blocks. */
 static inline void *ph_double_frame_alloc(ph_double_frame *frames, size_t size, size_t align)
 {
-    void *block;
-    return ph_bump_try(&frames->current, size, align, &block)
-               ? block
-               : ph_alloc(&frames->allocator, size, align);
+    return ph_bump_alloc(&frames->allocator, &frames->current, size, align);
 }
 
 /* Releases the previous frame's blocks. Call it at the end of each frame, once their readers are

@@ -34,10 +34,7 @@ void ph_frame_fini(ph_frame *frame);
  * Cost: O(1), no system call.  Threads: one at a time. */
 static inline void *ph_frame_alloc(ph_frame *frame, size_t size, size_t align)
 {
-    void *block;
-    return ph_bump_try(&frame->bump, size, align, &block)
-               ? block
-               : ph_alloc(&frame->allocator, size, align);
+    return ph_bump_alloc(&frame->allocator, &frame->bump, size, align);
 }
 
 /* Releases everything. Call it once, at the end of each frame.

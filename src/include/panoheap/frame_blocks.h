@@ -62,9 +62,7 @@ ph_frame_lane *ph_frame_blocks_lane(const ph_frame_blocks *blocks, uint32_t inde
  * Cost: O(1), and a compare-and-swap for a new block.  Threads: one at a time for each lane. */
 static inline void *ph_frame_lane_alloc(ph_frame_lane *lane, size_t size, size_t align)
 {
-    void *block;
-    return ph_bump_try(&lane->bump, size, align, &block) ? block
-                                                         : ph_alloc(&lane->allocator, size, align);
+    return ph_bump_alloc(&lane->allocator, &lane->bump, size, align);
 }
 
 /* Releases the blocks of every lane. Call it at the end of each frame.

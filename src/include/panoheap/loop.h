@@ -1,8 +1,8 @@
 /* A fixed-timestep loop: the simulation takes equal steps, whatever the frame rate.
  *
  * After a long stall it takes at most `max_steps` and drops the rest, so a slow frame cannot cause
- * a slower one. Time is in whole nanoseconds and does not drift. Cost: O(1).  Threads: one at a
- * time.
+ * a slower one. Time is in whole nanoseconds and does not drift.
+ * Cost: O(1).  Threads: one at a time.
  *
  *     ph_loop loop;
  *     ph_loop_init(&loop, &(ph_loop_desc){.step_ns = 10000000});

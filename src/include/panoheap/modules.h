@@ -1,5 +1,4 @@
-/* A registry that starts an engine's modules in the order of their needs, and stops them in
- * reverse.
+/* Starts an engine's modules in the order of their needs, and stops them in reverse.
  *
  * Use it in place of static constructors and a hand-kept list. What a module allocates while it
  * starts appears in panoheap under its name. Threads: one at a time. It allocates nothing.

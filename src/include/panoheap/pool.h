@@ -21,7 +21,6 @@
 #include <string.h>
 
 #include <panoheap/allocator.h>
-#include <panoheap/slots.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -55,15 +54,24 @@ typedef struct ph_pool_desc {
 /* As `high_water`: never warn. */
 #define PH_POOL_NO_WARNING UINT32_MAX
 
+/* Private. Two unrelated arrays, interleaved. */
+typedef struct ph_pool_slot {
+    uint32_t generation; /* of this item: odd while it is live, so a zeroed handle never matches */
+    uint32_t free_item;  /* from slot `live` to slot `usable`, a stack of the free items */
+} ph_pool_slot;
+
 typedef struct ph_pool {
     ph_allocator allocator;
-    ph_slots slots;
+    ph_pool_slot *slots;
     char *items;
     size_t stride, zeroed_bytes;
-    uint32_t live;
-    uint32_t fast_live; /* this many live items or more take the slow path, which notes peaks */
-    bool plain;         /* neither watched nor hooked */
-    uint32_t high_water;
+    size_t live;
+    /* The inline paths serve counts and indexes below these. Both are 0 if the pool is watched or
+     * has hooks. A new peak takes the slow path, which notes it. */
+    size_t fast_live, fast_items;
+    uint32_t touched; /* slots from here on have never been written, so init is O(1) */
+    uint32_t usable;  /* those touched and not retired */
+    uint32_t capacity, high_water;
     size_t item_bytes, item_align;
     ph_pool_hooks hooks;
     uint64_t bound_at; /* the context's count of reloads */
@@ -86,35 +94,52 @@ bool ph_pool_free_slow(ph_pool *pool, ph_pool_handle handle);
  * Cost: O(1), no system call.  Threads: one at a time. */
 static inline void *ph_pool_alloc(ph_pool *pool, ph_pool_handle *handle)
 {
-    if (pool->live >= pool->fast_live || pool->slots.first_free == PH_NO_SLOT)
-        return ph_pool_alloc_slow(pool, handle);
-    uint32_t index = ph_slots_reuse(&pool->slots);
-    char *item = pool->items + index * pool->stride;
-    if (handle) {
-        ph_pool_handle issued = {index, pool->slots.at[index].generation};
-        *handle = issued;
+    void *item;
+    size_t live = pool->live;
+    if (PH_RARELY(live >= pool->fast_live)) {
+        item = ph_pool_alloc_slow(pool, handle);
+        live = pool->live;
+    } else {
+        uint32_t index = pool->slots[live++].free_item,
+                 generation = ++pool->slots[index].generation;
+        item = pool->items + index * pool->stride;
+        pool->allocator.stats.allocations++;
+        if (handle) {
+            handle->index = index;
+            handle->generation = generation;
+        }
+        if (pool->zeroed_bytes)
+            memset(item, 0, pool->zeroed_bytes);
     }
-    pool->live++;
-    pool->allocator.stats.allocations++;
-    return pool->zeroed_bytes ? memset(item, 0, pool->zeroed_bytes) : item;
+    pool->live = live; /* on both paths, which lets a loop keep it in a register */
+    return item;
 }
 
 /* Destructs and frees an item. Returns false, and does nothing, for a stale or null handle.
  * Cost: O(1).  Threads: one at a time. */
 static inline bool ph_pool_free(ph_pool *pool, ph_pool_handle handle)
 {
-    if (!pool->plain || !ph_slots_holds(&pool->slots, handle.index, handle.generation))
-        return ph_pool_free_slow(pool, handle);
-    ph_slots_release(&pool->slots, handle.index);
-    pool->live--;
-    return true;
+    bool freed = true;
+    size_t live = pool->live - 1;
+    uint32_t next = handle.generation + 1;
+    if (PH_RARELY(handle.index >= pool->fast_items || (next & 1) || !next ||
+                  pool->slots[handle.index].generation != handle.generation)) {
+        freed = ph_pool_free_slow(pool, handle);
+        live = pool->live;
+    } else {
+        pool->slots[handle.index].generation = next;
+        pool->slots[live].free_item = handle.index;
+    }
+    pool->live = live;
+    return freed;
 }
 
 /* Returns the item, or null for a stale or null handle.
  * Cost: O(1).  Threads: any, while none allocates or frees. */
 static inline void *ph_pool_get(const ph_pool *pool, ph_pool_handle handle)
 {
-    if (!ph_slots_holds(&pool->slots, handle.index, handle.generation))
+    if (handle.index >= pool->touched || !(handle.generation & 1) ||
+        pool->slots[handle.index].generation != handle.generation)
         return NULL;
     return pool->items + handle.index * pool->stride;
 }

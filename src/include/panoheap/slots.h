@@ -1,4 +1,4 @@
-/* Private: the table behind every index-and-generation handle. It is installed only so that
+/* Private: the table behind the handles of reloc.h and columns.h. It is installed only so that
  * look-ups can be inline. */
 #ifndef PANOHEAP_SLOTS_H
 #define PANOHEAP_SLOTS_H
@@ -27,24 +27,6 @@ typedef struct ph_slots {
 static inline bool ph_slots_holds(const ph_slots *slots, uint32_t index, uint32_t generation)
 {
     return index < slots->touched && slots->at[index].generation == generation && (generation & 1);
-}
-
-/* There must be a free slot. */
-static inline uint32_t ph_slots_reuse(ph_slots *slots)
-{
-    uint32_t index = slots->first_free;
-    slots->first_free = slots->at[index].value;
-    slots->at[index].generation++;
-    return index;
-}
-
-static inline void ph_slots_release(ph_slots *slots, uint32_t index)
-{
-    /* A slot that has used up its generations is retired, so no handle is ever issued twice. */
-    if (++slots->at[index].generation == 0)
-        return;
-    slots->at[index].value = slots->first_free;
-    slots->first_free = index;
 }
 
 #ifdef __cplusplus

@@ -38,10 +38,7 @@ void ph_stack_fini(ph_stack *stack);
  * Cost: O(1), no system call.  Threads: one at a time. */
 static inline void *ph_stack_alloc(ph_stack *stack, size_t size, size_t align)
 {
-    void *block;
-    return ph_bump_try(&stack->bump, size, align, &block)
-               ? block
-               : ph_alloc(&stack->allocator, size, align);
+    return ph_bump_alloc(&stack->allocator, &stack->bump, size, align);
 }
 
 /* Cost: O(1).  Threads: one at a time. */

@@ -2,7 +2,7 @@
  * ten with sizes from a range of its own, and the survivors stay in the way. */
 #include "bench.h"
 
-enum { SLOTS = 20000, LEVELS = 40, PAGE_BYTES = 4096, DEFRAGMENT_BYTES = 256 << 10 };
+enum { SLOTS = 8000, LEVELS = 40, PAGE_BYTES = 4096, DEFRAGMENT_BYTES = 256 << 10 };
 
 static ph_heap heap;
 static void *heap_alloc(size_t size) { return ph_heap_alloc(&heap, size, 0); }

@@ -4,7 +4,7 @@
 
 #include "bench.h"
 
-enum { PARTICLES = 10000000, KINDS = 16, UPDATES = 7 };
+enum { PARTICLES = 10000000, KINDS = 16, UPDATES = 5 };
 enum { X, Y, Z, DX, DY, DZ, AGE, KIND };
 
 static const float step_s = 1.0f / 60;

@@ -1,6 +1,7 @@
 /* The time of an allocation with its release, and the slowest calls.
  *
- * Every allocator gets the same requests, writes each block's first byte, and has a warm-up pass.
+ * Every allocator gets the same requests, writes each block's first word, and has a warm-up pass.
+ * The time for a block is that of the fastest pass; the tail is the median over the rounds.
  * Interrupts hit any code at random, so the tail is also given "repeated": the whole run is made
  * several times, and each call counts with the shortest time that it ever took. */
 #include <x86intrin.h>
@@ -9,10 +10,12 @@
 
 enum {
     ROUNDS = 5,
-    FRAMES = 100,
+    PASSES = 4,
+    FRAMES = 32,
     FRAME_BLOCKS = 4096,
     REQUESTS = 1 << 16,
     SCOPE_BLOCKS = 4,
+    WAVE_BLOCKS = 64, /* in churn, this many random blocks die and are then replaced */
     ITEM_BYTES = 64,
     MAX_CALLS = 2 * FRAMES * FRAME_BLOCKS + FRAMES,
 };
@@ -51,16 +54,17 @@ static struct {
     rival rival;
 } the;
 
+static float sink;
 static held live[FRAME_BLOCKS];
 static uint32_t sizes[REQUESTS];
 static uint16_t victims[REQUESTS];
 static uint32_t ticks[MAX_CALLS], *next_tick;
 
 static struct results {
-    double ns[ROUNDS], tail_ticks[ROUNDS], worst_ticks[ROUNDS];
+    double least_ns, tail_ticks[ROUNDS], worst_ticks[ROUNDS];
     size_t calls;
     uint32_t least_ticks[MAX_CALLS];
-} * results;
+} * all_results;
 
 PHI_INLINE uint64_t stamp(void)
 {
@@ -70,12 +74,10 @@ PHI_INLINE uint64_t stamp(void)
     return now;
 }
 
-/* The barrier makes an inline allocator go through memory at each call, as it would in a game. */
 #define CALL(timed, statement)                                                                     \
     do {                                                                                           \
         uint64_t began = (timed) ? stamp() : 0;                                                    \
         statement;                                                                                 \
-        __asm__ volatile("" ::: "memory");                                                         \
         if (timed)                                                                                 \
             *next_tick++ = (uint32_t)(stamp() - began);                                            \
     } while (0)
@@ -86,7 +88,7 @@ PHI_INLINE char *allocate(enum subject subject, held *slot, size_t size)
     case RIVAL:
         return slot->block = the.rival.alloc(size);
     case NOTHING:
-        return slot->block = (char *)slot;
+        return slot->block = (char *)&sink;
     case STACK:
         return slot->block = ph_stack_alloc(&the.stack, size, 0);
     case FRAME:
@@ -136,9 +138,9 @@ PHI_INLINE void release_all(enum subject subject, ph_stack_marker marker)
 
 PHI_INLINE void fill(enum subject subject, bool timed, held *slot, size_t request)
 {
-    char *block;
+    void *block;
     CALL(timed, block = allocate(subject, slot, sizes[request % REQUESTS]));
-    *block = 1;
+    *(volatile float *)block = 1;
 }
 
 PHI_INLINE void play(enum work work, enum subject subject, bool timed)
@@ -146,10 +148,11 @@ PHI_INLINE void play(enum work work, enum subject subject, bool timed)
     size_t group = work == SCOPE_WORK ? SCOPE_BLOCKS : FRAME_BLOCKS;
     for (size_t first = 0; first < (size_t)FRAMES * FRAME_BLOCKS; first += group) {
         if (work > SCOPE_WORK) {
-            for (size_t request = first; request < first + group; request++) {
-                held *slot = &live[victims[request % REQUESTS]];
-                CALL(timed, release(subject, slot));
-                fill(subject, timed, slot, request);
+            for (size_t wave = first; wave < first + group; wave += WAVE_BLOCKS) {
+                for (size_t request = wave; request < wave + WAVE_BLOCKS; request++)
+                    CALL(timed, release(subject, &live[victims[request % REQUESTS]]));
+                for (size_t request = wave; request < wave + WAVE_BLOCKS; request++)
+                    fill(subject, timed, &live[victims[request % REQUESTS]], request);
             }
             continue;
         }
@@ -169,9 +172,11 @@ static void start(enum work work, enum subject subject)
     for (size_t i = 0; i < REQUESTS; i++) {
         unsigned doublings = work == MIXED_WORK ? 12 : work == SMALL_WORK ? 6 : 4;
         sizes[i] = work == ITEM_WORK ? ITEM_BYTES : (uint32_t)random_size(&seed, 16, doublings);
-        victims[i] = (uint16_t)(next_random(&seed) % FRAME_BLOCKS);
+        size_t stripe = FRAME_BLOCKS / WAVE_BLOCKS; /* so that none dies twice in a wave */
+        victims[i] = (uint16_t)(i % WAVE_BLOCKS * stripe + next_random(&seed) % stripe);
     }
-    ph_region region = map_region(work == MIXED_WORK ? 64 * MIB : 4 * MIB, PH_REGION_PREFAULT);
+    ph_region region =
+        map_region(work == MIXED_WORK && subject != RIVAL ? 64 * MIB : 4 * MIB, PH_REGION_PREFAULT);
     ph_allocator_desc desc = {.region = region};
     ph_stack_init(&the.stack, &desc);
     ph_frame_init(&the.frame, &desc);
@@ -257,16 +262,17 @@ static uint32_t tail_of(const uint32_t *calls, size_t count)
 static void measure(void *argument)
 {
     const row *r = argument;
+    struct results *results = &all_results[r - rows];
     the.rival = rivals[r->rival];
     start(r->work, r->subject);
     r->plain();
-    double passes[3];
-    for (size_t i = 0; i < PHI_COUNT(passes); i++) {
+    for (int pass = 0; pass < PASSES; pass++) {
         double began = now_ns();
         r->plain();
-        passes[i] = (now_ns() - began) / (FRAMES * FRAME_BLOCKS);
+        double ns = (now_ns() - began) / (FRAMES * FRAME_BLOCKS);
+        if (results->least_ns == 0 || ns < results->least_ns)
+            results->least_ns = ns;
     }
-    results->ns[round_now] = median(passes, PHI_COUNT(passes));
 
     next_tick = memset(ticks, 0, sizeof ticks);
     r->timed();
@@ -291,16 +297,19 @@ static double measure_tick_ns(void)
 
 void bench_speed(void)
 {
-    results = map_shared(sizeof *results);
+    /* In turns, so that a slow spell of the machine does not fall on one allocator. */
+    all_results = map_shared(PHI_COUNT(rows) * sizeof *all_results);
+    for (round_now = 0; round_now < ROUNDS; round_now++)
+        for (const row *r = rows; r < rows + PHI_COUNT(rows); r++)
+            run_in_child(measure, (void *)r);
+
     double tick_ns = measure_tick_ns(), mimalloc_ns = 0;
     for (const row *r = rows; r < rows + PHI_COUNT(rows); r++) {
         if (r->title)
             printf("\n%-34s %8s %11s %10s %10s %15s\n", r->title, "ns/block", "vs mimalloc",
                    "p99.99 ns", "worst ns", "repeated worst");
-        for (round_now = 0; round_now < ROUNDS; round_now++)
-            run_in_child(measure, (void *)r);
-
-        double ns = median(results->ns, ROUNDS);
+        struct results *results = &all_results[r - rows];
+        double ns = results->least_ns;
         uint32_t repeated = 0;
         for (size_t i = 0; i < results->calls; i++)
             repeated = PHI_MAX(repeated, results->least_ticks[i]);

@@ -54,15 +54,17 @@ TEST(overwritten_free_list_is_not_followed)
 {
     ph_bins_init(&bins,
                  &(ph_bins_desc){"bins", dirty_region(1 << 17), .context = &reports.context});
-    void *kept = ph_bins_alloc(&bins, 16, 0), *freed = ph_bins_alloc(&bins, 16, 0);
-    ph_bins_free(&bins, freed);
-    memset(freed, 0x41, 16);
+    char *blocks[PH_BIN_SPARES + 1];
+    for (int i = 0; i <= PH_BIN_SPARES; i++)
+        blocks[i] = ph_bins_alloc(&bins, 16, 0);
+    for (int i = 0; i <= PH_BIN_SPARES; i++)
+        ph_bins_free(&bins, blocks[i]);
+    memset(blocks[PH_BIN_SPARES], 0x41, 16); /* the first that was not kept as a spare */
     assert_false(ph_allocator_check(&bins.allocator));
     expect_report(PH_FAULT_WRITE_AFTER_FREE);
-    assert_ptr_equal(ph_bins_alloc(&bins, 16, 0), freed);
+    for (int i = 0; i < 100; i++)
+        assert_in_range(ph_bins_alloc(&bins, 16, 0), bins.blocks, bins.blocks + (1 << 16));
     expect_report(PH_FAULT_WRITE_AFTER_FREE);
-    char *next = ph_bins_alloc(&bins, 16, 0);
-    assert_true(next != kept && next != freed && next < bins.blocks + (1 << 17));
 }
 
 TEST(heap_coalesces_at_once)

@@ -61,7 +61,7 @@ TEST(slot_is_retired_when_its_generations_are_used_up)
     ph_pool_handle first, last, next;
     ph_pool_alloc(&pool, &first);
     ph_pool_free(&pool, first);
-    pool.slots.at[first.index].generation = UINT32_MAX - 1; /* two billion uses later */
+    pool.slots[first.index].generation = UINT32_MAX - 1; /* two billion uses later */
     ph_pool_alloc(&pool, &last);
     assert_true(ph_pool_free(&pool, last));
     assert_non_null(ph_pool_alloc(&pool, &next));
