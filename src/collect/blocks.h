@@ -1,6 +1,9 @@
 /* The live blocks of one image, by address: at most 60 bytes each, once there are millions.
- * The table is split into shards that grow one by one, so that growing never holds up the rings
- * for long, nor needs room for two tables. All zero is empty. */
+ *
+ * A new block goes into a small table that its address indexes directly, so that the game's own
+ * locality becomes ours; most die there. One that is pushed out moves to a hash table, which is
+ * split into shards that grow one by one: growing never holds up the rings for long, nor needs room
+ * for two tables. */
 #ifndef PHI_COLLECT_BLOCKS_H
 #define PHI_COLLECT_BLOCKS_H
 
@@ -11,8 +14,8 @@
 
 /* A phi_block in half a cache line. */
 typedef struct {
-    uint64_t address;      /* 0: the entry is free */
-    uint64_t id_and_style; /* id << 10 | align_log2 << 4 | call */
+    uint64_t address;
+    uint64_t id_and_style; /* id << 10 | align_log2 << 4 | call; 0 if there is no block */
     uint64_t size_and_tag; /* size << 16 | tag */
     uint32_t stack, thread;
 } phi_block_entry;
@@ -22,99 +25,81 @@ typedef struct {
     uint32_t capacity, room; /* `room` more fit before it grows */
 } phi_block_shard;
 
-enum { PHI_BLOCK_SHARDS = 128 };
+enum { PHI_BLOCK_SHARDS = 128, PHI_RECENT_BLOCKS = 1 << 16 };
 
 typedef struct {
-    phi_block_shard shards[PHI_BLOCK_SHARDS];
+    /* An entry keeps its address after its block has died: no shard has that address either. */
+    phi_block_entry *recent;
     size_t count;
+    phi_block_shard shards[PHI_BLOCK_SHARDS];
 } phi_blocks;
 
-PHI_INLINE phi_block phi_block_of(const phi_block_entry *entry)
+void phi_blocks_init(phi_blocks *blocks);
+void phi_blocks_fini(phi_blocks *blocks);
+
+PHI_INLINE void phi_block_load(phi_block *block, const phi_block_entry *entry)
 {
-    return (phi_block){.id = entry->id_and_style >> 10,
-                       .address = entry->address,
-                       .size = entry->size_and_tag >> 16,
-                       .stack = entry->stack,
-                       .thread = entry->thread,
-                       .tag = (uint16_t)entry->size_and_tag,
-                       .call = entry->id_and_style & 15,
-                       .align_log2 = entry->id_and_style >> 4 & 63};
+    block->id = entry->id_and_style >> 10;
+    block->address = entry->address;
+    block->size = entry->size_and_tag >> 16;
+    block->stack = entry->stack;
+    block->thread = entry->thread;
+    block->frame = 0;
+    block->tag = (uint16_t)entry->size_and_tag;
+    block->call = entry->id_and_style & 15;
+    block->align_log2 = entry->id_and_style >> 4 & 63;
 }
 
 PHI_INLINE void phi_block_store(phi_block_entry *entry, const phi_block *block)
 {
-    *entry = (phi_block_entry){block->address,
-                               block->id << 10 | (uint64_t)block->align_log2 << 4 | block->call,
-                               block->size << 16 | block->tag, block->stack, block->thread};
+    entry->address = block->address;
+    entry->id_and_style = block->id << 10 | (uint64_t)block->align_log2 << 4 | block->call;
+    entry->size_and_tag = block->size << 16 | block->tag;
+    entry->stack = block->stack;
+    entry->thread = block->thread;
 }
 
-PHI_INLINE uint64_t phi_blocks_hash(uint64_t address)
+PHI_INLINE phi_block_entry *phi_blocks_recent(const phi_blocks *blocks, uint64_t address)
 {
-    return (address ^ address >> 23) * 0x9e3779b97f4a7c15u;
+    return &blocks->recent[((address >> 5) + (address >> 21) * 0x9e37) % PHI_RECENT_BLOCKS];
 }
 
-PHI_INLINE size_t phi_blocks_shard_index(uint64_t address)
-{
-    return phi_blocks_hash(address) >> 57;
-}
+size_t phi_blocks_shard_index(uint64_t address);
 
-PHI_INLINE uint32_t phi_blocks_home(const phi_block_shard *shard, uint64_t address)
-{
-    return (uint32_t)((uint64_t)(uint32_t)(phi_blocks_hash(address) >> 25) * shard->capacity >> 32);
-}
+void phi_blocks_put_slow(phi_blocks *blocks, uint64_t address, phi_block_entry *entry);
 
-PHI_INLINE void phi_blocks_prefetch(const phi_blocks *blocks, uint64_t address)
-{
-    const phi_block_shard *shard = &blocks->shards[phi_blocks_shard_index(address)];
-    __builtin_prefetch((const void *)((uintptr_t)shard->entries +
-                                      sizeof(phi_block_entry) * phi_blocks_home(shard, address)),
-                       1);
-}
-
-/* The entry that has the address, or else the free one where it belongs. */
-PHI_INLINE phi_block_entry *phi_blocks_probe(const phi_block_shard *shard, uint64_t address)
-{
-    phi_block_entry *entry = shard->entries + phi_blocks_home(shard, address);
-    while (entry->address != address && entry->address)
-        entry = entry + 1 == shard->entries + shard->capacity ? shard->entries : entry + 1;
-    return entry;
-}
-
-void phi_blocks_grow(phi_block_shard *shard);
-
-/* The entry for an address, to be filled by phi_block_store. If its address is set, it still holds
- * an older block. */
+/* The entry for an address, to be filled by phi_block_store. If its `id_and_style` is set, it still
+ * holds an older block at that address. */
 PHI_INLINE phi_block_entry *phi_blocks_put(phi_blocks *blocks, uint64_t address)
 {
-    phi_block_shard *shard = &blocks->shards[phi_blocks_shard_index(address)];
-    if (PHI_UNLIKELY(!shard->room))
-        phi_blocks_grow(shard);
-    phi_block_entry *entry = phi_blocks_probe(shard, address);
-    shard->room -= !entry->address;
-    blocks->count += !entry->address;
+    phi_block_entry *entry = phi_blocks_recent(blocks, address);
+    if (PHI_UNLIKELY(entry->address != address))
+        phi_blocks_put_slow(blocks, address, entry);
+    blocks->count += !entry->id_and_style;
     return entry;
 }
 
-/* Closes the gap that a removed entry left, if the next one is in use. */
-void phi_blocks_close_gap(phi_block_shard *shard, uint32_t gap);
+bool phi_blocks_take_slow(phi_blocks *blocks, uint64_t address, phi_block *block);
 
 /* Removes a block and gives it; false if there is none at the address. */
 PHI_INLINE bool phi_blocks_take(phi_blocks *blocks, uint64_t address, phi_block *block)
 {
-    phi_block_shard *shard = &blocks->shards[phi_blocks_shard_index(address)];
-    phi_block_entry *entry = shard->capacity ? phi_blocks_probe(shard, address) : NULL;
-    if (PHI_UNLIKELY(!entry || !entry->address))
-        return false;
-    *block = phi_block_of(entry);
-    entry->address = 0;
-    shard->room++;
+    phi_block_entry *entry = phi_blocks_recent(blocks, address);
+    if (PHI_UNLIKELY(entry->address != address || !entry->id_and_style))
+        return phi_blocks_take_slow(blocks, address, block);
+    phi_block_load(block, entry);
+    entry->id_and_style = 0;
     blocks->count--;
-    uint32_t gap = (uint32_t)(entry - shard->entries);
-    if (gap + 1 == shard->capacity || entry[1].address)
-        phi_blocks_close_gap(shard, gap);
     return true;
 }
 
-void phi_blocks_fini(phi_blocks *blocks);
+/* Gives a block without removing it. */
+bool phi_blocks_find(const phi_blocks *blocks, uint64_t address, phi_block *block);
+
+/* Moves every block into its shard, where it then stays until it dies. */
+void phi_blocks_settle(phi_blocks *blocks);
+
+/* Visits every block, in no order; `cursor` starts at 0. */
+bool phi_blocks_next(const phi_blocks *blocks, uint64_t *cursor, phi_block *block);
 
 #endif

@@ -7,7 +7,9 @@
 
 void phi_code_init(phi_code *code, phi_tables *tables)
 {
-    *code = (phi_code){.tables = tables, .steps = phi_zalloc(PHI_CODE_STEPS, sizeof *code->steps)};
+    *code = (phi_code){.tables = tables,
+                       .steps = phi_zalloc(2 * (size_t)PHI_CODE_STEPS, sizeof *code->steps)};
+    code->last_steps = code->steps + PHI_CODE_STEPS;
 }
 
 void phi_code_fini(phi_code *code)
@@ -57,7 +59,7 @@ static void remove_at(phi_code *code, size_t at)
 {
     phi_loaded_module *modules = code->modules.items;
     memmove(modules + at, modules + at + 1, (--code->modules.count - at) * sizeof *modules);
-    memset(code->steps, 0, PHI_CODE_STEPS * sizeof *code->steps);
+    memset(code->steps, 0, 2 * sizeof *code->steps * PHI_CODE_STEPS);
 }
 
 static uint32_t define_module(phi_tables *tables, int fd, const char *path, const char *build_id)
@@ -127,6 +129,7 @@ uint32_t phi_code_step_slow(phi_code *code, uint32_t parent, uint64_t return_add
         stack = phi_tables_stack(
             tables, parent,
             phi_tables_location(tables, loaded->module, return_address - loaded->bias));
-    *step = (phi_code_step){return_address, parent, stack};
+    code->last_steps[parent % PHI_CODE_STEPS] = *step =
+        (phi_code_step){return_address, parent, stack};
     return stack;
 }

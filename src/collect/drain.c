@@ -31,8 +31,12 @@ PHI_INLINE uint32_t read_stack(phi_source *source, uint64_t head, const uint64_t
     if (PHI_UNLIKELY(!depth))
         source->stacks[0] = head & PHI_HEAD_CUT ? PHI_STACK_CUT : PHI_STACK_EMPTY;
     uint32_t stack = source->stacks[depth];
-    for (unsigned count = phi_head_add(head); count; count--)
-        source->stacks[++depth] = stack = phi_code_step_in(&source->image->code, stack, *added++);
+    phi_code *code = &source->image->code;
+    unsigned count = phi_head_add(head);
+    if (count)
+        source->stacks[++depth] = stack = phi_code_step_in(code, stack, added[0], true);
+    for (unsigned i = 1; i < count; i++)
+        source->stacks[++depth] = stack = phi_code_step_in(code, stack, added[i], false);
     source->depth = depth;
     return stack;
 }
@@ -69,28 +73,30 @@ PHI_NOINLINE static void note_forbidden(phi_collector *collector, phi_source *so
     collector->has_faults = true;
 }
 
-PHI_INLINE phi_block new_block(const phi_source *source, const uint64_t *record, uint64_t head,
-                               uint32_t stack)
+/* Field by field: a copy of a struct that was just built stalls on its narrow stores. */
+PHI_INLINE void read_block(phi_block *block, const phi_source *source, const uint64_t *record,
+                           uint64_t head, uint32_t stack)
 {
-    return (phi_block){.address = record[PHI_WORD_ADDRESS] & ADDRESS_MASK,
-                       .size = record[PHI_WORD_SIZE],
-                       .stack = stack,
-                       .tag = source->thread->tag,
-                       .call = (uint8_t)phi_head_call(head),
-                       .align_log2 = record[PHI_WORD_ADDRESS] >> PHI_ALIGN_SHIFT & 63};
+    block->address = record[PHI_WORD_ADDRESS] & ADDRESS_MASK;
+    block->size = record[PHI_WORD_SIZE];
+    block->stack = stack;
+    block->tag = source->thread->tag;
+    block->call = (uint8_t)phi_head_call(head);
+    block->align_log2 = record[PHI_WORD_ADDRESS] >> PHI_ALIGN_SHIFT & 63;
 }
 
 PHI_INLINE void take_alloc(phi_collector *collector, phi_source *source, const phi_timing *timing,
-                           phi_block block)
+                           phi_block *block)
 {
     phi_stream *stream = &source->image->stream;
-    if (PHI_UNLIKELY(!block.address || block.size >= SIZE_LIMIT)) {
-        note_call(source, timing, block.call, block.stack, DETAIL(PHI_OUTCOME_FAILED, block.size));
+    if (PHI_UNLIKELY(!block->address || block->size >= SIZE_LIMIT)) {
+        note_call(source, timing, block->call, block->stack,
+                  DETAIL(PHI_OUTCOME_FAILED, block->size));
         return;
     }
-    phi_stream_alloc(stream, timing, phi_stream_place(stream, timing, block.address), &block);
+    phi_stream_alloc(stream, timing, phi_stream_place(stream, timing, block->address), block);
     if (PHI_UNLIKELY(source->thread->no_alloc_scopes.count))
-        note_forbidden(collector, source, &block);
+        note_forbidden(collector, source, block);
 }
 
 /* After a pause most unknown blocks were simply allocated in it. A forked child's are kept, since
@@ -116,33 +122,33 @@ PHI_INLINE uint64_t take_free(phi_collector *collector, phi_source *source,
 }
 
 static void take_realloc(phi_collector *collector, phi_source *source, const phi_timing *timing,
-                         phi_block block, uint64_t old_address)
+                         phi_block *block, uint64_t old_address)
 {
     phi_stream *stream = &source->image->stream;
     phi_block old;
     bool is_known = phi_stream_end_resize(stream, old_address, source->index, &old);
     bool notes_unknown = !is_known && notes_unknown_blocks(collector, source->image);
-    if (block.size >= SIZE_LIMIT || (!block.address && block.size)) {
+    if (block->size >= SIZE_LIMIT || (!block->address && block->size)) {
         if (is_known)
             phi_stream_put_back(stream, &old);
-        note_call(source, timing, block.call, block.stack,
-                  DETAIL(PHI_OUTCOME_FAILED, block.size, old_address));
-    } else if (!block.address || collector->is_paused) {
+        note_call(source, timing, block->call, block->stack,
+                  DETAIL(PHI_OUTCOME_FAILED, block->size, old_address));
+    } else if (!block->address || collector->is_paused) {
         if (is_known)
-            phi_stream_free(stream, timing, &old, block.call, block.stack);
+            phi_stream_free(stream, timing, &old, block->call, block->stack);
         else if (notes_unknown)
-            note_call(source, timing, block.call, block.stack,
+            note_call(source, timing, block->call, block->stack,
                       DETAIL(PHI_OUTCOME_UNKNOWN_BLOCK, 0, old_address));
     } else {
-        phi_block_entry *entry = phi_stream_place(stream, timing, block.address);
+        phi_block_entry *entry = phi_stream_place(stream, timing, block->address);
         if (is_known)
             phi_stream_replaced(stream, timing, &old);
         else if (notes_unknown)
-            note_call(source, &(phi_timing){timing->time_us, 0, timing->thread}, block.call,
-                      block.stack, DETAIL(PHI_OUTCOME_UNKNOWN_BLOCK, 0, old_address, true));
-        phi_stream_alloc(stream, timing, entry, &block);
+            note_call(source, &(phi_timing){timing->time_us, 0, timing->thread}, block->call,
+                      block->stack, DETAIL(PHI_OUTCOME_UNKNOWN_BLOCK, 0, old_address, true));
+        phi_stream_alloc(stream, timing, entry, block);
         if (PHI_UNLIKELY(source->thread->no_alloc_scopes.count))
-            note_forbidden(collector, source, &block);
+            note_forbidden(collector, source, block);
     }
 }
 
@@ -218,18 +224,20 @@ PHI_INLINE bool take_record(phi_collector *collector, phi_source *source)
                          phi_clock_duration_ns(&collector->clock, phi_head_ticks(head)),
                          source->thread ? source->thread->index : 0};
     uint64_t address = record[PHI_WORD_ADDRESS];
-    if (kind == PHI_RECORD_ALLOC)
-        take_alloc(collector, source, &timing, new_block(source, record, head, stack));
-    else if (kind == PHI_RECORD_FREE && PHI_LIKELY(timing.duration_ns))
+    phi_block block;
+    if (kind == PHI_RECORD_ALLOC) {
+        read_block(&block, source, record, head, stack);
+        take_alloc(collector, source, &timing, &block);
+    } else if (kind == PHI_RECORD_FREE && PHI_LIKELY(timing.duration_ns))
         take_free(collector, source, &timing, address, call, stack);
     else if (kind == PHI_RECORD_FREE)
         words = take_untimed_free(collector, source, &timing, record, words, stack);
     else if (kind == PHI_RECORD_RESIZING)
         phi_stream_begin_resize(&source->image->stream, address, source->index);
-    else if (kind == PHI_RECORD_REALLOC)
-        take_realloc(collector, source, &timing, new_block(source, record, head, stack),
-                     record[PHI_WORD_OLD_ADDRESS]);
-    else if (kind == PHI_RECORD_FREE_END)
+    else if (kind == PHI_RECORD_REALLOC) {
+        read_block(&block, source, record, head, stack);
+        take_realloc(collector, source, &timing, &block, record[PHI_WORD_OLD_ADDRESS]);
+    } else if (kind == PHI_RECORD_FREE_END)
         take_free_end(collector, source, &timing, address, call, stack);
     else
         phi_take_note(collector, source, record, stack);

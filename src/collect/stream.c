@@ -14,6 +14,7 @@ void phi_stream_init(phi_stream *stream, phi_tables *tables, phi_stream_limits l
                            .next_slice_us = start_us + (limits.slice_ns + 999) / 1000,
                            .checkpoint = {.type = PHI_CHUNK_CHECKPOINT, .process = process}};
     phi_encoder_init(&stream->encoder, process, start_us);
+    phi_blocks_init(&stream->blocks);
 }
 
 void phi_stream_flush(phi_stream *stream)
@@ -60,7 +61,8 @@ void phi_stream_list_block(phi_stream *stream, const phi_block *block)
 /* The address is in use again, so its block was released by a path that we do not see. */
 void phi_stream_evict(phi_stream *stream, const phi_timing *timing, const phi_block_entry *entry)
 {
-    phi_block block = phi_block_of(entry);
+    phi_block block;
+    phi_block_load(&block, entry);
     if (block.id <= stream->listed_id)
         phi_stream_list_block(stream, &block);
     phi_stream_free(stream, &(phi_timing){.time_us = timing->time_us, .thread = timing->thread},
@@ -75,6 +77,7 @@ static void begin_checkpoint(phi_stream *stream)
     stream->events_at_checkpoint = numbers[PHI_EVENTS_COUNT];
     stream->listed_id = numbers[PHI_EVENTS_ALLOCATIONS];
     stream->listed_shards = 0;
+    phi_blocks_settle(&stream->blocks);
     stream->checkpoint.numbers[PHI_CHECKPOINT_IS_LAST] = false;
     phi_encoder_reset(&stream->encoder, ++stream->checkpoint.numbers[PHI_CHECKPOINT_RESET]);
     for (size_t i = 0; i < stream->resizing.count; i++)
@@ -93,8 +96,9 @@ static void list_next_shard(phi_stream *stream)
 {
     const phi_block_shard *shard = &stream->blocks.shards[stream->listed_shards++];
     for (uint32_t i = 0; i < shard->capacity; i++) {
-        phi_block block = phi_block_of(&shard->entries[i]);
-        if (block.address && block.id <= stream->listed_id)
+        phi_block block;
+        phi_block_load(&block, &shard->entries[i]);
+        if (block.id && block.id <= stream->listed_id)
             phi_encode_live_block(&stream->checkpoint, &block);
         if (stream->checkpoint.columns[0].count >= PHI_COLUMN_BYTES_FULL)
             put_checkpoint(stream);

@@ -81,7 +81,7 @@ PHI_INLINE phi_block_entry *phi_stream_place(phi_stream *stream, const phi_timin
 {
     phi_stream_advance(stream, timing->time_us);
     phi_block_entry *entry = phi_blocks_put(&stream->blocks, address);
-    if (PHI_UNLIKELY(entry->address))
+    if (PHI_UNLIKELY(entry->id_and_style))
         phi_stream_evict(stream, timing, entry);
     return entry;
 }
