@@ -33,6 +33,7 @@ include src/preload/Makemodule.am
 include src/collect/Makemodule.am
 include src/analyze/Makemodule.am
 include src/export/Makemodule.am
+include src/replay/Makemodule.am
 include src/cli/Makemodule.am
 include examples/Makemodule.am
 include scripts/Makemodule.am

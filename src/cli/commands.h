@@ -18,5 +18,7 @@ int phi_command_sites(int argc, char **argv);
 int phi_command_faults(int argc, char **argv);
 int phi_command_systems(int argc, char **argv);
 int phi_command_export(int argc, char **argv);
+int phi_command_replay(int argc, char **argv);
+int phi_command_replay_player(int argc, char **argv);
 
 #endif

@@ -34,6 +34,10 @@ static const command commands[] = {
     {NULL, NULL, "Keep to a budget"},
     {"systems", phi_command_systems, "memory and calls by system"},
 
+    {NULL, NULL, "Try another allocator"},
+    {"replay", phi_command_replay, "run a trace's calls on several allocators; suggest a reserve"},
+    {"replay-player", phi_command_replay_player, NULL},
+
     {NULL, NULL, "Share"},
     {"export", phi_command_export, "write a trace for flame graphs, pprof, Perfetto and others"},
 };
