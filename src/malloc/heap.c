@@ -109,6 +109,13 @@ void phi_heap_free(phi_heap *heap, phi_link *batch, size_t class)
         free_medium(heap, batch);
         return;
     }
+    if (!phi_is_small_class(class)) {
+        for (phi_link *next; batch; batch = next) {
+            next = batch->next;
+            free_medium(heap, batch);
+        }
+        return;
+    }
     for (phi_link *block = batch, *next; block; block = next) {
         phi_page *page = phi_page_of(block);
         next = block->next;
@@ -125,7 +132,7 @@ void phi_heap_free(phi_heap *heap, phi_link *batch, size_t class)
 
 static size_t batch_bytes(const phi_link *batch, size_t class)
 {
-    return class ? batch->count * class * PHI_CLASS_STEP : phi_tlsf_usable_size(batch);
+    return class ? batch->count * phi_class_bytes(class) : phi_tlsf_usable_size(batch);
 }
 
 size_t phi_heap_post(phi_heap *heap, phi_link *batch, size_t class, unsigned count)
@@ -216,7 +223,7 @@ static phi_link *carve(phi_heap *heap, size_t class)
         first = alloc_medium(heap, PAGE_USABLE, PHI_PAGE_BYTES);
         if (!first)
             return NULL;
-        *phi_page_of(first) = (phi_page){.heap = heap->index};
+        *phi_page_of(first) = (phi_page){0};
         set_class(phi_page_of(first), class);
     }
     size_t size = class * PHI_CLASS_STEP;
@@ -238,7 +245,12 @@ void *phi_heap_serve(phi_heap *heap, const phi_request *request)
     if (!class)
         return alloc_medium(heap, request->size, request->align);
     phi_link *list = take_posted(heap, class);
-    if (!list)
-        list = take_partial(heap, class);
-    return list ? list : carve(heap, class);
+    if (list)
+        return list;
+    if (phi_is_small_class(class))
+        return (list = take_partial(heap, class)) ? list : carve(heap, class);
+    list = alloc_medium(heap, phi_class_bytes(class), 0);
+    if (list)
+        list->next = NULL;
+    return list;
 }

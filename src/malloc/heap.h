@@ -7,16 +7,10 @@
 #define PHI_MALLOC_HEAP_H
 
 #include "alloc/tlsf.h"
+#include "malloc/classes.h"
 #include "malloc/space.h"
 
-enum {
-    PHI_CLASS_STEP = 16,
-    PHI_SMALL_MAX = 1024,
-    PHI_CLASSES = PHI_SMALL_MAX / PHI_CLASS_STEP + 1, /* class 0 stands for medium blocks */
-    PHI_MEDIUM_MAX = 256 << 10,
-    PHI_REGION_UNITS_MAX = 32,
-    PHI_BATCH_MAX = 32, /* the most blocks that are posted, or taken back, at once */
-};
+enum { PHI_REGION_UNITS_MAX = 32 };
 
 /* A free block. Only the first of a batch in an inbox has `next_batch` and `count`. */
 typedef struct __attribute__((may_alias)) phi_link {
@@ -24,7 +18,7 @@ typedef struct __attribute__((may_alias)) phi_link {
     uintptr_t next_batch : 56, count : 8;
 } phi_link;
 
-/* Either one medium block, or a list of at least one small block. */
+/* Asks for a list of at least one block of a class; of class 0, for one block. */
 typedef struct {
     size_t class;
     size_t size, align; /* for class 0 */
@@ -39,18 +33,12 @@ typedef struct phi_heap {
     struct {
         phi_page *partial; /* pages that have free blocks */
         char *uncarved;    /* the rest of the newest page, or NULL */
-    } classes[PHI_CLASSES];
+    } classes[PHI_LAST_SMALL_CLASS + 1];
     phi_tlsf tlsf;
 
     _Alignas(64) atomic_size_t inbox_bytes;
     phi_link *_Atomic inbox[PHI_CLASSES];
 } phi_heap;
-
-/* How many blocks of a class move at once: about 8 KiB. */
-PHI_INLINE unsigned phi_batch_of(size_t class)
-{
-    return class <= 16 ? PHI_BATCH_MAX : class <= 32 ? PHI_BATCH_MAX / 2 : PHI_BATCH_MAX / 4;
-}
 
 PHI_INLINE bool phi_heap_try_lock(phi_heap *heap)
 {

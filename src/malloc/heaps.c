@@ -183,20 +183,21 @@ static void give_back(phi_heap *home, phi_heap *heap, phi_link *batch, size_t cl
     }
 }
 
-void phi_heaps_free_medium(phi_heap *home, void *block)
+void phi_heaps_free_one(phi_heap *home, void *block)
 {
     give_back(home, phi_span_of(block)->heap, block, 0, 1);
 }
 
 /* One pass for each heap that the list has blocks of, which is nearly always one. */
-void phi_heaps_free_small(phi_heap *home, phi_link *list, size_t class)
+void phi_heaps_free_list(phi_heap *home, phi_link *list, size_t class)
 {
     while (list) {
-        unsigned index = phi_page_of(list)->heap, count = 1;
+        phi_heap *heap = phi_span_of(list)->heap;
+        unsigned count = 1;
         phi_link *batch = list, *last = list;
         list = NULL;
         for (phi_link *block; (block = last->next);) {
-            if (PHI_LIKELY(phi_page_of(block)->heap == index)) {
+            if (PHI_LIKELY(phi_span_of(block)->heap == heap)) {
                 last = block;
                 count++;
             } else {
@@ -205,7 +206,7 @@ void phi_heaps_free_small(phi_heap *home, phi_link *list, size_t class)
                 list = block;
             }
         }
-        give_back(home, heaps[index], batch, class, count);
+        give_back(home, heap, batch, class, count);
     }
 }
 

@@ -18,9 +18,9 @@ void *phi_heaps_serve(phi_heap *home, const phi_request *request);
 /* From a new region. */
 void *phi_heaps_serve_from_pool(phi_heap *home, const phi_request *request, bool may_grow);
 
-/* Each gives blocks back to their heaps. `list` holds at most PHI_BATCH_MAX. */
-void phi_heaps_free_small(phi_heap *home, phi_link *list, size_t class);
-void phi_heaps_free_medium(phi_heap *home, void *block);
+/* Each gives blocks back to their heaps. A list is at most a batch; one block is of class 0. */
+void phi_heaps_free_list(phi_heap *home, phi_link *list, size_t class);
+void phi_heaps_free_one(phi_heap *home, void *block);
 
 bool phi_heaps_resize_medium(phi_heap *home, void *block, size_t size);
 

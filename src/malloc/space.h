@@ -26,14 +26,13 @@ typedef struct {
     uint32_t first, count;
 } phi_span;
 
-/* Valid while the page's class is not 0. All but `heap` needs that heap's lock. */
+/* Valid while the page's class is not 0. It needs its heap's lock. */
 typedef struct phi_page {
     void *free;                       /* a list through the blocks' first words */
     struct phi_page *next, *previous; /* among its class's pages that have free blocks */
     uint16_t last;                    /* offset of the end of `free` */
     uint16_t free_count;
     uint16_t carved; /* blocks that have ever left it */
-    uint16_t heap;
 } phi_page;
 
 typedef struct {

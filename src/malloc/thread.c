@@ -43,7 +43,7 @@ static void flush_batch(size_t class)
         last = last->next;
     phi_the_bins.blocks[class] = last->next;
     last->next = NULL;
-    phi_heaps_free_small(self.home, list, class);
+    phi_heaps_free_list(self.home, list, class);
 }
 
 static void empty_bins(void)
@@ -161,16 +161,13 @@ static bool has_earned_bin(size_t class)
     return false;
 }
 
-void *phi_malloc_slow(size_t size, size_t align)
+/* `class` is 0 if no bin may serve. */
+PHI_NOINLINE static void *alloc_past_bin(size_t class, size_t size, size_t align)
 {
-    void *block = size || align ? NULL : phi_malloc_from_bin(1);
-    if (block)
-        return block;
-    size += !size;
+    void *block;
     if (PHI_UNLIKELY(!self.home))
         find_home();
-    size_t class = (size + PHI_CLASS_STEP - 1) / PHI_CLASS_STEP;
-    if (size <= PHI_SMALL_MAX && align <= size && has_earned_bin(class))
+    if (class && has_earned_bin(class))
         block = refill(class);
     else if (size <= PHI_MEDIUM_MAX && align <= PHI_UNIT_BYTES)
         block = obtain(&(phi_request){.size = size, .align = align});
@@ -181,17 +178,25 @@ void *phi_malloc_slow(size_t size, size_t align)
     return block;
 }
 
+void *phi_malloc_slow(size_t size)
+{
+    size += !size;
+    size_t class = size <= PHI_BINNED_MAX ? phi_class_for(size) : 0;
+    void *block = phi_bin_pop(class);
+    return block ? block : alloc_past_bin(class, size, 0);
+}
+
 /* Pages are aligned, so a small block is aligned to every power of two that divides its size. */
 void *phi_malloc_aligned(size_t size, size_t align)
 {
-    if (size > PHI_SMALL_MAX || align > PHI_SMALL_MAX)
-        return phi_malloc_slow(size, align);
-    size = (size + !size + align - 1) & -align;
-    void *block = phi_malloc_from_bin(size);
-    return block ? block : phi_malloc_slow(size, align);
+    size += !size;
+    size_t class =
+        PHI_MAX(size, align) <= PHI_SMALL_MAX ? phi_class_for((size + align - 1) & -align) : 0;
+    void *block = phi_bin_pop(class);
+    return block ? block : alloc_past_bin(class, size, align);
 }
 
-static void free_small(phi_link *block, size_t class)
+PHI_NOINLINE static void free_to_bin(phi_link *block, size_t class)
 {
     if (block == phi_the_bins.blocks[class])
         phi_system_abort("double free", block);
@@ -199,7 +204,7 @@ static void free_small(phi_link *block, size_t class)
         begin_thread();
     if (self.stage != RUNNING) {
         block->next = NULL;
-        phi_heaps_free_small(NULL, block, class);
+        phi_heaps_free_list(NULL, block, class);
         return;
     }
     flush_batch(class);
@@ -228,13 +233,23 @@ static phi_span *checked_span(void *block)
     return span;
 }
 
+static void free_medium(void *block)
+{
+    size_t size = phi_tlsf_usable_size(block);
+    size_t class = size > PHI_SMALL_MAX ? phi_class_within(size) : 0;
+    if (class <= PHI_LAST_SMALL_CLASS || class >= PHI_CLASSES)
+        phi_heaps_free_one(self.home, block);
+    else if (!phi_bin_push(class, block))
+        free_to_bin(block, class);
+}
+
 static void free_other(void *block)
 {
     phi_span *span = checked_span(block);
     if (!span) {
         phi_glibc_free(block);
     } else if (span->heap) {
-        phi_heaps_free_medium(self.home, block);
+        free_medium(block);
     } else {
         size_t units = span->count;
         span->count = 0;
@@ -246,7 +261,7 @@ void phi_free_slow(void *block)
 {
     size_t class = phi_class_of(block);
     if (class)
-        free_small(block, class);
+        free_to_bin(block, class);
     else
         free_other(block);
 
@@ -308,7 +323,7 @@ static void *alloc_to_move(size_t size, size_t old_size)
     void *block = NULL;
     if (old_size > PHI_MEDIUM_MAX && size > old_size && size < roomy) {
         int saved = errno;
-        block = phi_malloc_slow(roomy, 0);
+        block = phi_malloc_slow(roomy);
         errno = saved;
     }
     return block ? block : phi_malloc(size);

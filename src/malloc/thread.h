@@ -1,5 +1,5 @@
-/* Each thread's bins of free small blocks, and all that happens when a bin cannot help.
- * The two inline functions are the whole of most calls. */
+/* Each thread's bins of free blocks, and all that happens when a bin cannot help.
+ * The inline functions are the whole of most calls. */
 #ifndef PHI_MALLOC_THREAD_H
 #define PHI_MALLOC_THREAD_H
 
@@ -13,16 +13,12 @@ typedef struct {
 
 extern __thread phi_bins phi_the_bins __attribute__((visibility("hidden")));
 
-/* `align` is 0 or a power of two. Returns NULL with errno set to ENOMEM, or leaves errno alone. */
-void *phi_malloc_slow(size_t size, size_t align);
+/* Like all that allocate, it returns NULL with errno set to ENOMEM, or leaves errno alone. */
+void *phi_malloc_slow(size_t size);
 void phi_free_slow(void *block);
 
-/* NULL if the bins have nothing for this size. */
-PHI_INLINE void *phi_malloc_from_bin(size_t size)
+PHI_INLINE void *phi_bin_pop(size_t class)
 {
-    if (PHI_UNLIKELY(size > PHI_SMALL_MAX))
-        return NULL;
-    size_t class = (size + PHI_CLASS_STEP - 1) / PHI_CLASS_STEP;
     phi_link *block = phi_the_bins.blocks[class];
     if (PHI_LIKELY(block)) {
         phi_the_bins.blocks[class] = block->next;
@@ -31,26 +27,38 @@ PHI_INLINE void *phi_malloc_from_bin(size_t size)
     return block;
 }
 
+/* A bin takes any thread's blocks; they find their heap when it overflows. A block that is on top
+ * already is refused, and reported later. */
+PHI_INLINE bool phi_bin_push(size_t class, phi_link *block)
+{
+    phi_link *top = phi_the_bins.blocks[class];
+    if (PHI_UNLIKELY(!phi_the_bins.room[class] || top == block))
+        return false;
+    block->next = top;
+    phi_the_bins.blocks[class] = block;
+    phi_the_bins.room[class]--;
+    return true;
+}
+
+/* NULL unless the size is small and its bin has a block. */
+PHI_INLINE void *phi_malloc_from_bin(size_t size)
+{
+    return PHI_LIKELY(size <= PHI_SMALL_MAX) ? phi_bin_pop(phi_class_for(size)) : NULL;
+}
+
 PHI_INLINE void *phi_malloc(size_t size)
 {
     void *block = phi_malloc_from_bin(size);
-    return PHI_LIKELY(block) ? block : phi_malloc_slow(size, 0);
+    return PHI_LIKELY(block) ? block : phi_malloc_slow(size);
 }
 
-/* A bin takes any thread's blocks; they find their heap when it overflows. */
 PHI_INLINE void phi_free(void *block)
 {
-    size_t class = phi_class_of(block);
-    phi_link *top = phi_the_bins.blocks[class];
-    if (PHI_LIKELY(phi_the_bins.room[class] && top != block)) {
-        ((phi_link *)block)->next = top;
-        phi_the_bins.blocks[class] = block;
-        phi_the_bins.room[class]--;
-    } else if (block) {
+    if (!phi_bin_push(phi_class_of(block), block) && block)
         phi_free_slow(block);
-    }
 }
 
+/* `align` is a power of two. */
 void *phi_malloc_aligned(size_t size, size_t align);
 void *phi_malloc_zeroed(size_t size);
 

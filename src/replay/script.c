@@ -102,15 +102,13 @@ static void add_call(writer *w, uint32_t trace_thread, call c)
 {
     if (w->count == PHI_TURN_STEPS_MAX || w->window_bytes + c.size > WINDOW_BYTES)
         write_window(w);
-    uint64_t *number = phi_map_put(&w->actor_of, w->trace->threads.items[trace_thread].first);
-    if (!*number) {
+    uint64_t number = phi_map_number(&w->actor_of, w->trace->threads.items[trace_thread].first);
+    if (number > w->actors.count)
         *PHI_PUSH(&w->actors) = (actor){.first = NONE};
-        *number = w->actors.count;
-    }
-    actor *a = &w->actors.items[*number - 1];
+    actor *a = &w->actors.items[number - 1];
     if (a->first == NONE) {
         a->first = w->count;
-        *PHI_PUSH(&w->waiting) = (uint32_t)*number - 1;
+        *PHI_PUSH(&w->waiting) = (uint32_t)number - 1;
     } else {
         w->window[a->last].next = w->count;
     }

@@ -54,7 +54,7 @@ def test_starts_small_and_leaves_calloc_untouched(program):
               env={"HUGE_PAGES_ALWAYS": 1} if always else {})
 
 
-@pytest.mark.parametrize("size", [40, 4000, 4000000])
+@pytest.mark.parametrize("size", [40, 4000, 40000, 4000000])
 def test_a_double_free_aborts_with_a_message(program, size):
     done = on_malloc(program("contract"), "free_twice", env={"SIZE": size}, status=-signal.SIGABRT)
     assert done.stdout == "once\n"

@@ -6,7 +6,8 @@
 
 extern void *libc_malloc(size_t size) __asm__("__libc_malloc");
 
-static const size_t sizes[] = {0, 1, 16, 17, 100, 1024, 1025, 5000, 262144, 262145, 3 * MIB};
+static const size_t sizes[] = {0,    1,     16,    17,     100,    1024,   1025,
+                               5000, 16384, 16385, 262144, 262145, 3 * MIB};
 static volatile size_t huge = SIZE_MAX;
 
 static void alignment(void)
