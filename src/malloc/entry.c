@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 /* Defines the exported `name` as an alias, so that this file can refer to its own version. */
-#define EXPORT(name, own) PHI_EXPORT extern __typeof__(own) name __attribute__((alias(#own)))
+#define EXPORT(name, own) PHI_EXPORT extern __typeof__(own)(name) __attribute__((alias(#own)))
 
 static size_t calls_at_start;
 
@@ -140,7 +140,7 @@ __attribute__((constructor)) static void start(void)
         {"malloc_usable_size", (any)own_usable_size},
         {"malloc_trim", (any)own_malloc_trim},
     };
-    phi_space_start();
+    phi_malloc_start();
     phi_glibc_redirect(replacements, PHI_COUNT(replacements));
     phi_new_start();
     calls_at_start = phi_system_calls();

@@ -35,7 +35,9 @@ static Elf64_Sym *find_original(const phi_loaded *libc, const char *name)
 static void remember_usable_size(void)
 {
     const struct link_map *map = find_libc();
-    phi_loaded libc = map ? phi_loaded_tables(map) : (phi_loaded){0};
+    if (!map)
+        return;
+    phi_loaded libc = phi_loaded_tables(map);
     const Elf64_Sym *symbol = find_original(&libc, "malloc_usable_size");
     if (symbol)
         libc_usable_size = (size_t(*)(void *))(libc.base + symbol->st_value);

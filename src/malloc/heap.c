@@ -138,7 +138,8 @@ static size_t batch_bytes(const phi_link *batch, size_t class)
 size_t phi_heap_post(phi_heap *heap, phi_link *batch, size_t class, unsigned count)
 {
     batch->count = count;
-    size_t waiting = heap->inbox_bytes += batch_bytes(batch, class);
+    size_t bytes = batch_bytes(batch, class);
+    size_t waiting = atomic_fetch_add(&heap->inbox_bytes, bytes) + bytes;
     phi_link *top = atomic_load_explicit(&heap->inbox[class], memory_order_relaxed);
     do
         batch->next_batch = (uintptr_t)top;

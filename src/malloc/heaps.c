@@ -49,7 +49,8 @@ static phi_heap *create(uint8_t state, bool may_grow)
             return NULL;
         }
     } while (!atomic_compare_exchange_weak(&heap_count, &index, index + 1));
-    phi_heap *heap = heaps[index] = phi_heap_create(unit, (uint16_t)index);
+    phi_heap *heap = phi_heap_create(unit, (uint16_t)index);
+    heaps[index] = heap;
     states[index] = state;
     return heap;
 }

@@ -95,9 +95,12 @@ void phi_new_start(void)
     bool replaced = false;
     for (enum form form = 0; form < FORMS; form++) {
         const char *symbol = forms[form].symbol;
-        if (may_have_next(symbol) && !(next[form] = (form_function *)dlsym(RTLD_NEXT, symbol)))
+        bool asks = may_have_next(symbol);
+        form_function *found = asks ? (form_function *)dlsym(RTLD_NEXT, symbol) : NULL;
+        if (asks && !found)
             dlerror();
-        replaced |= first_of(form) != forms[form].own || (next[form] && !is_runtime(next[form]));
+        next[form] = found;
+        replaced |= first_of(form) != forms[form].own || (found && !is_runtime(found));
     }
     direct = !replaced;
     started = true;
@@ -126,8 +129,10 @@ PHI_COLD static void *run_out(enum form form, uintptr_t size, uintptr_t b, uintp
 static form_function *other_definition(enum form form)
 {
     phi_new_start();
-    if (direct || next[form])
-        return direct ? NULL : next[form];
+    if (direct)
+        return NULL;
+    if (next[form])
+        return next[form];
     for (enum form calls; (calls = forms[form].calls) != form; form = calls)
         if (first_of(calls) != forms[calls].own)
             return first_of(calls);
@@ -164,7 +169,7 @@ PHI_INLINE bool is_direct(void)
 #define DEFINE_NEW(name, symbol, calls)                                                            \
     static void *own_##name(uintptr_t size, uintptr_t b, uintptr_t c)                              \
     {                                                                                              \
-        void *block = name < aligned_new && is_direct() ? phi_malloc_from_bin(size) : NULL;        \
+        void *block = (name) < aligned_new && is_direct() ? phi_malloc_from_bin(size) : NULL;      \
         return PHI_LIKELY(block) ? block : new_slow(size, b, c, name);                             \
     }
 NEW_FORMS(DEFINE_NEW)

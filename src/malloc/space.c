@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <link.h>
+#include <string.h>
 
 enum {
     HUGE_PAGE = 2 << 20,
@@ -119,7 +120,8 @@ static bool extend(size_t bytes, bool huge, bool resident)
     return true;
 }
 
-/* The first use of a page of this library's code or data would be a fault too. */
+/* The first use of a page of this library's code or data, or of the code that it calls, would be a
+ * fault too. */
 static void prefault_library(void)
 {
     extern const ElfW(Ehdr) own_header __asm__("__ehdr_start")
@@ -133,6 +135,8 @@ static void prefault_library(void)
     extern char data_start[] __asm__("__bss_start") __attribute__((visibility("hidden")));
     extern char data_end[] __asm__("_end") __attribute__((visibility("hidden")));
     phi_system_prefault(data_start, (uintptr_t)data_end - (uintptr_t)data_start, true);
+    phi_system_prefault((const void *)memcpy, PHI_SYSTEM_PAGE, false);
+    phi_system_prefault((const void *)memset, PHI_SYSTEM_PAGE, false);
 }
 
 static void make_reserve(size_t bytes)

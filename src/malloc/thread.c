@@ -85,7 +85,7 @@ PHI_COLD static void begin_thread(void)
         pthread_setspecific(key_plus_one - 1, &self);
 }
 
-PHI_COLD static void find_home(void)
+void phi_malloc_start(void)
 {
     phi_space_start();
     if (self.stage == NEW)
@@ -166,7 +166,7 @@ PHI_NOINLINE static void *alloc_past_bin(size_t class, size_t size, size_t align
 {
     void *block;
     if (PHI_UNLIKELY(!self.home))
-        find_home();
+        phi_malloc_start();
     if (class && has_earned_bin(class))
         block = refill(class);
     else if (size <= PHI_MEDIUM_MAX && align <= PHI_UNIT_BYTES)

@@ -13,6 +13,9 @@ typedef struct {
 
 extern __thread phi_bins phi_the_bins __attribute__((visibility("hidden")));
 
+/* Readies the process and this thread, as the first call would. */
+PHI_COLD void phi_malloc_start(void);
+
 /* Like all that allocate, it returns NULL with errno set to ENOMEM, or leaves errno alone. */
 void *phi_malloc_slow(size_t size);
 void phi_free_slow(void *block);

@@ -154,7 +154,7 @@ def test_a_deepbind_plugin_shares_the_allocator(program, tmp_path):
 
 @pytest.mark.parametrize("command", [
     [sys.executable, "-c", "import ast, argparse, concurrent.futures as f, inspect, zlib\n"
-     "def work(n): return zlib.crc32(ast.dump(ast.parse(inspect.getsource(argparse) * n)).encode())\n"
+     "work = lambda n: zlib.crc32(ast.dump(ast.parse(inspect.getsource(argparse) * n)).encode())\n"
      "print(list(f.ThreadPoolExecutor(3).map(work, [1, 2, 1])))"],
     ["gcc", "-O2", "-S", "-o", "-", f"-I{ROOT}/src", ROOT / "src/alloc/tlsf.c"],
     ["sh", "-ec", 'export GIT_DIR=$(mktemp -d -p .) GIT_WORK_TREE="$0"; git init -q; '

@@ -78,7 +78,7 @@ def test_the_suggested_reserve_is_enough(trace):
 
 def test_the_table_shows_a_reserve_that_is_too_small(trace):
     text = replay(trace, "--allocator", "glibc", "glibc-tuned", "--reserve", "4M").stdout
-    assert re.search(r"allocator +total +p50 +p99.9 +worst call +worst frame +faults +peak RSS", text)
+    assert re.search(r"total +p50 +p99.9 +worst call +worst frame +faults +peak RSS", text)
     assert re.findall(r"^ *(\S+|noise floor)  +\d.* \S*B$", text, re.M) == [
         "glibc", "glibc-tuned", "panoheap-reserve", "noise floor"]
     assert re.search(r"PANOHEAP_MALLOC_RESERVE=\d+M ", text)

@@ -30,7 +30,8 @@ static void alignment(void)
     void *block = &block;
     CHECK(posix_memalign(&block, 0, 8) == EINVAL && posix_memalign(&block, 4, 8) == EINVAL);
     CHECK(posix_memalign(&block, 24, 8) == EINVAL && block == &block);
-    CHECK((block = memalign(48, 8)) && (uintptr_t)block % 64 == 0);
+    size_t uneven = 48;
+    CHECK((block = memalign(uneven, 8)) && (uintptr_t)block % 64 == 0);
     CHECK((block = valloc(0)) && (uintptr_t)block % 4096 == 0);
     CHECK((block = pvalloc(4097)) && (uintptr_t)block % 4096 == 0);
     CHECK(malloc_usable_size(block) >= 8192);
@@ -215,7 +216,8 @@ static void ceiling(void)
 
 static void free_twice(void)
 {
-    size_t size = strtoul(getenv("SIZE"), NULL, 10);
+    const char *text = getenv("SIZE");
+    size_t size = strtoul(text ? text : "1", NULL, 10);
     for (int i = 0; i < 20; i++)
         free(malloc(size));
     void *block = malloc(size);

@@ -44,7 +44,7 @@ template <typename... Extra> static void run_out(Extra... extra)
 {
     handler_calls = 0;
     try {
-        CHECK(!operator new[](too_much, extra...));
+        errx(1, "got %p", operator new[](too_much, extra...));
     } catch (const std::bad_alloc &) {
         CHECK(handler_calls == 3);
     }

@@ -84,9 +84,8 @@ __attribute__((noinline)) static void touch_stack(void)
 
 static atomic_int finished;
 
-static void *play_levels(void *argument)
+static void count_levels(uint64_t seed)
 {
-    uint64_t seed = (uintptr_t)argument;
     touch_stack();
     trap_system_calls();
     long before = thread_faults();
@@ -99,6 +98,13 @@ static void *play_levels(void *argument)
     }
     counting = false;
     faults += thread_faults() - before;
+}
+
+/* It sleeps rather than ends, since ending needs system calls that cannot be made from a handler.
+ */
+static void *play_levels(void *seed)
+{
+    count_levels((uintptr_t)seed);
     finished++;
     pause();
     return NULL;
@@ -107,10 +113,12 @@ static void *play_levels(void *argument)
 static void play_on(int threads)
 {
     memset(slots, 0, sizeof slots);
-    faults = system_calls = finished = 0;
-    for (int i = 0; i < threads; i++)
+    faults = 0; /* so that their page is resident */
+    system_calls = 0;
+    for (int i = 1; i < threads; i++)
         start_thread(play_levels, i + 1);
-    while (finished < threads)
+    count_levels(1);
+    while (finished < threads - 1)
         usleep(10000);
     printf("faults=%ld system_calls=%ld\n", faults, system_calls);
 }

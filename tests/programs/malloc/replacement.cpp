@@ -9,7 +9,8 @@ int replaced_news, replaced_deletes;
 void *operator new(std::size_t size)
 {
     replaced_news++;
-    return static_cast<char *>(std::malloc(size + 16)) + 16;
+    char *header = static_cast<char *>(std::malloc(size + 16));
+    return header + 16;
 }
 
 void operator delete(void *block) noexcept

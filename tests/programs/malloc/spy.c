@@ -16,7 +16,11 @@ static char arena[1 << 30];
 static size_t used;
 static int mallocs, callocs, aligned, reallocs, frees, threads, foreign;
 
-static int is_mode(const char *mode) { return getenv("SPY") && strcmp(getenv("SPY"), mode) == 0; }
+static int is_mode(const char *mode)
+{
+    const char *chosen = getenv("SPY");
+    return chosen && strcmp(chosen, mode) == 0;
+}
 
 static pid_t this_thread(void)
 {
