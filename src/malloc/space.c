@@ -7,8 +7,7 @@
 #include <string.h>
 
 enum {
-    HUGE_PAGE = 2 << 20,
-    FIRST_BYTES = 2 * HUGE_PAGE, /* in small pages, so that a small process stays small */
+    FIRST_BYTES = 2 * PHI_HUGE_PAGE, /* in small pages, so that a small process stays small */
     STEP_MAX = 256 << 20,
     SPARSE_BYTES = 64 << 20, /* a block this large is often touched only here and there */
 };
@@ -67,16 +66,12 @@ static int cover(size_t space_bytes)
     return 0;
 }
 
-/* Between 32 and 64 TiB, which the kernel fills last. The place is as random as the stack's. */
-static void place(uint64_t attempt)
+static void place(char *at)
 {
-    uint64_t random = ((uintptr_t)&attempt + attempt) * 0x9e3779b97f4a7c15u;
-    uintptr_t address = ((uintptr_t)1 << 45) + (random >> 40) * HUGE_PAGE;
-    char *at = (char *)address;
     for (int i = 0; i < TABLES; i++) {
         growth.tables[i].start = at;
         growth.tables[i].bytes = 0;
-        at += round_up(table_bytes(i, PHI_SPACE_MAX), HUGE_PAGE);
+        at += round_up(table_bytes(i, PHI_SPACE_MAX), PHI_HUGE_PAGE);
     }
     phi_space *space = &phi_the_space;
     space->classes = (uint8_t *)growth.tables[CLASSES].start;
@@ -96,7 +91,7 @@ static bool extend(size_t bytes, bool huge, bool resident)
 {
     phi_space *space = &phi_the_space;
     size_t start = space->bytes;
-    for (size_t skip = HUGE_PAGE;; start += skip, skip *= 2) {
+    for (size_t skip = PHI_HUGE_PAGE;; start += skip, skip *= 2) {
         if (start > PHI_SPACE_MAX || bytes > PHI_SPACE_MAX - start)
             return false;
         int error = phi_system_map(phi_space_at(start), bytes, false);
@@ -142,7 +137,7 @@ static void prefault_library(void)
 static void make_reserve(size_t bytes)
 {
     size_t memory_bytes = PHI_MIN(phi_system_memory_bytes(), PHI_SPACE_MAX);
-    if (bytes > memory_bytes || !extend(round_up(bytes, HUGE_PAGE), true, true)) {
+    if (bytes > memory_bytes || !extend(round_up(bytes, PHI_HUGE_PAGE), true, true)) {
         phi_system_say("running without a reserve, since the system cannot give %zu MiB (it has "
                        "%zu MiB); lower PANOHEAP_MALLOC_RESERVE, or see `ulimit -v`",
                        bytes >> 20, memory_bytes >> 20);
@@ -158,9 +153,9 @@ static void start(void)
 {
     phi_space *space = &phi_the_space;
     space->settings = phi_malloc_read_settings();
-    uint64_t attempt = 0;
+    unsigned attempt = 0;
     do
-        place(attempt++);
+        place(phi_system_lonely_address(attempt++));
     while (cover(FIRST_BYTES) == -EEXIST && attempt < 16);
     if (space->settings.reserve_bytes)
         make_reserve(space->settings.reserve_bytes);
@@ -187,8 +182,8 @@ static bool grow(size_t units)
         return true;
 
     /* A generous step costs only address space, and makes the next one rare. */
-    size_t least = round_up((units - spare) * PHI_UNIT_BYTES, HUGE_PAGE);
-    size_t step = round_up(PHI_MIN(bytes / 2, (size_t)STEP_MAX), HUGE_PAGE);
+    size_t least = round_up((units - spare) * PHI_UNIT_BYTES, PHI_HUGE_PAGE);
+    size_t step = round_up(PHI_MIN(bytes / 2, (size_t)STEP_MAX), PHI_HUGE_PAGE);
     bool huge = units < SPARSE_BYTES / PHI_UNIT_BYTES;
     if (!(huge && step > least && extend(step, huge, false)) && !extend(least, huge, false))
         return false;

@@ -32,6 +32,13 @@ static long call_on_pages(long number, const void *address, size_t bytes, int ar
     return call(number, (uintptr_t)address - before, before + bytes, (uintptr_t)argument, 0);
 }
 
+/* Between 32 and 64 TiB, which the kernel fills last, and as random as the stack's address. */
+void *phi_system_lonely_address(unsigned attempt)
+{
+    uint64_t random = ((uintptr_t)&attempt + attempt) * 0x9e3779b97f4a7c15u;
+    return (void *)(((uintptr_t)1 << 45) + (random >> 40) * PHI_HUGE_PAGE);
+}
+
 int phi_system_map(void *address, size_t bytes, bool replace)
 {
     long result = call(SYS_mmap, (uintptr_t)address, bytes, PROT_READ | PROT_WRITE,
@@ -42,7 +49,7 @@ int phi_system_map(void *address, size_t bytes, bool replace)
         return 0;
 
     /* Before Linux 4.17 the address is only a hint. */
-    call(SYS_munmap, (uintptr_t)result, bytes, 0, 0);
+    phi_system_unmap((void *)result, bytes);
     return -EEXIST;
 }
 

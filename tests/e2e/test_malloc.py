@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, build, run
+from harness import BUILD, PROGRAMS, ROOT, build, run
 
 LIBRARY = BUILD / "libpanoheap-malloc.so"
 FLAGS = ("-D_GNU_SOURCE", "-fno-builtin", "-w", "-Wl,-z,now")
@@ -73,6 +73,16 @@ def test_a_double_free_aborts_with_a_message(program, size):
 ])
 def test_threads(program, scenario):
     on_malloc(program("threads"), scenario)
+
+
+def test_threads_are_clean_under_tsan(tmp_path):
+    core = [path for path in ROOT.glob("src/malloc/*.c") if path.stem not in ("entry", "new")]
+    wrapped = ("malloc", "free", "realloc", "malloc_trim", "phi_system_lonely_address")
+    threads = build("malloc/threads.c", tmp_path, *FLAGS, "-O1", "-fsanitize=thread",
+                    f"-I{ROOT}/src", *core, ROOT / "src/alloc/tlsf.c",
+                    PROGRAMS / "malloc/sanitized.c", *(f"-Wl,--wrap={name}" for name in wrapped))
+    for scenario in ("trading_threads_lose_nothing", "a_sleeping_threads_memory_is_reused"):
+        run(threads, scenario, env={"TSAN_OPTIONS": "halt_on_error=1:atexit_sleep_ms=0"})
 
 
 @pytest.mark.parametrize("scenario", ["one_thread", "three_threads"])

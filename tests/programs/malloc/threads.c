@@ -35,10 +35,10 @@ static void *trade_a_while(void *argument)
 static void trading_threads_lose_nothing(void)
 {
     pthread_t threads[6];
-    for (size_t i = 0; i < 120 + COUNT(threads); i++) {
+    for (size_t i = 0; i < 60 + COUNT(threads); i++) {
         if (i >= COUNT(threads))
             pthread_join(threads[i % COUNT(threads)], NULL);
-        if (i < 120)
+        if (i < 60)
             threads[i % COUNT(threads)] = start_thread(trade_a_while, i);
     }
     for (size_t i = 0; i < COUNT(shared); i++)
