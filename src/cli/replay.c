@@ -126,10 +126,15 @@ static void print_reserve(const phi_race *race)
     for (size_t i = 0; i < allocator_count(race); i++) {
         const phi_entrant *entrant = &race->entrants.items[i];
         uint64_t growths = entrant->median.growths;
-        if (entrant->rival.kind == PHI_RIVAL_PANOHEAP_RESERVE)
-            phi_line(growths ? PHI_YELLOW : PHI_PLAIN, "%s had %s, and grew past it %s time%s.",
-                     entrant->rival.name, phi_show_bytes(entrant->rival.reserve_bytes).text,
-                     phi_show_count(growths).text, phi_plural(growths));
+        phi_shown reserve = phi_show_bytes(entrant->rival.reserve_bytes);
+        if (entrant->rival.kind != PHI_RIVAL_PANOHEAP_RESERVE)
+            continue;
+        if (growths)
+            phi_line(PHI_YELLOW, "%s had %s, and grew past it %s time%s.", entrant->rival.name,
+                     reserve.text, phi_show_count(growths).text, phi_plural(growths));
+        else
+            phi_line(PHI_PLAIN, "%s had %s, and stayed within it.", entrant->rival.name,
+                     reserve.text);
     }
 }
 

@@ -92,7 +92,9 @@ void phi_new_start(void)
 {
     if (started)
         return;
-    bool replaced = false;
+
+    /* Whoever stands before our malloc expects to see these calls too. */
+    bool replaced = phi_loaded_at((void *)malloc) != phi_loaded_at(forms);
     for (enum form form = 0; form < FORMS; form++) {
         const char *symbol = forms[form].symbol;
         bool asks = may_have_next(symbol);

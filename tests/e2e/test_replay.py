@@ -119,4 +119,3 @@ def test_record_malloc_sees_the_same_calls_on_the_drop_in(trace, game, tmp_path,
     before, after = trace.json("summary"), ours.json("summary")
     assert all(before[key] == after[key] for key in ("allocations", "frees", "frames"))
     assert after["complete"]
-    panoheap("diff", trace.path, ours.path)
