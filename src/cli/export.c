@@ -11,7 +11,7 @@
 typedef struct {
     const char *name;
     void (*write)(const phi_export *job);
-    const char *viewer; /* what to type or open next; the file's name follows */
+    const char *viewer;
     bool has_metric, binary;
 } format;
 
@@ -20,6 +20,8 @@ static const format formats[] = {
     {"pprof", phi_export_pprof, "go tool pprof -top", .has_metric = true, .binary = true},
     {"massif", phi_export_massif, .viewer = "ms_print"},
     {"heaptrack", phi_export_heaptrack, .viewer = "heaptrack --analyze"},
+    {"perfetto", phi_export_perfetto, .viewer = "Perfetto or chrome://tracing"},
+    {"csv", phi_export_csv, .viewer = "a spreadsheet"},
 };
 
 static const char *const metrics[PHI_METRICS] = {

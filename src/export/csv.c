@@ -1,0 +1,69 @@
+/* RFC 4180, with a row for each frame and system. No row is a total, so columns can be summed. */
+#include "export/export.h"
+#include "export/frames.h"
+#include "export/labels.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct {
+    FILE *out;
+    phi_labels labels;
+} writer;
+
+/* A spreadsheet would run a cell that starts like a formula, even in quotes. */
+static void write_text(FILE *out, const char *text)
+{
+    char first = text[strspn(text, " ")];
+    fputs(first && strchr("=+-@", first) ? "\"'" : "\"", out);
+    for (; *text; text++) {
+        if (*text == '"')
+            putc('"', out);
+        putc(*text, out);
+    }
+    putc('"', out);
+}
+
+static void write_row(writer *table, const phi_frame_row *frame, const phi_system_row *system)
+{
+    const uint64_t figures[] = {system->flow.allocated.blocks,
+                                system->flow.freed.blocks,
+                                system->flow.allocated.bytes,
+                                system->flow.freed.bytes,
+                                system->live.bytes,
+                                system->live.blocks,
+                                system->peak_bytes,
+                                system->allocator_ns,
+                                frame->start_ns,
+                                frame->duration_ns,
+                                frame->peak_bytes};
+    fprintf(table->out, "%u,", frame->frame);
+    write_text(table->out, phi_label(&table->labels, system->name));
+    for (size_t i = 0; i < PHI_COUNT(figures); i++)
+        fprintf(table->out, ",%" PRIu64, figures[i]);
+    putc('\n', table->out);
+}
+
+static void write_frame(void *self, const phi_frame_row *frame, const phi_system_row *systems,
+                        size_t count)
+{
+    bool written = false;
+    for (size_t i = 0; i < count; i++) {
+        if (systems[i].changed || systems[i].live.blocks) {
+            write_row(self, frame, &systems[i]);
+            written = true;
+        }
+    }
+    if (!written)
+        write_row(self, frame, &(phi_system_row){.name = ""});
+}
+
+void phi_export_csv(const phi_export *job)
+{
+    writer table = {.out = job->out};
+    fputs("frame,system,allocations,frees,allocated_bytes,freed_bytes,live_bytes,live_blocks,"
+          "peak_bytes,allocator_ns,frame_start_ns,frame_duration_ns,frame_peak_bytes\n",
+          job->out);
+    phi_frames_visit(job->scope, write_frame, &table, NULL, 0);
+    phi_labels_fini(&table.labels);
+}

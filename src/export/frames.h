@@ -1,0 +1,23 @@
+/* Visits each frame of a range as it ends, with what every system did in it. */
+#ifndef PHI_EXPORT_FRAMES_H
+#define PHI_EXPORT_FRAMES_H
+
+#include "analyze/timeline.h"
+
+typedef struct {
+    const char *name;
+    bool changed; /* in this frame */
+    phi_flow flow;
+    phi_amount live;
+    uint64_t peak_bytes, allocator_ns;
+} phi_system_row;
+
+/* Shutdown is visited too, if anything happened in it. */
+typedef void phi_frame_visitor(void *self, const phi_frame_row *frame,
+                               const phi_system_row *systems, size_t system_count);
+
+/* `others` share the replay. */
+void phi_frames_visit(const phi_scope *scope, phi_frame_visitor *visit, void *self,
+                      const phi_consumer *others, size_t other_count);
+
+#endif
