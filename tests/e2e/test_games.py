@@ -1,0 +1,112 @@
+"""Records real games and checks the known answers of tests/games/README.md.
+
+Short versions of three run by default, and all at full length with `scripts/test --games`.
+"""
+import os
+
+import pytest
+
+from harness import PANOHEAP, ROOT, Trace, run
+
+MIB = 1 << 20
+IMAGE_BYTES = 256 << 10
+
+full_length = pytest.mark.skipif(not os.environ.get("PANOHEAP_TEST_GAMES"),
+                                 reason="run with scripts/test --games")
+
+
+def lengths(short, full):
+    return pytest.mark.parametrize("frames", [short, pytest.param(full, marks=full_length)])
+
+
+def play(folder, game, *flags, status=0, **settings):
+    path = folder / f"{game}.pht"
+    env = {f"WORKLOAD_{key.upper()}": value for key, value in settings.items()}
+    trace = Trace(path, run(ROOT / "tests/games/workload", game, PANOHEAP, "record", "-o", path,
+                            *flags, "--", env=env, status=status, timeout=330))
+    summary = trace.json("summary")
+    assert summary["complete"] and summary["lost_events"] == 0
+    assert summary["allocations"] - summary["frees"] == summary["live_blocks"]
+    return trace, summary
+
+
+def largest_block(answer):
+    return max(site["bytes"] // site["blocks"] for site in answer["sites"])
+
+
+def leaked_images(trace, *span):
+    """An image's block has a small header."""
+    return sum(site["blocks"] for site in trace.json("leaks", *span)["sites"]
+               if 0 <= site["bytes"] / site["blocks"] - IMAGE_BYTES <= 64)
+
+
+@lengths(260, 2000)
+def test_love(tmp_path, frames):
+    trace, summary = play(tmp_path, "love", frames=frames)
+    assert f"frames: {frames}" in trace.recording.stdout
+    assert (summary["frames"], summary["peak_frame"]) == (frames, 250)
+    peak = trace.json("peak")
+    assert peak["frame_allocated"][0]["bytes"] == 48 * MIB
+    assert 48 * MIB <= peak["sites"][0]["bytes"] <= 48 * MIB + 3 * IMAGE_BYTES
+    assert leaked_images(trace, "--from", "2", "--to", frames, "--alive-at", frames) == \
+        (frames - 1) // 100
+    assert leaked_images(trace, "--from", "2") == 0
+    if frames == 2000:
+        assert summary["allocations"] == pytest.approx(355_000, rel=0.05)
+
+
+def test_doom(tmp_path):
+    trace, summary = play(tmp_path, "doom", status=255)
+    assert summary["frames"] == 1571
+    assert summary["allocations"] == pytest.approx(19_160, rel=0.05)
+    assert largest_block(trace.json("peak")) == 16 * MIB
+
+
+@lengths(260, 1000)
+def test_godot_leaks_and_peak(tmp_path, frames):
+    trace, _ = play(tmp_path, "godot", frames=frames, bullets=5)
+    assert leaked_images(trace) == (frames + 99) // 100
+    assert 0 <= largest_block(trace.json("peak")) - 48 * MIB <= 64
+
+
+@full_length
+@pytest.mark.parametrize("threads, allocations", [(0, 10_990_342), (4, 25_837_648)])
+def test_godot_count(tmp_path, threads, allocations):
+    _, summary = play(tmp_path, "godot", **({"threads": threads} if threads else {}))
+    assert summary["allocations"] == pytest.approx(allocations, rel=1e-4)
+    assert summary["threads"] > threads
+
+
+@full_length
+def test_godot_gl(tmp_path):
+    _, summary = play(tmp_path, "godot-gl")
+    assert (summary["frames"], summary["peak_frame"]) == (1001, 251)
+    assert summary["allocations"] == pytest.approx(11_020_000, rel=0.005)
+
+
+@full_length
+def test_vkcube(tmp_path):
+    _, summary = play(tmp_path, "vkcube")
+    assert summary["frames"] == 1500
+    assert summary["allocations"] == pytest.approx(75_800, rel=0.05)
+
+
+@full_length
+def test_minetest(tmp_path):
+    _, summary = play(tmp_path, "minetest")
+    assert summary["allocations"] == pytest.approx(458_000, rel=0.05)
+    assert summary["threads"] > 1
+
+
+@pytest.mark.parametrize("game, settings, allocations", [
+    ("godot", {"frames": 5, "threads": 2}, None),
+    pytest.param("godot", {}, 10_990_342, marks=full_length),
+    pytest.param("openttd", {}, 6_100_000, marks=full_length),
+    pytest.param("wesnoth", {}, 7_900_000, marks=full_length),
+], ids=["godot-short", "godot", "openttd", "wesnoth"])
+def test_no_stack_differs_from_libunwind_s(tmp_path, game, settings, allocations):
+    _, summary = play(tmp_path, game, "--unwinder", "check", **settings)
+    assert summary["stacks_compared"] >= summary["allocations"] > 100_000
+    assert summary["stacks_differing"] == 0
+    if allocations:
+        assert summary["allocations"] == pytest.approx(allocations, rel=0.05)
