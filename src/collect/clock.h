@@ -28,16 +28,19 @@ void phi_clock_read(phi_clock *clock);
 
 PHI_INLINE uint64_t phi_clock_duration_ns(const phi_clock *clock, uint64_t ticks)
 {
-    uint64_t ns = (uint64_t)((__uint128_t)ticks * clock->ns_per_tick >> 32);
+    uint64_t ns = PHI_LIKELY(ticks >> 24 == 0)
+                      ? ticks * clock->ns_per_tick >> 32
+                      : (uint64_t)((__uint128_t)ticks * clock->ns_per_tick >> 32);
     return ns + (ticks && !ns);
 }
 
 PHI_INLINE uint64_t phi_clock_time_us(const phi_clock *clock, uint64_t stamp)
 {
-    int64_t ago = (int64_t)(clock->now.stamp - stamp);
-    int64_t ns = (int64_t)(clock->now.ns - clock->start.ns) -
-                 (int64_t)((__int128_t)PHI_MAX(ago, 0) * (int64_t)clock->ns_per_tick >> 32);
-    return (uint64_t)PHI_MAX(ns, 0) / 1000;
+    uint64_t ago = clock->now.stamp - PHI_MIN(stamp, clock->now.stamp);
+    uint64_t ago_ns = PHI_LIKELY(ago >> 28 == 0) ? ago * clock->ns_per_tick >> 32
+                                                 : phi_clock_duration_ns(clock, ago);
+    uint64_t now_ns = clock->now.ns - clock->start.ns;
+    return (now_ns - PHI_MIN(ago_ns, now_ns)) / 1000;
 }
 
 uint64_t phi_clock_ticks(const phi_clock *clock, uint64_t ns);

@@ -5,17 +5,27 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+static void forget_addresses(phi_code *code)
+{
+    phi_map_fini(&code->path_by_hash);
+    phi_map_fini(&code->location_by_address);
+    code->paths.count = code->last_path = 0;
+    *PHI_PUSH(&code->paths) = (phi_path){0};
+    code->version++;
+    code->has_stray_addresses = false;
+}
+
 void phi_code_init(phi_code *code, phi_tables *tables)
 {
-    *code = (phi_code){.tables = tables,
-                       .steps = phi_zalloc(2 * (size_t)PHI_CODE_STEPS, sizeof *code->steps)};
-    code->last_steps = code->steps + PHI_CODE_STEPS;
+    *code = (phi_code){.tables = tables};
+    forget_addresses(code);
 }
 
 void phi_code_fini(phi_code *code)
 {
+    forget_addresses(code);
     free(code->modules.items);
-    free(code->steps);
+    free(code->paths.items);
 }
 
 static int open_regular(char *path)
@@ -59,7 +69,7 @@ static void remove_at(phi_code *code, size_t at)
 {
     phi_loaded_module *modules = code->modules.items;
     memmove(modules + at, modules + at + 1, (--code->modules.count - at) * sizeof *modules);
-    memset(code->steps, 0, 2 * sizeof *code->steps * PHI_CODE_STEPS);
+    forget_addresses(code);
 }
 
 static uint32_t define_module(phi_tables *tables, int fd, const char *path, const char *build_id)
@@ -87,6 +97,8 @@ void phi_code_load(phi_code *code, phi_loaded_module loaded, int fd, const char 
     if (fd >= 0)
         phi_namer_offer(tables->namer, tables->module_files.items[loaded.module], fd);
 
+    if (code->has_stray_addresses)
+        forget_addresses(code);
     size_t at = position_of(code, loaded.start);
     while (at < code->modules.count && code->modules.items[at].start < loaded.end)
         remove_at(code, at);
@@ -112,24 +124,50 @@ void phi_code_unload(phi_code *code, uint64_t start)
     }
 }
 
-uint32_t phi_code_step_slow(phi_code *code, uint32_t parent, uint64_t return_address,
-                            phi_code_step *step)
+/* Our own hooks are no part of the game's stacks. */
+#define NO_LOCATION UINT32_MAX
+
+static uint32_t find_location(phi_code *code, uint64_t return_address)
 {
-    phi_tables *tables = code->tables;
     size_t at = position_of(code, return_address - 1);
     const phi_loaded_module *loaded = at < code->modules.count ? &code->modules.items[at] : NULL;
+    if (!loaded || loaded->start >= return_address) {
+        code->has_stray_addresses = true;
+        return phi_tables_location(code->tables, 0, return_address);
+    }
+    return loaded->flags & PHI_MODULE_IS_RECORDER
+               ? NO_LOCATION
+               : phi_tables_location(code->tables, loaded->module, return_address - loaded->bias);
+}
 
-    /* Not cached, since a module may yet be loaded there. */
-    if (!loaded || loaded->start >= return_address)
-        return phi_tables_stack(tables, parent, phi_tables_location(tables, 0, return_address));
-
-    /* Our own hooks are no part of the game's stacks. */
-    uint32_t stack = parent;
-    if (!(loaded->flags & PHI_MODULE_IS_RECORDER))
-        stack = phi_tables_stack(
-            tables, parent,
-            phi_tables_location(tables, loaded->module, return_address - loaded->bias));
-    code->last_steps[parent % PHI_CODE_STEPS] = *step =
-        (phi_code_step){return_address, parent, stack};
+static uint32_t follow_tree(phi_code *code, phi_call_chain *chain)
+{
+    if (chain->known_version != code->version)
+        chain->known_depth = 0;
+    chain->known_version = code->version;
+    uint32_t stack = chain->stacks[chain->known_depth];
+    while (chain->known_depth < chain->depth) {
+        uint64_t address = chain->return_addresses[++chain->known_depth];
+        uint64_t *known = phi_map_put(&code->location_by_address, address);
+        if (!*known)
+            *known = (uint64_t)find_location(code, address) + 1;
+        if (*known - 1 != NO_LOCATION)
+            stack = phi_tables_stack(code->tables, stack, (uint32_t)(*known - 1));
+        chain->stacks[chain->known_depth] = stack;
+    }
     return stack;
+}
+
+uint32_t phi_code_stack_slow(phi_code *code, phi_call_chain *chain)
+{
+    uint64_t hash = chain->hashes[chain->depth];
+    uint64_t *known = phi_map_find(&code->path_by_hash, hash);
+    if (!known) {
+        uint32_t stack = follow_tree(code, chain);
+        known = phi_map_put(&code->path_by_hash, hash);
+        *known = code->paths.count;
+        *PHI_PUSH(&code->paths) = (phi_path){.hash = hash, .stack = stack};
+    }
+    code->last_path = code->paths.items[code->last_path].next = (uint32_t)*known;
+    return code->paths.items[code->last_path].stack;
 }

@@ -10,23 +10,32 @@ typedef struct {
     uint32_t flags; /* PHI_MODULE_* */
 } phi_loaded_module;
 
+/* A whole stack that has been seen. It is known by a 64-bit hash of its return addresses, which
+ * takes one look into memory where following the tree takes one for each call. */
 typedef struct {
-    uint64_t return_address;
-    uint32_t parent, stack;
-} phi_code_step;
+    uint64_t hash;
+    uint32_t stack;
+    uint32_t next; /* the path that followed it last time */
+} phi_path;
 
-enum { PHI_CODE_STEPS = 1 << 15 };
-
-/* All zero but `tables` is empty. */
 typedef struct {
     phi_tables *tables;
     PHI_VECTOR(phi_loaded_module) modules; /* by address */
-
-    /* Two caches. Most stacks are only ever continued in one way, and are numbered in sequence, so
-     * the first is read in order. The second is for where stacks branch. */
-    phi_code_step *last_steps; /* by parent */
-    phi_code_step *steps;      /* by hash */
+    PHI_VECTOR(phi_path) paths;            /* in the order first seen, which loops repeat */
+    phi_map path_by_hash;
+    phi_map location_by_address;
+    uint32_t last_path;
+    bool has_stray_addresses; /* in no module, where one may yet be loaded */
+    uint32_t version;         /* changes when addresses may mean other code */
 } phi_code;
+
+/* The latest stack of one ring, by depth; entry 0 is the root. All zero is empty. */
+typedef struct {
+    uint32_t depth;
+    uint32_t known_depth, known_version; /* how much of `stacks` is up to date */
+    uint64_t hashes[PHI_DEPTH_MAX + 1], return_addresses[PHI_DEPTH_MAX + 1];
+    uint32_t stacks[PHI_DEPTH_MAX + 1];
+} phi_call_chain;
 
 void phi_code_init(phi_code *code, phi_tables *tables);
 void phi_code_fini(phi_code *code);
@@ -41,29 +50,33 @@ void phi_code_load(phi_code *code, phi_loaded_module loaded, int fd, const char 
 /* The game is waiting, and may overwrite a plugin's file once this returns. */
 void phi_code_unload(phi_code *code, uint64_t start);
 
-uint32_t phi_code_step_slow(phi_code *code, uint32_t parent, uint64_t return_address,
-                            phi_code_step *step);
+uint32_t phi_code_stack_slow(phi_code *code, phi_call_chain *chain);
 
-PHI_INLINE bool phi_code_step_is(const phi_code_step *step, uint32_t parent,
-                                 uint64_t return_address)
+/* Applies a record's change to the chain, and gives the stack that results. */
+PHI_INLINE uint32_t phi_code_stack(phi_code *code, phi_call_chain *chain, uint64_t head,
+                                   const uint64_t *added)
 {
-    return step->return_address == return_address && step->parent == parent;
-}
+    unsigned depth = phi_head_keep(head);
+    if (PHI_UNLIKELY(!depth)) {
+        chain->stacks[0] = head & PHI_HEAD_CUT ? PHI_STACK_CUT : PHI_STACK_EMPTY;
+        chain->hashes[0] = 0x6a09e667f3bcc909u + chain->stacks[0];
+    }
+    chain->known_depth = PHI_MIN(chain->known_depth, depth);
+    uint64_t hash = chain->hashes[depth];
+    for (const uint64_t *end = added + phi_head_add(head); added < end; added++) {
+        hash = (hash ^ *added) * 0x9e3779b97f4a7c15u;
+        chain->hashes[++depth] = hash ^= hash >> 32;
+        chain->return_addresses[depth] = *added;
+    }
+    chain->depth = depth;
 
-/* The stack that `parent` becomes with one more call. */
-PHI_INLINE uint32_t phi_code_step_in(phi_code *code, uint32_t parent, uint64_t return_address,
-                                     bool may_branch)
-{
-    phi_code_step *last = &code->last_steps[parent % PHI_CODE_STEPS];
-    if (!may_branch && PHI_LIKELY(phi_code_step_is(last, parent, return_address)))
-        return last->stack;
-    uint64_t hash = (return_address ^ (uint64_t)parent << 24) * 0x9e3779b97f4a7c15u;
-    phi_code_step *step = &code->steps[(hash >> 40) % PHI_CODE_STEPS];
-    if (PHI_UNLIKELY(!phi_code_step_is(step, parent, return_address)))
-        return phi_code_step_slow(code, parent, return_address, step);
-    if (!may_branch)
-        *last = *step;
-    return step->stack;
+    uint32_t expected = code->paths.items[code->last_path].next;
+    const phi_path *path = &code->paths.items[expected];
+    if (PHI_UNLIKELY(path->hash != hash))
+        return phi_code_stack_slow(code, chain);
+    __builtin_prefetch(&code->paths.items[path->next]);
+    code->last_path = expected;
+    return path->stack;
 }
 
 #endif

@@ -2,7 +2,7 @@
  * nothing read from one is trusted to keep us in bounds. */
 #include "collect/state.h"
 
-enum { BATCH = 2048, PREFETCH_WORDS = 48 };
+enum { BATCH = 2048, FETCH_WORDS = 64, LINE_WORDS = 8 };
 
 #define ADDRESS_MASK (((uint64_t)1 << PHI_ALIGN_SHIFT) - 1)
 #define SIZE_LIMIT ((uint64_t)1 << 48)
@@ -23,22 +23,6 @@ PHI_INLINE unsigned fixed_words(const uint64_t *record, uint64_t head)
 PHI_INLINE uint64_t load_head(const uint64_t *record)
 {
     return __atomic_load_n(&record[PHI_WORD_HEAD], __ATOMIC_RELAXED);
-}
-
-PHI_INLINE uint32_t read_stack(phi_source *source, uint64_t head, const uint64_t *added)
-{
-    unsigned depth = phi_head_keep(head);
-    if (PHI_UNLIKELY(!depth))
-        source->stacks[0] = head & PHI_HEAD_CUT ? PHI_STACK_CUT : PHI_STACK_EMPTY;
-    uint32_t stack = source->stacks[depth];
-    phi_code *code = &source->image->code;
-    unsigned count = phi_head_add(head);
-    if (count)
-        source->stacks[++depth] = stack = phi_code_step_in(code, stack, added[0], true);
-    for (unsigned i = 1; i < count; i++)
-        source->stacks[++depth] = stack = phi_code_step_in(code, stack, added[i], false);
-    source->depth = depth;
-    return stack;
 }
 
 PHI_NOINLINE static void note_call(phi_source *source, const phi_timing *timing, unsigned call,
@@ -204,7 +188,7 @@ PHI_INLINE bool is_sound(const phi_source *source, uint64_t head, unsigned fixed
     unsigned words = fixed + phi_head_add(head);
     return (calls[phi_head_kind(head)] >> phi_head_call(head) & 1) &
            (words <= source->head - source->position) & (words <= PHI_RECORD_WORDS_MAX) &
-           (phi_head_keep(head) <= source->depth) &
+           (phi_head_keep(head) <= source->chain.depth) &
            (phi_head_keep(head) + phi_head_add(head) <= PHI_DEPTH_MAX);
 }
 
@@ -219,7 +203,10 @@ PHI_INLINE bool take_record(phi_collector *collector, phi_source *source)
                      (!source->thread && (kind != PHI_RECORD_NOTE || head & PHI_HEAD_HAS_STACK))))
         return false;
 
-    uint32_t stack = head & PHI_HEAD_HAS_STACK ? read_stack(source, head, record + fixed) : 0;
+    uint32_t stack =
+        head & PHI_HEAD_HAS_STACK
+            ? phi_code_stack(&source->image->code, &source->chain, head, record + fixed)
+            : 0;
     phi_timing timing = {phi_collector_advance(collector, source->stamp),
                          phi_clock_duration_ns(&collector->clock, phi_head_ticks(head)),
                          source->thread ? source->thread->index : 0};
@@ -262,6 +249,26 @@ PHI_NOINLINE static bool settle_late_free(phi_collector *collector, phi_source *
     return true;
 }
 
+/* Looks some records ahead within the segment, so that their blocks are in the cache in time. */
+static void fetch_ahead(phi_source *source, const uint64_t *record)
+{
+    const phi_blocks *blocks = &source->image->stream.blocks;
+    uint64_t position = source->position, at = PHI_MAX(source->fetched, position);
+    uint64_t segment_end = (position | (PHI_SEGMENT_WORDS - 1)) + 1;
+    uint64_t end =
+        PHI_MIN(PHI_MIN(position + 2 * (uint64_t)FETCH_WORDS, source->head), segment_end);
+    for (unsigned line = 0; line < FETCH_WORDS; line += LINE_WORDS)
+        __builtin_prefetch(record + (3 * (size_t)FETCH_WORDS + line));
+    while (at < end && blocks->recent) {
+        const uint64_t *ahead = record + (at - position);
+        uint64_t head = load_head(ahead);
+        unsigned fixed = fixed_words(ahead, head);
+        __builtin_prefetch(phi_blocks_recent(blocks, ahead[PHI_WORD_ADDRESS]));
+        at = fixed ? at + fixed + phi_head_add(head) : segment_end;
+    }
+    source->fetched = at;
+}
+
 /* Sets the stamp of the source's next record; false if there is none. */
 PHI_INLINE bool peek(phi_collector *collector, phi_source *source)
 {
@@ -271,7 +278,8 @@ PHI_INLINE bool peek(phi_collector *collector, phi_source *source)
     if (source->position >= source->head)
         return false;
     const uint64_t *record = phi_ring_at(source->ring, source->position);
-    __builtin_prefetch(record + PREFETCH_WORDS);
+    if (source->fetched < source->position + FETCH_WORDS)
+        fetch_ahead(source, record);
     source->stamp =
         PHI_UNLIKELY(source->is_joining) ? source->joining_stamp : record[PHI_WORD_STAMP];
 
@@ -326,6 +334,9 @@ static void after_batch(phi_collector *collector)
         if (source->released == source->position)
             continue;
         source->released = source->position;
+        source->reach =
+            PHI_MAX(source->reach,
+                    (uint64_t)(phi_ring_at(source->ring, source->position) - source->ring->words));
         phi_ring_release(source->ring, source->position);
         if (source->image->is_known)
             phi_stream_tend(&source->image->stream);

@@ -13,8 +13,10 @@ enum { RING_FIXED_PAGES = 6 };
 
 void phi_samples_count_ring(phi_source *source)
 {
-    uint64_t bytes = sizeof(uint64_t) * PHI_MIN(source->position, (uint64_t)PHI_RING_WORDS);
-    uint64_t pages = RING_FIXED_PAGES + bytes / PAGE_BYTES;
+    /* The end of each segment stays unused. */
+    uint64_t words =
+        source->reach - source->reach / PHI_SEGMENT_WORDS * (PHI_RECORD_WORDS_MAX / 512 * 512);
+    uint64_t pages = RING_FIXED_PAGES + sizeof(uint64_t) * words / PAGE_BYTES;
     uint64_t *counted = phi_map_put(&source->image->ring_pages, source->index);
     if (pages > *counted) {
         source->image->own_pages += pages - *counted;

@@ -60,6 +60,7 @@ typedef struct {
 typedef struct {
     phi_ring *ring;
     uint64_t position, head, released;
+    uint64_t reach; /* the words of the ring that have been touched */
     uint64_t stamp; /* of the record at `position`, while the source is being merged */
     phi_image *image;
     phi_game_thread *thread; /* NULL before its THREAD note */
@@ -76,8 +77,8 @@ typedef struct {
     bool is_joining;
     uint64_t joining_stamp;
 
-    uint32_t depth;
-    uint32_t stacks[PHI_DEPTH_MAX + 1]; /* of the previous stack, by depth */
+    uint64_t fetched; /* the records before this have had their blocks prefetched */
+    phi_call_chain chain;
 } phi_source;
 
 /* What remains of an image for the closing summary. */

@@ -36,7 +36,7 @@ PHI_INLINE void phi_call_write(const phi_caller *caller, const uint64_t *words, 
     uint64_t head = phi_unwind(&lane->stack, caller);
     phi_ring *ring = phi_lane_ring(lane);
     if (PHI_LIKELY(phi_ring_has_room(ring))) {
-        uint64_t position = phi_ring_head(ring), *record = phi_ring_at(ring, position);
+        uint64_t position = phi_ring_head(ring), *record = phi_ring_record(ring, position);
         __builtin_prefetch(record + 64, 1);
         record[PHI_WORD_HEAD] = words[PHI_WORD_HEAD] | head;
 #pragma GCC unroll 8
@@ -88,7 +88,7 @@ PHI_INLINE phi_release phi_call_releasing(const phi_caller *caller, enum phi_rec
             head = phi_unwind(&lane->stack, caller);
         phi_ring *ring = phi_lane_ring(lane);
         if (PHI_LIKELY(!head || phi_ring_has_room(ring))) {
-            uint64_t position = phi_ring_head(ring), *record = phi_ring_at(ring, position);
+            uint64_t position = phi_ring_head(ring), *record = phi_ring_record(ring, position);
             __builtin_prefetch(record + 64, 1);
             record[PHI_WORD_HEAD] = phi_call_head(kind, call) | head;
             record[PHI_WORD_ADDRESS] = (uintptr_t)block;

@@ -80,7 +80,7 @@ static bool ensure_room(phi_lane *lane)
     }
     uint64_t since = phi_ticks();
     if (!wait_for_tail(ring,
-                       phi_ring_head(ring) - PHI_RING_WORDS + 4 * (uint64_t)PHI_RING_STRIDE) ||
+                       phi_ring_head(ring) - PHI_RING_WORDS + 4 * (uint64_t)PHI_SEGMENT_WORDS) ||
         !phi_ring_make_room(ring))
         return false;
     note_wait(lane, since);
@@ -152,7 +152,7 @@ static phi_lane *claim(uint32_t image)
     phi_unwind_init(&lane->stack);
     ring->image = image;
     ring->tid = owner_tid();
-    phi_ring_make_room(ring);
+    phi_ring_start(ring);
     atomic_store(&phi_recorder.session->ring_states[index], PHI_RING_ACTIVE);
     return lane;
 }
@@ -257,7 +257,7 @@ void phi_lane_write(phi_lane *lane, const phi_note *note)
     if (!phi_ring_has_room(ring))
         return;
 
-    uint64_t position = phi_ring_head(ring), *record = phi_ring_at(ring, position);
+    uint64_t position = phi_ring_head(ring), *record = phi_ring_record(ring, position);
     uint64_t *end = record + PHI_WORD_VALUES;
     for (unsigned i = 0; i < note->count; i++)
         *end++ = note->values[i];

@@ -27,7 +27,7 @@
 #include <stdint.h>
 
 enum phi_record_kind {
-    PHI_RECORD_WRAP, /* a single word: go on at the start of the ring */
+    PHI_RECORD_WRAP, /* a single word: go on at the next segment */
     PHI_RECORD_ALLOC,
     PHI_RECORD_FREE,
     PHI_RECORD_REALLOC,

@@ -1,5 +1,8 @@
-/* A lock-free ring with one producer and one consumer, in different processes. Positions count
- * words and never wrap. A record is always in one piece. */
+/* A lock-free ring with one producer and one consumer, in different processes.
+ *
+ * Positions count words and never wrap. The ring is made of segments, and a record lies within one.
+ * The producer always goes on in the lowest free segment, so while the consumer keeps up the same
+ * few stay in the cache. Going round all of them would push the game's own data out of it. */
 #ifndef PHI_RING_RING_H
 #define PHI_RING_RING_H
 
@@ -9,15 +12,20 @@
 #include <stdalign.h>
 
 enum {
-    PHI_RING_WORDS = 1 << 19,  /* 4 MiB */
-    PHI_RING_STRIDE = 1 << 13, /* the producer looks up from its work once in this many words */
-    PHI_RING_PRIVATE_BYTES = 60 << 10,
+    PHI_SEGMENT_WORDS = 1 << 13,
+    PHI_RING_SEGMENTS = 64,
+    PHI_RING_WORDS = PHI_RING_SEGMENTS * PHI_SEGMENT_WORDS, /* 4 MiB */
+    PHI_RING_PRIVATE_BYTES = 76 << 10,
 };
 
 typedef struct {
     /* Written by the producer. */
     alignas(64) _Atomic uint64_t head;
-    uint64_t limit; /* a record of any size fits at every position below this */
+    uint64_t limit;   /* a record of any size fits at every position below this */
+    uintptr_t origin; /* where position 0 would be, if all were in the head's segment */
+
+    /* Also by the producer, before the head gets there: where each segment of positions is. */
+    alignas(64) uint8_t segments[PHI_RING_SEGMENTS];
 
     /* Written by the consumer. */
     alignas(64) _Atomic uint64_t tail;
@@ -39,7 +47,9 @@ PHI_INLINE uint64_t phi_ring_head(const phi_ring *ring)
 
 PHI_INLINE uint64_t *phi_ring_at(phi_ring *ring, uint64_t position)
 {
-    return &ring->words[position % PHI_RING_WORDS];
+    size_t segment = ring->segments[position / PHI_SEGMENT_WORDS % PHI_RING_SEGMENTS];
+    return &ring->words[segment % PHI_RING_SEGMENTS * PHI_SEGMENT_WORDS +
+                        position % PHI_SEGMENT_WORDS];
 }
 
 PHI_INLINE bool phi_ring_has_room(const phi_ring *ring)
@@ -52,21 +62,43 @@ PHI_INLINE void phi_ring_publish(phi_ring *ring, uint64_t head)
     atomic_store_explicit(&ring->head, head, memory_order_release);
 }
 
-/* Moves the limit on, wrapping if need be. Returns false if the ring is full. */
+/* The producer's shorter way to a position in the head's segment. */
+PHI_INLINE uint64_t *phi_ring_record(const phi_ring *ring, uint64_t position)
+{
+    return (uint64_t *)(ring->origin + position * sizeof(uint64_t));
+}
+
+static inline void phi_ring_enter_segment(phi_ring *ring, uint64_t start)
+{
+    ring->origin = (uintptr_t)phi_ring_at(ring, start) - start * sizeof(uint64_t);
+    ring->limit = start + PHI_SEGMENT_WORDS - PHI_RECORD_WORDS_MAX;
+}
+
+/* For the producer of a ring whose head and tail are 0. */
+static inline void phi_ring_start(phi_ring *ring)
+{
+    ring->segments[0] = 0;
+    phi_ring_enter_segment(ring, 0);
+}
+
+/* Goes on in a free segment. Returns false if there is none. */
 static inline bool phi_ring_make_room(phi_ring *ring)
 {
-    uint64_t head = phi_ring_head(ring), lap_end = (head | (PHI_RING_WORDS - 1)) + 1;
-    uint64_t free_end = atomic_load_explicit(&ring->tail, memory_order_acquire) + PHI_RING_WORDS;
-    if (lap_end - head <= PHI_RECORD_WORDS_MAX) {
-        if (free_end < lap_end)
-            return false;
-        *phi_ring_at(ring, head) = PHI_RECORD_WRAP;
-        phi_ring_publish(ring, head = lap_end);
-        lap_end += PHI_RING_WORDS;
-    }
-    ring->limit =
-        PHI_MIN(PHI_MIN(free_end, lap_end) - PHI_RECORD_WORDS_MAX, head + PHI_RING_STRIDE);
-    return head < ring->limit;
+    uint64_t head = phi_ring_head(ring), next = head / PHI_SEGMENT_WORDS + 1, in_use = 0;
+    uint64_t oldest = atomic_load_explicit(&ring->tail, memory_order_acquire) / PHI_SEGMENT_WORDS;
+    if (next - oldest >= PHI_RING_SEGMENTS)
+        return false;
+    for (; oldest < next; oldest++)
+        in_use |= (uint64_t)1 << ring->segments[oldest % PHI_RING_SEGMENTS] % PHI_RING_SEGMENTS;
+    ring->segments[next % PHI_RING_SEGMENTS] = (uint8_t)__builtin_ctzll(~in_use);
+    *phi_ring_at(ring, head) = PHI_RECORD_WRAP;
+
+    /* In this order, a producer that is abandoned halfway has no room rather than the wrong room.
+     */
+    phi_ring_publish(ring, next * PHI_SEGMENT_WORDS);
+    atomic_signal_fence(memory_order_seq_cst);
+    phi_ring_enter_segment(ring, next * PHI_SEGMENT_WORDS);
+    return true;
 }
 
 /* Sleeps until the consumer has moved on from `tail`, or for `timeout_ns`. */
@@ -82,7 +114,7 @@ PHI_INLINE uint64_t phi_ring_skip_wrap(phi_ring *ring, uint64_t position, uint64
 {
     if (position < head && PHI_UNLIKELY(__atomic_load_n(phi_ring_at(ring, position),
                                                         __ATOMIC_RELAXED) == PHI_RECORD_WRAP))
-        return PHI_MIN((position | (PHI_RING_WORDS - 1)) + 1, head);
+        return PHI_MIN((position | (PHI_SEGMENT_WORDS - 1)) + 1, head);
     return position;
 }
 
