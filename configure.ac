@@ -35,7 +35,6 @@ PH_NEED([Z_LIBS], [zlib.h], [z], [deflate], [zlib1g-dev])
 PH_NEED([DEFLATE_LIBS], [libdeflate.h], [deflate], [libdeflate_zlib_decompress], [libdeflate-dev])
 PH_NEED([ZSTD_LIBS], [zstd.h], [zstd], [ZSTD_compress2], [libzstd-dev])
 PH_NEED([XXHASH_LIBS], [xxhash.h], [xxhash], [XXH3_64bits], [libxxhash-dev])
-PH_NEED([INIH_LIBS], [ini.h], [inih], [ini_parse_stream], [libinih-dev])
 AS_IF([test -n "$missing"],
     [AC_MSG_ERROR([libraries are missing. On Debian: apt-get install$missing])])
 

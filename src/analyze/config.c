@@ -26,11 +26,11 @@ static const struct {
     int (*parse)(const char *text, uint64_t *value, phi_error *error);
     phi_shown (*show)(uint64_t value);
 } limit_kinds[PHI_LIMITS] = {
-    [PHI_LIMIT_BYTES] = {"max_bytes", phi_parse_bytes, phi_show_bytes},
+    [PHI_LIMIT_BYTES] = {"max_bytes", phi_parse_bytes, phi_show_exact_bytes},
     [PHI_LIMIT_ALLOCATIONS_PER_FRAME] = {"max_allocations_per_frame", phi_parse_count,
                                          phi_show_count},
-    [PHI_LIMIT_GROWTH] = {"max_growth", phi_parse_bytes, phi_show_bytes},
-    [PHI_LIMIT_CALL_TIME] = {"max_call_time", phi_parse_time, phi_show_time},
+    [PHI_LIMIT_GROWTH] = {"max_growth", phi_parse_bytes, phi_show_exact_bytes},
+    [PHI_LIMIT_CALL_TIME] = {"max_call_time", phi_parse_time, phi_show_exact_time},
     [PHI_LIMIT_INCREASE] = {"max_increase", phi_parse_percent, show_percent},
 };
 
@@ -363,7 +363,14 @@ int phi_config_parse(phi_config *config, const char *path, const void *bytes, si
     return read_text(config, path, phi_textfile_decode(path, bytes, size, error), error);
 }
 
-void phi_texts_fini(phi_texts *texts)
+void phi_rules_fini(phi_rules *rules)
+{
+    for (size_t i = 0; i < rules->count; i++)
+        free(rules->items[i].pattern);
+    free(rules->items);
+}
+
+static void free_texts(phi_texts *texts)
 {
     for (size_t i = 0; i < texts->count; i++)
         free(texts->items[i]);
@@ -373,15 +380,12 @@ void phi_texts_fini(phi_texts *texts)
 void phi_config_fini(phi_config *config)
 {
     for (size_t i = 0; i < config->budgets.count; i++) {
-        phi_budget *budget = &config->budgets.items[i];
-        for (size_t j = 0; j < budget->rules.count; j++)
-            free(budget->rules.items[j].pattern);
-        free(budget->rules.items);
-        free(budget->name);
+        phi_rules_fini(&config->budgets.items[i].rules);
+        free(config->budgets.items[i].name);
     }
     free(config->budgets.items);
-    phi_texts_fini(&config->skips);
-    phi_texts_fini(&config->suppressions);
+    free_texts(&config->skips);
+    free_texts(&config->suppressions);
     free(config->path);
     *config = phi_config_default();
 }

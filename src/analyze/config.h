@@ -39,19 +39,21 @@ typedef struct {
     unsigned line;
 } phi_rule;
 
+typedef PHI_VECTOR(phi_rule) phi_rules;
+
+void phi_rules_fini(phi_rules *rules);
+
 /* One section. */
 typedef struct {
     enum phi_budget_kind kind;
     char *name;
     unsigned line;
     bool optional;
-    PHI_VECTOR(phi_rule) rules;
+    phi_rules rules;
     phi_limit limits[PHI_LIMITS];
 } phi_budget;
 
 typedef PHI_VECTOR(char *) phi_texts;
-
-void phi_texts_fini(phi_texts *texts);
 
 typedef struct {
     char *path; /* NULL without a file */
@@ -74,7 +76,7 @@ void phi_config_fini(phi_config *config);
 const char *phi_limit_key(enum phi_limit_kind kind);
 const char *phi_rule_key(enum phi_rule_kind kind);
 
-/* A limit or a measurement of its kind, for people. */
+/* A limit as it was understood, without rounding. */
 phi_shown phi_limit_show(enum phi_limit_kind kind, uint64_t value);
 
 #endif

@@ -24,6 +24,8 @@ static size_t scope_length(const char *name)
     return end && *name != '(' && end[2] != '{' ? (size_t)(end - name) : 0;
 }
 
+static bool is_library(const phi_module *module) { return strstr(module->name, ".so"); }
+
 static void find_game_modules(phi_grouper *grouper)
 {
     const phi_trace *trace = grouper->scope->trace;
@@ -40,7 +42,7 @@ static void find_game_modules(phi_grouper *grouper)
         bool is_namesake = phi_text_starts(library, "lib") && !strcmp(library + 3, process->name);
         bool is_engine = !phi_module_is_installed(module) && locations[i] >= MAJORITY_MIN &&
                          locations[i] > trace->locations.count / 3;
-        grouper->is_game[i] = !strstr(module->name, ".so") || is_namesake || is_engine;
+        grouper->is_game[i] = !is_library(module) || is_namesake || is_engine;
         free(library);
     }
     free(locations);
@@ -116,7 +118,8 @@ static phi_group by_namespace(const phi_grouper *grouper, const phi_place *place
         return (phi_group){0};
     }
     name[length] = '\0';
-    return (phi_group){name, phi_format("function = %s::*", name), PHI_ORIGIN_NAMESPACE};
+    return (phi_group){
+        name, {PHI_RULE_FUNCTION, phi_format("%s::*", name), 0}, PHI_ORIGIN_NAMESPACE};
 }
 
 static const char *last_name(const char *path)
@@ -149,11 +152,13 @@ static phi_group by_source(const phi_grouper *grouper, const phi_place *place)
     phi_group group;
     if (length && !holds_main) {
         char *name = phi_strdup(last_name(folder));
-        group = (phi_group){name, phi_format("source = */%s/*", name), PHI_ORIGIN_FOLDER};
+        group =
+            (phi_group){name, {PHI_RULE_SOURCE, phi_format("*/%s/*", name), 0}, PHI_ORIGIN_FOLDER};
     } else {
         const char *file = last_name(place->file);
         char *name = phi_format("%.*s", (int)strcspn(file, "."), file);
-        group = (phi_group){name, phi_format("source = */%s.*", name), PHI_ORIGIN_FILE};
+        group =
+            (phi_group){name, {PHI_RULE_SOURCE, phi_format("*/%s.*", name), 0}, PHI_ORIGIN_FILE};
     }
     free(folder);
     return group;
@@ -164,13 +169,13 @@ phi_group phi_group_of_place(const phi_grouper *grouper, const phi_place *place)
     const phi_trace *trace = grouper->scope->trace;
     uint32_t module = place && !place->cut ? trace->locations.items[place->location].module : 0;
     if (!module)
-        return (phi_group){phi_strdup(place ? "[generated]" : "[no stack]"), NULL,
-                           PHI_ORIGIN_LIBRARY};
-    if (module >= grouper->modules || !grouper->is_game[module]) {
+        return (phi_group){
+            phi_strdup(place ? "[generated]" : "[no stack]"), {0}, PHI_ORIGIN_LIBRARY};
+    if (module < grouper->modules ? !grouper->is_game[module] : is_library(place->module)) {
         char *name = phi_name_library(place->module->name);
         /* A rule for the runtime would match every stack. */
-        char *rule = phi_module_is_runtime(place->module) ? NULL : phi_format("module = %s", name);
-        return (phi_group){name, rule, PHI_ORIGIN_LIBRARY};
+        char *rule = phi_module_is_runtime(place->module) ? NULL : phi_strdup(name);
+        return (phi_group){name, {PHI_RULE_MODULE, rule, 0}, PHI_ORIGIN_LIBRARY};
     }
 
     phi_group group = place->named ? by_namespace(grouper, place) : (phi_group){0};
@@ -179,8 +184,8 @@ phi_group phi_group_of_place(const phi_grouper *grouper, const phi_place *place)
     if (*place->file)
         return by_source(grouper, place);
     char *name = phi_name_without_templates(place->qualified, "");
-    return (phi_group){name, place->named ? phi_format("function = %s", name) : NULL,
-                       PHI_ORIGIN_FUNCTION};
+    return (phi_group){
+        name, {PHI_RULE_FUNCTION, place->named ? phi_strdup(name) : NULL, 0}, PHI_ORIGIN_FUNCTION};
 }
 
 phi_group phi_group_of_thread(const phi_grouper *grouper, const phi_thread *thread)
@@ -197,5 +202,5 @@ phi_group phi_group_of_thread(const phi_grouper *grouper, const phi_thread *thre
     if (!length)
         return (phi_group){0};
     char *name = phi_format("%.*s", (int)length, thread->name);
-    return (phi_group){name, phi_format("thread = %s*", name), PHI_ORIGIN_THREAD};
+    return (phi_group){name, {PHI_RULE_THREAD, phi_format("%s*", name), 0}, PHI_ORIGIN_THREAD};
 }

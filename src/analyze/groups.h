@@ -20,8 +20,8 @@ const char *phi_origin_name(enum phi_origin origin);
 
 /* The strings are to be freed. */
 typedef struct {
-    char *name; /* NULL for no group */
-    char *rule; /* a line of a config that matches the same code; NULL if none would last */
+    char *name;    /* NULL for no group */
+    phi_rule rule; /* matches the same code; its pattern is NULL if none would last */
     enum phi_origin origin;
 } phi_group;
 

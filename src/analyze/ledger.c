@@ -360,10 +360,10 @@ static phi_amount recall(const phi_snapshot *snapshot, const phi_account *accoun
     return snapshot->epoch == account->epoch ? snapshot->held : live;
 }
 
-static phi_amount grown(const phi_cell *cell)
+static phi_amount grown(const phi_cell *cell, phi_amount later)
 {
-    uint64_t bytes = phi_excess(cell->final.bytes, cell->settled.bytes);
-    return (phi_amount){bytes, bytes ? phi_excess(cell->final.blocks, cell->settled.blocks) : 0};
+    uint64_t bytes = phi_excess(later.bytes, cell->settled.bytes);
+    return (phi_amount){bytes, bytes ? phi_excess(later.blocks, cell->settled.blocks) : 0};
 }
 
 phi_amount phi_ledger_measure(const phi_ledger *ledger, uint32_t account, const phi_cell *cell,
@@ -383,12 +383,16 @@ phi_amount phi_ledger_measure(const phi_ledger *ledger, uint32_t account, const 
     case PHI_STEADY:
         return cell->steady;
     case PHI_GROWN:
-        return grown(cell);
+        return grown(cell, cell->final);
     case PHI_GROWING:
         return !cell->fell && __builtin_popcount(cell->rises) >= RISES_NEEDED &&
                        cell->rises >> WINDOWS / 2 && cell->final.bytes >= cell->last_floor_bytes
-                   ? grown(cell)
+                   ? grown(cell, cell->final)
                    : none;
+    case PHI_THIS_FRAME:
+        return cell->now.allocated;
+    case PHI_GROWN_SO_FAR:
+        return grown(cell, cell->live);
     case PHI_EVERY_FRAME:
         return cell->steady_frames == phi_steady_count(ledger->steady) ? cell->steady : none;
     }

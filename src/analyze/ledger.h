@@ -132,6 +132,8 @@ enum phi_measure {
     PHI_STEADY,        /* allocations in steady frames */
     PHI_GROWN,         /* gained over the steady frames */
     PHI_GROWING,       /* the same, of sites that kept gaining and never gave it back */
+    PHI_THIS_FRAME,    /* allocations in the frame that has not ended */
+    PHI_GROWN_SO_FAR,  /* gained since the first steady frame */
     PHI_EVERY_FRAME    /* as PHI_STEADY, of sites that allocated in each of those frames */
 };
 

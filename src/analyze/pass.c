@@ -1,5 +1,7 @@
 #include "analyze/pass.h"
 
+#include "panoheap/marks.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -28,6 +30,21 @@ struct phi_pass {
     PHI_VECTOR(untimed_free) untimed; /* by a thread's first entry */
 };
 
+static bool is_empty(phi_trace *trace, const phi_replay_desc *desc)
+{
+    const phi_process *process = &trace->processes.items[desc->process];
+    if (process->allocations || !process->events)
+        return !process->allocations;
+    phi_replay *replay = phi_replay_open(trace, desc);
+    const phi_event *event = phi_replay_next(replay);
+    while (event &&
+           !(event->kind == PHI_EVENT_ARENA && event->as.arena.what == PH_MARK_ARENA_ALLOC))
+        event = phi_replay_next(replay);
+    bool found = event != NULL;
+    phi_replay_close(replay);
+    return !found;
+}
+
 phi_scope phi_scope_whole(phi_trace *trace, const phi_config *config, phi_places *places,
                           phi_replay_desc replay)
 {
@@ -36,7 +53,8 @@ phi_scope phi_scope_whole(phi_trace *trace, const phi_config *config, phi_places
         replay.slice_ns = trace->recording.slice_ns;
     uint32_t frames = phi_replay_frame_count(trace, &replay);
     phi_bound end = {frames + 1, 0};
-    return (phi_scope){trace, config, places, replay, frames, {1, 0}, end, end};
+    return (phi_scope){
+        trace, config, places, replay, frames, {1, 0}, end, end, is_empty(trace, &replay)};
 }
 
 phi_steady phi_scope_steady(const phi_scope *scope)

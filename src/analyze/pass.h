@@ -29,6 +29,7 @@ typedef struct {
     uint32_t frames;        /* in the whole image; shutdown is frames + 1 */
     phi_bound from, to;     /* the range, inclusive */
     phi_bound until;        /* where the replay stops; not before `to` */
+    bool is_empty; /* the image allocated nothing, neither from the heap nor from an arena */
 } phi_scope;
 
 /* Any function may be NULL. */

@@ -22,7 +22,7 @@ static int find_declared(const phi_systems *systems, const char *name)
     return -1;
 }
 
-static bool is_tag(const phi_trace *trace, const char *name)
+bool phi_is_tag(const phi_trace *trace, const char *name)
 {
     for (size_t i = 1; i < trace->tags.count; i++)
         if (strcasecmp(trace->tags.items[i], name) == 0)
@@ -30,15 +30,16 @@ static bool is_tag(const phi_trace *trace, const char *name)
     return false;
 }
 
-static void remember_rule(phi_system *system, char *rule)
+static void remember_rule(phi_system *system, phi_rule rule)
 {
-    for (size_t i = 0; rule && i < system->rules.count; i++) {
-        if (strcmp(system->rules.items[i], rule) == 0) {
-            free(rule);
+    for (size_t i = 0; rule.pattern && i < system->rules.count; i++) {
+        const phi_rule *known = &system->rules.items[i];
+        if (known->kind == rule.kind && strcmp(known->pattern, rule.pattern) == 0) {
+            free(rule.pattern);
             return;
         }
     }
-    if (rule)
+    if (rule.pattern)
         *PHI_PUSH(&system->rules) = rule;
 }
 
@@ -49,7 +50,7 @@ static uint32_t adopt(phi_systems *systems, phi_group group)
         return 0;
     /* What the user defined, by rules or by a tag, gets nothing more by a chance of naming. */
     int declared = find_declared(systems, group.name);
-    bool is_taken = is_tag(systems->scope->trace, group.name) ||
+    bool is_taken = phi_is_tag(systems->scope->trace, group.name) ||
                     (declared >= 0 && systems->list.items[declared].budget->rules.count);
     char *name = is_taken ? phi_format("%s (rest)", group.name) : phi_strdup(group.name);
     declared = find_declared(systems, name);
@@ -250,7 +251,7 @@ phi_consumer phi_systems_init(phi_systems *systems, const phi_scope *scope)
 void phi_systems_fini(phi_systems *systems)
 {
     for (size_t i = 0; i < systems->list.count; i++)
-        phi_texts_fini(&systems->list.items[i].rules);
+        phi_rules_fini(&systems->list.items[i].rules);
     free(systems->list.items);
     free(systems->stacks.items);
     free(systems->locations.items);

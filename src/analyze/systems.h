@@ -12,7 +12,7 @@
 typedef struct {
     enum phi_origin origin;
     const phi_budget *budget; /* its section, or NULL */
-    phi_texts rules;          /* for an automatic group: lines of a config that would match it */
+    phi_rules rules;          /* for an automatic group: those that would match it */
 } phi_system;
 
 /* What is known of a stack, a location, a thread or a tag. Numbers of systems count from 1. */
@@ -36,6 +36,9 @@ typedef struct {
 
 phi_consumer phi_systems_init(phi_systems *systems, const phi_scope *scope);
 void phi_systems_fini(phi_systems *systems);
+
+/* Whether the game pushed a tag of this name, in any letter case. */
+bool phi_is_tag(const phi_trace *trace, const char *name);
 
 /* The block's account. It may add a system to the list. */
 uint32_t phi_systems_of(phi_systems *systems, const phi_block *block);

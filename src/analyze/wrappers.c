@@ -79,6 +79,20 @@ static bool is_allocator_name(const char *name)
     return !other_follows && (has_libc_verb ? others <= 7 : has_verb && others <= 3);
 }
 
+/* panoheap's own allocators and marks, when they are linked into the game. Other names that start
+ * with ph_ may be the game's physics. */
+static bool is_ours(const char *name, const char *file)
+{
+    static const char *const prefixes[] = {
+        "ph_mark_",     "ph_alloc",    "ph_realloc",       "ph_bump_",
+        "ph_stack_",    "ph_frame_",   "ph_double_frame_", "ph_pool_",
+        "ph_bins_",     "ph_heap_",    "ph_reloc_",        "ph_sized_",
+        "ph_lua_alloc", "ph_columns_", "ph_flyweights_",   "ph::memory_resource",
+        "phi_",         NULL};
+    return starts_with_any(name, prefixes) || strstr(file, "/include/panoheap/") ||
+           strstr(file, "/src/alloc/") || strstr(file, "/src/engine/flyweight.c");
+}
+
 bool phi_wrapper_by_name(const phi_module *module, const char *function, const char *file)
 {
     static const char *const standard[] = {"std::",
@@ -98,7 +112,7 @@ bool phi_wrapper_by_name(const phi_module *module, const char *function, const c
     char *name = phi_name_without_templates(qualified, "");
     const char *last = phi_name_last_part(name);
     bool wraps = starts_with_any(name, standard) || starts_with_any(last, standard) ||
-                 is_allocator_name(last);
+                 is_allocator_name(last) || is_ours(name, file);
     free(name);
     free(qualified);
     return wraps;

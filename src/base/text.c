@@ -6,6 +6,7 @@
 #include <fnmatch.h>
 #include <locale.h>
 #include <pthread.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <wchar.h>
@@ -111,6 +112,20 @@ char *phi_text_fit(const char *text, size_t width)
     while (left > width - 1 - used)
         left -= next_width(&tail);
     return phi_format("%.*s…%s", (int)(head_end - text), text, tail);
+}
+
+void phi_append(char **text, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+
+    size_t used = strlen(*text), room = (size_t)PHI_MAX(length, 0) + 1;
+    *text = phi_resize(*text, used + room, 1);
+    va_start(arguments, format);
+    vsnprintf(*text + used, room, format, arguments);
+    va_end(arguments);
 }
 
 bool phi_text_starts(const char *text, const char *prefix)

@@ -2,6 +2,8 @@
 #ifndef PHI_BASE_TEXT_H
 #define PHI_BASE_TEXT_H
 
+#include "base/compiler.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -24,6 +26,9 @@ size_t phi_text_width(const char *text);
 
 /* A copy of printable text, to be freed, with its middle left out if it is wider than `width`. */
 char *phi_text_fit(const char *text, size_t width);
+
+/* Adds to a string from malloc, which may move. */
+void phi_append(char **text, const char *format, ...) PHI_PRINTF(2, 3);
 
 bool phi_text_starts(const char *text, const char *prefix);
 

@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -93,6 +94,50 @@ phi_shown phi_show_change(uint64_t before, uint64_t after, phi_shown (*show)(uin
         snprintf(shown.text, sizeof shown.text, "%c%.40s", after > before ? '+' : '-',
                  show(after > before ? after - before : before - after).text);
     return shown;
+}
+
+phi_shown phi_show_growth(uint64_t before, uint64_t after)
+{
+    if (before == after || !before)
+        return before == after ? (phi_shown){"0%"} : (phi_shown){"new"};
+    double percent = 100 * ((double)after - (double)before) / (double)before;
+    phi_shown shown;
+    snprintf(shown.text, sizeof shown.text, "%+.*f%%", (fabs(percent) < 100) + (fabs(percent) < 1),
+             percent);
+    return shown;
+}
+
+phi_shown phi_show_exact_bytes(uint64_t bytes)
+{
+    static const struct {
+        const char *name;
+        uint64_t factor;
+    } units[] = {
+        {"GiB", 1 << 30}, {"GB", 1000000000}, {"MiB", 1 << 20}, {"MB", 1000000}, {"KiB", 1 << 10}};
+    phi_shown shown, rounded = phi_show_bytes(bytes);
+    if (bytes < 1024)
+        return rounded;
+    size_t i = 0;
+    while (i < PHI_COUNT(units) && bytes % units[i].factor)
+        i++;
+    if (i == PHI_COUNT(units) || bytes / units[i].factor > 99999)
+        snprintf(shown.text, sizeof shown.text, "%.10s (%.26s B)", rounded.text,
+                 phi_show_count(bytes).text);
+    else if (units[i].factor % 1000)
+        return show_whole(bytes / units[i].factor, units[i].name);
+    else
+        snprintf(shown.text, sizeof shown.text, "%.20s (%.10s)",
+                 show_whole(bytes / units[i].factor, units[i].name).text, rounded.text);
+    return shown;
+}
+
+phi_shown phi_show_exact_time(uint64_t ns)
+{
+    static const char *const units[] = {"ns", "us", "ms", "s"};
+    size_t unit = 0;
+    for (; ns && ns % 1000 == 0 && unit + 1 < PHI_COUNT(units); unit++)
+        ns /= 1000;
+    return show_whole(ns, units[unit]);
 }
 
 typedef struct {

@@ -20,6 +20,13 @@ phi_shown phi_show_rate(double rate);                    /* 0.25, 12.5, 1,234 */
 /* The difference with its sign, as in +1.25 KiB; "0" if there is none. */
 phi_shown phi_show_change(uint64_t before, uint64_t after, phi_shown (*show)(uint64_t));
 
+/* The same as a percentage: +12.5%, -0.03%, or "new" if `before` is 0. */
+phi_shown phi_show_growth(uint64_t before, uint64_t after);
+
+/* Without rounding, for repeating what a user typed: 32 MiB, 32 MB (30.5 MiB), 1,234 B; 200 us. */
+phi_shown phi_show_exact_bytes(uint64_t bytes);
+phi_shown phi_show_exact_time(uint64_t ns);
+
 /* Each reads all of `text`, in any letter case, and returns 0, or -1 with `error` filled. A number
  * that countries read differently, such as 1,500, is refused. */
 int phi_parse_count(const char *text, uint64_t *count, phi_error *error);

@@ -118,6 +118,7 @@ int phi_choose_frames(const phi_trace *trace, const char *typed, phi_replay_desc
 
 typedef struct {
     phi_bound moment;
+    bool shares_frame; /* with another mark */
     uint64_t uses;     /* of the name */
     phi_strings names; /* the first of all marks, for a message */
 } mark_search;
@@ -130,6 +131,7 @@ static void search_marks(const phi_scope *scope, const char *name, uint64_t use,
     desc.first_frame = scope->frames + 1;
     phi_replay *replay = phi_replay_open(scope->trace, &desc);
     uint64_t marks = 0;
+    uint32_t previous_frame = 0;
     search->uses = 0;
     for (const phi_event *event; (event = phi_replay_next(replay));) {
         if (event->kind != PHI_EVENT_MARK)
@@ -137,12 +139,17 @@ static void search_marks(const phi_scope *scope, const char *name, uint64_t use,
         phi_bound here = {event->frame, ++marks};
         if (search->names.texts.count < 1000)
             phi_strings_intern(&search->names, event->text);
+        search->shares_frame |= here.frame == search->moment.frame;
+        bool follows_another = here.frame == previous_frame;
+        previous_frame = here.frame;
         if (strcmp(event->text, name) != 0)
             continue;
         search->uses++;
         if (use ? search->uses == use
-                : !search->moment.frame || phi_bound_before(search->moment, after))
+                : !search->moment.frame || phi_bound_before(search->moment, after)) {
             search->moment = here;
+            search->shares_frame = follows_another;
+        }
     }
     phi_replay_close(replay);
 }
@@ -184,8 +191,9 @@ static phi_bound find_mark(const phi_scope *scope, const char *typed, phi_bound 
         search_marks(scope, name, use, after, search);
         free(name);
     }
-    /* A time slice is no unit of the game's, so there the mark itself is the bound. */
-    bool exact = scope->replay.frame_source == PHI_FRAMES_TIME;
+    /* A mark stands for its frame, unless that says too little: a time slice is no unit of the
+     * game's, and one level may be unloaded in the frame that loads the next. */
+    bool exact = scope->replay.frame_source == PHI_FRAMES_TIME || search->shares_frame;
     return (phi_bound){search->moment.frame, exact ? search->moment.mark : 0};
 }
 

@@ -62,20 +62,13 @@ static bool choose_metric(phi_input *input, request *wanted)
     return phi_input_refuse(input, "--metric takes " METRICS ", not '%s'", wanted->metric_name);
 }
 
-static bool same_file(const char *one, const char *other)
-{
-    struct stat a, b;
-    return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
-}
-
 static bool check_request(phi_input *input, request *wanted)
 {
     if (!choose_format(input, wanted) || !choose_metric(input, wanted) || !wanted->format)
         return false;
     if (wanted->output && strcmp(wanted->output, "-") == 0)
         wanted->output = NULL;
-    if (wanted->output && same_file(wanted->output, input->operands[0]))
+    if (wanted->output && phi_is_same_file(wanted->output, input->operands[0]))
         return phi_input_refuse(input, "%s is the trace itself; give -o another name",
                                 wanted->output);
     if (!wanted->output && wanted->format->binary && isatty(STDOUT_FILENO))

@@ -49,7 +49,7 @@ static uint32_t allocated_stack(const phi_event *event)
     return !stack && is_forbidden(event) ? event->stack : stack;
 }
 
-char *phi_fault_details(const phi_scope *scope, const phi_fault *fault, size_t depth)
+char *phi_fault_details(const phi_scope *scope, const phi_fault *fault, size_t depth, int indent)
 {
     const phi_event *event = &fault->event;
     const struct {
@@ -62,11 +62,9 @@ char *phi_fault_details(const phi_scope *scope, const phi_fault *fault, size_t d
     for (size_t i = 0; i < PHI_COUNT(parts); i++) {
         if (!parts[i].stack)
             continue;
-        char *stack = phi_stack_text(scope->places, parts[i].stack, depth, 4);
-        char *longer = phi_format("%s  %s\n%s", text, parts[i].title, stack);
+        char *stack = phi_stack_text(scope->places, parts[i].stack, depth, indent + 2);
+        phi_append(&text, "%*s%s\n%s", indent, "", parts[i].title, stack);
         free(stack);
-        free(text);
-        text = longer;
     }
     return text;
 }

@@ -9,7 +9,7 @@
 char *phi_fault_headline(const phi_scope *scope, const phi_fault *fault);
 
 /* Printable, indented lines with the stacks; to be freed. */
-char *phi_fault_details(const phi_scope *scope, const phi_fault *fault, size_t depth);
+char *phi_fault_details(const phi_scope *scope, const phi_fault *fault, size_t depth, int indent);
 
 /* The members `fault_count` and `faults`. */
 void phi_json_faults(phi_json *json, const phi_scope *scope, const phi_faults *faults, size_t top);

@@ -14,11 +14,11 @@ static void print_faults(const phi_input *input, const phi_faults *faults)
     if (faults->count)
         phi_heading("%s fault%s", phi_show_count(faults->count).text, phi_plural(faults->count));
     else
-        phi_heading("%s", phi_scope_process(scope)->allocations ? "No faults were recorded"
-                                                                : "There is nothing to judge");
+        phi_heading("%s",
+                    !scope->is_empty ? "No faults were recorded" : "There is nothing to judge");
     for (size_t i = 0; i < PHI_MIN(faults->list.count, top); i++) {
         char *headline = phi_fault_headline(scope, &faults->list.items[i]);
-        char *details = phi_fault_details(scope, &faults->list.items[i], input->depth);
+        char *details = phi_fault_details(scope, &faults->list.items[i], input->depth, 2);
         putchar('\n');
         phi_line(PHI_RED, "%s", headline);
         fputs(details, stdout);

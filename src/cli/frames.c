@@ -165,6 +165,8 @@ static size_t find_order(const char *name)
 
 static void run(phi_input *input, const char *system, size_t order)
 {
+    phi_scope *scope = &input->scope;
+    scope->from.mark = scope->to.mark = scope->until.mark = 0; /* rows are whole frames */
     phi_timeline timeline;
     phi_consumer consumer = phi_timeline_init(&timeline, &input->scope);
     if (order == PHI_COUNT(orders) && input->top != SIZE_MAX)

@@ -17,14 +17,20 @@ static const char usual_config[] = "panoheap.ini";
 
 bool phi_input_refuse(phi_input *input, const char *format, ...)
 {
-    phi_error error;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(error.text, sizeof error.text, format, arguments);
+    vsnprintf(input->refusal.text, sizeof input->refusal.text, format, arguments);
     va_end(arguments);
-    phi_say("%s", error.text);
+    phi_say("%s", input->refusal.text);
     input->status = PHI_EXIT_USAGE;
     return false;
+}
+
+bool phi_is_same_file(const char *one, const char *other)
+{
+    struct stat a, b;
+    return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
 }
 
 static bool read_amount(phi_input *input, const char *option, const char *typed, size_t *amount)
@@ -89,6 +95,7 @@ bool phi_input_parse(phi_input *input, const phi_usage *usage, int argc, char **
     input->operands = argv + first;
     input->operand_count = (size_t)(argc - first);
     input->has_top = top != NULL;
+    input->has_config = input->config_path != NULL;
     if (!input->config_path && access(usual_config, F_OK) == 0)
         input->config_path = usual_config;
     return check_operands(input, usage, argv[0]) && read_amount(input, "top", top, &input->top) &&
@@ -120,7 +127,7 @@ static void say_what_was_opened(const phi_input *input, const phi_scope *scope)
         phi_say("%s", trace->incomplete.text);
     if (*process->unseen)
         phi_say("the allocations of %s could not be recorded: %s", process->name, process->unseen);
-    else if (!process->allocations)
+    else if (scope->is_empty)
         phi_say("%s is empty: it holds no allocation of %s, so it proves nothing", trace->path,
                 process->name);
 

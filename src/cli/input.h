@@ -18,15 +18,17 @@ typedef struct {
     phi_words symbol_folders;
 
     bool json;
-    size_t top;   /* SIZE_MAX if absent, and for `--top all` */
-    bool has_top; /* whether it was given */
-    size_t depth; /* places to show of each stack */
+    size_t top;      /* SIZE_MAX if absent, and for `--top all` */
+    bool has_top;    /* whether it was given */
+    bool has_config; /* whether --config was given */
+    size_t depth;    /* places to show of each stack */
     char **operands;
     size_t operand_count;
     phi_config config;
     phi_scope scope;
     bool was_complete;
-    int status; /* what phi_input_close returns; set it to change that */
+    phi_error refusal; /* the last */
+    int status;        /* what phi_input_close returns; set it to change that */
 } phi_input;
 
 /* Reads the command's own options (`usage->options`) and the shared ones, and opens the trace that
@@ -44,6 +46,9 @@ void phi_input_release(phi_scope *scope);
 
 /* Says the message, sets the status to PHI_EXIT_USAGE and returns false. */
 bool phi_input_refuse(phi_input *input, const char *format, ...) PHI_PRINTF(2, 3);
+
+/* For refusing to write over an input. */
+bool phi_is_same_file(const char *one, const char *other);
 
 /* How many rows a table shows: --top, or else `usual`. */
 static inline size_t phi_input_rows(const phi_input *input, size_t usual)

@@ -159,14 +159,14 @@ static void print_verdict(const request *all)
                  : scope->until.mark ? phi_format("at '%s'", all->alive_at)
                                      : phi_format("at the end of %s",
                                                   phi_show_frame(scope, scope->until.frame).text);
-    if (!process->allocations)
+    if (scope->is_empty)
         phi_heading("There is nothing to judge");
     else if (all->leaks.total.blocks)
         phi_heading("%s%s still live %s", phi_show_amount(all->leaks.total, "block").text, which,
                     when);
     else
         phi_heading("No block%s was still live %s", which, when);
-    if (to_the_end && process->ending != PHI_ENDING_EXIT && process->allocations)
+    if (to_the_end && process->ending != PHI_ENDING_EXIT && !scope->is_empty)
         phi_line(PHI_YELLOW, "The game %s, so it never freed what was still in use.",
                  phi_show_ending(process).text);
     free(which);

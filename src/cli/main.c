@@ -33,6 +33,9 @@ static const command commands[] = {
 
     {NULL, NULL, "Keep to a budget"},
     {"systems", phi_command_systems, "memory and calls by system"},
+    {"init", phi_command_init, "print a starter config with limits from a run"},
+    {"check", phi_command_check, "hold a run against its budgets, for CI"},
+    {"diff", phi_command_diff, "compare two runs by system and by site"},
 
     {NULL, NULL, "Try another allocator"},
     {"replay", phi_command_replay, "run a trace's calls on several allocators; suggest a reserve"},

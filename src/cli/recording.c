@@ -16,9 +16,6 @@ enum { SLICE_NS_MIN = 100000, FILE_BYTES_MIN = 1 << 20 };
 
 static volatile sig_atomic_t pause_request;
 
-#pragma weak phi_watch_start
-#pragma weak phi_watch_stop
-
 static bool is_one_of(const char *value, const char *const *words, size_t count)
 {
     while (count && strcasecmp(value, words[count - 1]) != 0)
@@ -167,8 +164,7 @@ static char *default_path(const char *game)
 
 static void release(phi_recording_job *job)
 {
-    if (job->watch)
-        phi_watch_stop(job->watch);
+    phi_watch_stop(job->watch);
     free(job->symbol_folders.items);
     free(job->path);
 }
@@ -218,7 +214,7 @@ bool phi_recording_begin(phi_recording_job *job, pid_t launched)
 static void watch_for_faults(phi_recording_job *job)
 {
     phi_error error;
-    if (phi_watch_start && !job->watch && phi_collector_has_faults(job->collector))
+    if (!job->watch && phi_collector_has_faults(job->collector))
         job->watch = phi_watch_start(job->path, NULL, &error);
 }
 
@@ -315,8 +311,7 @@ void phi_recording_finish(phi_recording_job *job)
     phi_collector_wind_down(job->collector);
     watch_for_faults(job);
     phi_collector_finish(job->collector, &outcome);
-    if (job->watch)
-        phi_watch_stop(job->watch);
+    phi_watch_stop(job->watch);
     job->watch = NULL;
 
     const char *suffix = strrchr(job->path, '.');

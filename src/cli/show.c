@@ -45,7 +45,7 @@ phi_json phi_json_start(const phi_scope *scope)
     phi_json_object(&json, NULL);
     phi_json_string(&json, "trace", scope->trace->path);
     phi_json_bool(&json, "complete", scope->trace->complete);
-    phi_json_bool(&json, "empty", !phi_scope_process(scope)->allocations);
+    phi_json_bool(&json, "empty", scope->is_empty);
     phi_json_process(&json, "process", phi_scope_process(scope));
     phi_json_string(&json, "frame_source", sources[scope->replay.frame_source]);
     if (scope->replay.frame_source == PHI_FRAMES_TIME)
@@ -128,10 +128,21 @@ void phi_print_title(const phi_scope *scope)
     if (sliced && !has_frames && trace->recording.frame_source != PHI_FRAMES_TIME)
         phi_line(PHI_DIM,
                  "No frames were found. For a headless game, record with --frames function:NAME.");
-    if (!process->allocations)
+    if (scope->is_empty)
         phi_line(PHI_YELLOW, "EMPTY: no allocation was recorded, so what follows proves nothing.");
     if (!trace->complete)
         phi_line(PHI_YELLOW, "INCOMPLETE: the trace holds only part of the run.");
+}
+
+void phi_warn_of_lengths(const phi_scope *old, const phi_scope *new)
+{
+    uint32_t before = PHI_MIN(old->to.frame, old->frames),
+             after = PHI_MIN(new->to.frame, new->frames);
+    if (old->replay.frame_source != PHI_FRAMES_TIME &&
+        new->replay.frame_source != PHI_FRAMES_TIME && before != after)
+        phi_say("the runs differ in length (%u and %u frames), so their calls do too; --to %u "
+                "compares like with like",
+                before, after, PHI_MIN(before, after));
 }
 
 phi_site_list phi_list_sites(const phi_input *input, const phi_sites *sites, size_t usual)

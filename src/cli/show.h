@@ -13,6 +13,9 @@ void phi_json_process(phi_json *json, const char *key, const phi_process *proces
 /* Says which trace, process and frames follow, and if they are not to be trusted. */
 void phi_print_title(const phi_scope *scope);
 
+/* For two runs that are about to be compared. */
+void phi_warn_of_lengths(const phi_scope *old, const phi_scope *new);
+
 /* "frame 250", "shutdown" or "slice 12". */
 phi_shown phi_show_frame(const phi_scope *scope, uint32_t frame);
 

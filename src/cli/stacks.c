@@ -119,13 +119,11 @@ char *phi_stack_text(phi_places *places, uint32_t stack, size_t depth, int inden
         char *label = phi_place_label(place), *source = phi_place_source(place);
         char *line = phi_format("%s%s%s", label, *source ? "  " : "", source);
         char *printable = phi_text_printable(line);
-        char *longer = phi_format("%s%*s%s%s\n", text, indent, "", i ? "← " : "", printable);
+        phi_append(&text, "%*s%s%s\n", indent, "", i ? "← " : "", printable);
         free(label);
         free(source);
         free(line);
         free(printable);
-        free(text);
-        text = longer;
     }
     free(visible.items);
     return text;

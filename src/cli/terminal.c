@@ -25,13 +25,22 @@ static bool wants_colour(FILE *out)
     return isatty(fileno(out)) && !(term && strcmp(term, "dumb") == 0);
 }
 
-static void put_styled(FILE *out, enum phi_style style, const char *text)
+char *phi_styled(FILE *out, enum phi_style style, const char *text)
 {
     static const char *const codes[] = {"", "1", "2", "31", "32", "33"};
-    if (style != PHI_PLAIN && *text && wants_colour(out))
-        fprintf(out, "\033[%sm%s\033[0m", codes[style], text);
-    else
-        fputs(text, out);
+    char *printable = phi_text_printable(text);
+    if (style == PHI_PLAIN || !*text || !wants_colour(out))
+        return printable;
+    char *coloured = phi_format("\033[%sm%s\033[0m", codes[style], printable);
+    free(printable);
+    return coloured;
+}
+
+static void put_styled(FILE *out, enum phi_style style, const char *text)
+{
+    char *styled = phi_styled(out, style, text);
+    fputs(styled, out);
+    free(styled);
 }
 
 PHI_PRINTF(1, 0) static char *format_printable(const char *format, va_list arguments)

@@ -14,7 +14,10 @@ enum phi_style { PHI_PLAIN, PHI_BOLD, PHI_DIM, PHI_RED, PHI_GREEN, PHI_YELLOW };
 /* Colour is for terminals, unless NO_COLOR or FORCE_COLOR says otherwise. */
 void phi_print(FILE *out, enum phi_style style, const char *format, ...) PHI_PRINTF(3, 4);
 
-/* The same to standard output, ending the line. */
+/* What phi_print would write, to be freed. */
+char *phi_styled(FILE *out, enum phi_style style, const char *text);
+
+/* Prints to standard output, ending the line. */
 void phi_line(enum phi_style style, const char *format, ...) PHI_PRINTF(2, 3);
 
 /* An empty line, then a bold one. */

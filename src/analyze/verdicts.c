@@ -1,0 +1,321 @@
+#include "analyze/verdicts.h"
+
+#include "analyze/compare.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+phi_subject phi_budget_subject(const phi_heap *heap, const phi_budget *budget)
+{
+    if (budget->kind == PHI_BUDGET_ARENA) {
+        int account = phi_ledger_find(&heap->arenas.ledger, budget->name);
+        return (phi_subject){account < 0 ? NULL : &heap->arenas.ledger, (uint32_t)account, true};
+    }
+    if (budget->rules.count)
+        return (phi_subject){&heap->systems.ledger,
+                             (uint32_t)phi_ledger_find(&heap->systems.ledger, budget->name), false};
+    return phi_heap_find(heap, budget->kind == PHI_BUDGET_TOTAL ? NULL : budget->name);
+}
+
+char *phi_scope_defect(const phi_scope *scope)
+{
+    const phi_process *process = phi_scope_process(scope);
+    if (!scope->trace->complete)
+        return phi_strdup(scope->trace->incomplete.text);
+    if (*process->unseen)
+        return phi_format("the allocations of %s could not be recorded: %s", process->name,
+                          process->unseen);
+    if (scope->is_empty)
+        return phi_format("%s is empty: it holds no allocation of %s", scope->trace->path,
+                          process->name);
+    return NULL;
+}
+
+static void note_breaches(phi_breaches *breaches, const phi_budget *budget,
+                          const phi_ledger *ledger, const phi_account *account)
+{
+    const phi_limit *bytes = &budget->limits[PHI_LIMIT_BYTES];
+    const phi_limit *calls = &budget->limits[PHI_LIMIT_ALLOCATIONS_PER_FRAME];
+    if (!breaches->first_over_bytes && account->peak.bytes > bytes->value)
+        breaches->first_over_bytes = account->peak_frame;
+    if (ledger->is_steady && account->now.flow.allocated.blocks > calls->value &&
+        !breaches->frames_over_calls++)
+        breaches->first_over_calls = ledger->frame;
+}
+
+/* An arena may be limited both as [arena NAME] and as [system NAME], so accounts have a bit for
+ * being looked up and then 16 bits for each of two sections, counted from 1. */
+static uint64_t find_sections(const phi_config *config, bool is_arena, uint32_t number,
+                              const char *name)
+{
+    uint64_t found = 0;
+    for (size_t i = 0; i < config->budgets.count; i++) {
+        const phi_budget *budget = &config->budgets.items[i];
+        bool fits = number == PHI_TOTAL
+                        ? budget->kind == PHI_BUDGET_TOTAL && !is_arena
+                        : budget->kind != PHI_BUDGET_TOTAL && strcasecmp(budget->name, name) == 0;
+        if (fits)
+            found = found << 16 | (i + 1);
+    }
+    return found << 1 | 1;
+}
+
+static void on_frame(void *context, const phi_ledger *ledger, uint32_t number)
+{
+    phi_verdicts *verdicts = context;
+    const phi_config *config = verdicts->heap->scope->config;
+    const phi_account *account = phi_ledger_account(ledger, number);
+    bool is_arena = ledger == &verdicts->heap->arenas.ledger;
+    uint64_t *sections = phi_map_put(&verdicts->sections, (uint64_t)is_arena << 32 | number);
+    if (!*sections)
+        *sections = find_sections(config, is_arena, number, account->name);
+    for (uint64_t rest = *sections >> 1; rest; rest >>= 16) {
+        size_t section = (rest & 0xffff) - 1;
+        note_breaches(&verdicts->breaches[is_arena][section], &config->budgets.items[section],
+                      ledger, account);
+    }
+}
+
+void phi_verdicts_init(phi_verdicts *verdicts, phi_heap *heap)
+{
+    const phi_config *config = heap->scope->config;
+    *verdicts = (phi_verdicts){.heap = heap};
+    phi_ledger *ledgers[] = {&heap->systems.ledger, &heap->arenas.ledger};
+    for (size_t i = 0; i < PHI_COUNT(ledgers); i++) {
+        verdicts->breaches[i] = phi_zalloc(config->budgets.count + 1, sizeof(phi_breaches));
+        ledgers[i]->hook = on_frame;
+        ledgers[i]->hook_context = verdicts;
+    }
+    for (size_t i = 0; i < config->budgets.count; i++) {
+        const phi_budget *budget = &config->budgets.items[i];
+        uint64_t limit = budget->limits[PHI_LIMIT_CALL_TIME].value;
+        if (budget->kind == PHI_BUDGET_TOTAL)
+            ledgers[0]->total.slow_ns = limit;
+        else if (budget->kind == PHI_BUDGET_SYSTEM)
+            ledgers[0]->accounts.items[phi_budget_subject(heap, budget).account].slow_ns = limit;
+    }
+}
+
+/* A tag that was pushed has matched, even if nothing was allocated under it. */
+static bool has_matched(const phi_heap *heap, const phi_budget *budget, phi_subject subject)
+{
+    return subject.ledger && (subject.account == PHI_TOTAL || subject.is_arena ||
+                              phi_subject_account(subject)->has_had_blocks ||
+                              phi_is_tag(heap->scope->trace, budget->name));
+}
+
+static char *explain_no_match(const phi_heap *heap, const phi_budget *budget)
+{
+    const char *remedy = budget->optional ? "" : ", or set optional = yes";
+    if (budget->rules.count)
+        return phi_format(
+            "matched nothing; compare its rules with the names that `panoheap sites` shows%s",
+            remedy);
+    const phi_ledger *ledger =
+        budget->kind == PHI_BUDGET_ARENA ? &heap->arenas.ledger : &heap->systems.ledger;
+    phi_guess guess = {.word = budget->name};
+    for (size_t i = 0; i < ledger->accounts.count; i++)
+        if (ledger->accounts.items[i].has_had_blocks)
+            phi_guess_offer(&guess, ledger->accounts.items[i].name);
+    if (guess.best)
+        return phi_format("matched nothing; did you mean '%s'?", guess.best);
+    if (budget->kind == PHI_BUDGET_ARENA)
+        return phi_format("matched nothing; the game made no arena of this name%s", remedy);
+    return phi_format("matched nothing; give it a function, source, module or thread rule%s",
+                      remedy);
+}
+
+static void withhold(phi_verdict *verdict, enum phi_outcome outcome, char *reason)
+{
+    verdict->outcome = outcome;
+    verdict->reason = reason;
+}
+
+/* Why a limit on steady frames cannot be judged; NULL if it can. */
+static char *explain_no_frames(const phi_scope *scope, const phi_verdict *verdict)
+{
+    if (scope->replay.frame_source == PHI_FRAMES_TIME) {
+        /* The last slice holds the exit, which frees what had grown. */
+        bool hides_growth = verdict->kind == PHI_LIMIT_GROWTH && verdict->outcome == PHI_PASSED &&
+                            scope->to.frame > scope->frames &&
+                            scope->trace->recording.frame_source != PHI_FRAMES_TIME;
+        if (verdict->kind == PHI_LIMIT_ALLOCATIONS_PER_FRAME || hides_growth)
+            return phi_strdup("the trace has no real frames, only time slices; record with "
+                              "--frames function:NAME, or call ph_mark_frame()");
+    }
+    if (!phi_steady_count(phi_scope_steady(scope)))
+        return phi_format(
+            "no frame is left after a warm-up of %u; run the game for longer, or lower warmup",
+            scope->config->warmup);
+    return NULL;
+}
+
+static void measure(phi_verdict *verdict, const phi_ledger *ledger, const phi_account *account,
+                    const phi_breaches *breaches)
+{
+    switch (verdict->kind) {
+    case PHI_LIMIT_BYTES:
+        verdict->measured = account->peak.bytes;
+        verdict->frame = account->peak_frame;
+        verdict->first_frame = breaches->first_over_bytes;
+        break;
+    case PHI_LIMIT_ALLOCATIONS_PER_FRAME:
+        verdict->order = PHI_BY_BLOCKS;
+        verdict->measured = account->busiest_allocations;
+        verdict->frame = account->busiest_frame;
+        verdict->first_frame = breaches->first_over_calls;
+        verdict->times = breaches->frames_over_calls;
+        break;
+    case PHI_LIMIT_GROWTH:
+        verdict->measured = phi_excess(account->final_bytes, account->settled_bytes);
+        verdict->frame = ledger->steady.last;
+        break;
+    default:
+        verdict->order = PHI_BY_BLOCKS;
+        verdict->call = account->slowest;
+        verdict->measured = account->slowest.duration_ns;
+        verdict->frame = account->slowest.frame;
+        verdict->times = account->slow_calls;
+    }
+}
+
+static phi_sites blame(const phi_verdict *verdict, phi_subject subject)
+{
+    if (verdict->kind == PHI_LIMIT_BYTES || verdict->kind == PHI_LIMIT_GROWTH)
+        return phi_ledger_sites(subject.ledger, subject.account,
+                                verdict->kind == PHI_LIMIT_BYTES ? PHI_AT_PEAK : PHI_GROWN,
+                                PHI_BY_BYTES);
+    phi_sites sites = {0};
+    const phi_timed_call *call = &verdict->call;
+    const phi_sites *busiest = &phi_subject_account(subject)->busiest_sites;
+    if (verdict->kind == PHI_LIMIT_CALL_TIME)
+        *PHI_PUSH(&sites) =
+            (phi_site){{call->size, 1}, .stack = call->stack ? call->stack : call->allocated_stack};
+    else
+        for (size_t i = 0; i < busiest->count; i++)
+            *PHI_PUSH(&sites) = busiest->items[i];
+    return sites;
+}
+
+static void judge_limit(const phi_verdicts *verdicts, phi_verdict *verdict, phi_subject subject)
+{
+    const phi_scope *scope = verdicts->heap->scope;
+    size_t section = (size_t)(verdict->budget - scope->config->budgets.items);
+    measure(verdict, subject.ledger, phi_subject_account(subject),
+            &verdicts->breaches[subject.is_arena][section]);
+    verdict->outcome = verdict->measured > verdict->allowed ? PHI_FAILED : PHI_PASSED;
+
+    char *reason = verdict->kind == PHI_LIMIT_BYTES ? NULL : explain_no_frames(scope, verdict);
+    if (!reason && verdict->kind == PHI_LIMIT_CALL_TIME && subject.is_arena)
+        reason = phi_strdup("this is an arena, and calls to arenas are not timed");
+    if (reason)
+        withhold(verdict, PHI_UNJUDGED, reason);
+    else if (verdict->outcome == PHI_FAILED)
+        verdict->sites = blame(verdict, subject);
+}
+
+static uint64_t increase_figure(phi_subject subject, enum phi_order order)
+{
+    const phi_account *account = phi_subject_account(subject);
+    return order == PHI_BY_BYTES ? account->peak.bytes : account->flow.allocated.blocks;
+}
+
+static void judge_increase(const phi_heap *heap, const phi_heap *baseline, phi_verdict *verdict,
+                           phi_subject subject)
+{
+    const phi_budget *budget = verdict->budget;
+    phi_subject old = phi_budget_subject(baseline, budget);
+    char *defect = phi_scope_defect(baseline->scope);
+    if (defect) {
+        withhold(verdict, PHI_UNJUDGED, phi_format("the baseline is unfit: %s", defect));
+        free(defect);
+        return;
+    }
+    if (!has_matched(baseline, budget, old)) {
+        withhold(verdict, budget->optional ? PHI_SKIPPED : PHI_UNJUDGED,
+                 phi_strdup("it matched nothing in the baseline; record a new baseline"));
+        return;
+    }
+
+    verdict->baseline = increase_figure(old, verdict->order);
+    verdict->measured = increase_figure(subject, verdict->order);
+    __uint128_t allowed = verdict->baseline + (__uint128_t)verdict->baseline *
+                                                  budget->limits[PHI_LIMIT_INCREASE].value /
+                                                  1000000;
+    verdict->allowed = (uint64_t)PHI_MIN(allowed, UINT64_MAX);
+    verdict->frame = verdict->order == PHI_BY_BYTES ? phi_subject_account(subject)->peak_frame : 0;
+    verdict->outcome = verdict->measured > verdict->allowed ? PHI_FAILED : PHI_PASSED;
+    if (verdict->outcome == PHI_FAILED) {
+        phi_changes changes =
+            phi_compare_sites((phi_run[]){{baseline->scope, old}, {heap->scope, subject}}, false);
+        verdict->sites = phi_changes_excess(&changes, PHI_NEW, verdict->order);
+        free(changes.items);
+    }
+}
+
+static void add_verdicts(phi_verdicts *verdicts, const phi_budget *budget)
+{
+    for (int kind = 0; kind < PHI_LIMITS; kind++) {
+        phi_verdict verdict = {
+            .budget = budget, .kind = kind, .allowed = budget->limits[kind].value};
+        if (budget->limits[kind].line)
+            *PHI_PUSH(&verdicts->list) = verdict;
+        verdict.order = PHI_BY_BLOCKS;
+        if (budget->limits[kind].line && kind == PHI_LIMIT_INCREASE)
+            *PHI_PUSH(&verdicts->list) = verdict;
+    }
+}
+
+static void judge_section(phi_verdicts *verdicts, const phi_budget *budget,
+                          const phi_heap *baseline, bool skips_increase)
+{
+    const phi_heap *heap = verdicts->heap;
+    phi_subject subject = phi_budget_subject(heap, budget);
+    bool matched = has_matched(heap, budget, subject);
+    size_t first = verdicts->list.count;
+    add_verdicts(verdicts, budget);
+    if (!matched && first == verdicts->list.count)
+        *PHI_PUSH(&verdicts->list) = (phi_verdict){.budget = budget, .kind = PHI_LIMITS};
+
+    char *defect = phi_scope_defect(heap->scope);
+    for (size_t i = first; i < verdicts->list.count; i++) {
+        phi_verdict *verdict = &verdicts->list.items[i];
+        if (!matched)
+            withhold(verdict, budget->optional ? PHI_SKIPPED : PHI_UNJUDGED,
+                     explain_no_match(heap, budget));
+        else if (verdict->kind != PHI_LIMIT_INCREASE)
+            judge_limit(verdicts, verdict, subject);
+        else if (baseline)
+            judge_increase(heap, baseline, verdict, subject);
+        else if (skips_increase)
+            withhold(verdict, PHI_SKIPPED, phi_strdup("there is no baseline"));
+        else
+            withhold(verdict, PHI_UNJUDGED,
+                     phi_strdup("it needs --baseline OLD.pht, or --no-baseline to skip it"));
+
+        /* Part of a run can break a limit, but never keep one. */
+        if (defect && verdict->outcome == PHI_PASSED)
+            withhold(verdict, PHI_UNJUDGED, phi_strdup("the trace does not hold the whole run"));
+    }
+    free(defect);
+}
+
+void phi_verdicts_judge(phi_verdicts *verdicts, const phi_heap *baseline, bool skips_increase)
+{
+    const phi_config *config = verdicts->heap->scope->config;
+    for (size_t i = 0; i < config->budgets.count; i++)
+        judge_section(verdicts, &config->budgets.items[i], baseline, skips_increase);
+}
+
+void phi_verdicts_fini(phi_verdicts *verdicts)
+{
+    for (size_t i = 0; i < verdicts->list.count; i++) {
+        free(verdicts->list.items[i].reason);
+        free(verdicts->list.items[i].sites.items);
+    }
+    free(verdicts->list.items);
+    free(verdicts->breaches[0]);
+    free(verdicts->breaches[1]);
+    phi_map_fini(&verdicts->sections);
+}
