@@ -62,13 +62,31 @@ static bool is_runtime(const void *function)
                       strncmp(phi_object_name(object), "libc++", 6) == 0);
 }
 
+/* The drop-in malloc's operators only stand in for the definitions that follow them. */
+static bool is_stand_in(const void *function)
+{
+    const phi_object *object = phi_object_at((uintptr_t)function);
+    return object && phi_object_find(object, "ph_malloc_stats");
+}
+
+static void *find_behind(const void *stand_in, const char *name)
+{
+    void *found = NULL;
+    const phi_object *object = phi_object_at((uintptr_t)stand_in);
+    while (!found && (object = phi_scope_after(object)))
+        found = phi_object_find(object, name);
+    return found;
+}
+
 /* The runtime builds its forms on each other, so if the game replaces one, none is ours to take. */
 static void find_runtime(void)
 {
     bool is_whole = !phi_scope.malloc_is_replaced;
     for (size_t form = 0; form < PHI_COUNT(names); form++) {
-        runtime[form] = phi_scope_find(names[form]);
-        is_whole &= !runtime[form] || is_runtime(runtime[form]);
+        void *found = runtime[form] = phi_scope_find(names[form]);
+        if (is_stand_in(found))
+            found = find_behind(found, names[form]);
+        is_whole &= !found || is_runtime(found);
     }
     if (!is_whole)
         memset(runtime, 0, sizeof runtime);
@@ -90,5 +108,5 @@ void *phi_operator_hook(const char *name, void *real)
             return (void *)news[form];
         return (void *)(form & FORM_ARRAY ? phi_operator_delete_array : phi_operator_delete);
     }
-    return NULL;
+    return is_stand_in(real) ? real : NULL;
 }

@@ -119,3 +119,14 @@ def test_record_malloc_sees_the_same_calls_on_the_drop_in(trace, game, tmp_path,
     before, after = trace.json("summary"), ours.json("summary")
     assert all(before[key] == after[key] for key in ("allocations", "frees", "frames"))
     assert after["complete"]
+
+
+@pytest.mark.parametrize("own_new", [None, ["-c"], ["-shared", "-fPIC"]],
+                         ids=["runtime", "program", "library"])
+def test_record_malloc_counts_each_operator_new_once(tmp_path, own_new):
+    own = ["-DREPLACED", build("malloc/replacement.cpp", tmp_path, *own_new)] if own_new else []
+    program = build("malloc/operators.cpp", tmp_path, *FLAGS, *own)
+    before, after = (record(tmp_path, program, flags=flags).json("summary")
+                     for flags in ([], ["--malloc"]))
+    assert after["allocations"] == before["allocations"] >= 1200
+    assert after["frees"] == before["frees"]
