@@ -9,6 +9,7 @@ enum {
     PAGE_USABLE = PHI_PAGE_BYTES - PHI_TLSF_BLOCK_OVERHEAD,
     PAGES_PER_REFILL = 8,
     DRAINS_WHEN_FULL = 3,
+    BUSY_UNITS = 16,
 };
 
 static void mark_region(phi_heap *heap, void *run, size_t units)
@@ -217,6 +218,13 @@ static phi_link *take_partial(phi_heap *heap, size_t class)
     return list;
 }
 
+/* A heap that has grown this far will probably use the rest of the unit too. */
+static void warm(const phi_heap *heap, const void *block)
+{
+    if (heap->units >= BUSY_UNITS)
+        phi_pool_warm(block);
+}
+
 static phi_link *carve(phi_heap *heap, size_t class)
 {
     char *first = heap->classes[class].uncarved;
@@ -224,6 +232,7 @@ static phi_link *carve(phi_heap *heap, size_t class)
         first = alloc_medium(heap, PAGE_USABLE, PHI_PAGE_BYTES);
         if (!first)
             return NULL;
+        warm(heap, first);
         *phi_page_of(first) = (phi_page){0};
         set_class(phi_page_of(first), class);
     }
@@ -251,7 +260,9 @@ void *phi_heap_serve(phi_heap *heap, const phi_request *request)
     if (phi_is_small_class(class))
         return (list = take_partial(heap, class)) ? list : carve(heap, class);
     list = alloc_medium(heap, phi_class_bytes(class), 0);
-    if (list)
+    if (list) {
+        warm(heap, list);
         list->next = NULL;
+    }
     return list;
 }

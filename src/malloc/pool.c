@@ -100,6 +100,15 @@ void phi_pool_zero(void *run, size_t bytes)
     }
 }
 
+void phi_pool_warm(const void *address)
+{
+    size_t unit = phi_unit_of(address);
+    if (unit < phi_the_space.reserve_units || phi_bits_count(phi_the_space.dirty, unit, unit + 1))
+        return;
+    phi_bits_set(phi_the_space.dirty, unit, unit + 1);
+    phi_system_prefault(address_of(unit), PHI_UNIT_BYTES, true);
+}
+
 static size_t discard(size_t from, size_t to)
 {
     phi_space *space = &phi_the_space;

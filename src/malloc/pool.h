@@ -26,6 +26,10 @@ void phi_pool_give(void *run, size_t units);
 /* Zeroes the start of a run that was just taken, leaving alone what was never used. */
 void phi_pool_zero(void *run, size_t bytes);
 
+/* Beyond the reserve, makes the unit around an address resident if it is new, which costs a quarter
+ * less than a fault for each of its pages. The caller has taken the unit. */
+void phi_pool_warm(const void *address);
+
 /* Gives at most `units` beyond the reserve back to the system, and returns how many. */
 size_t phi_pool_trim(size_t units);
 

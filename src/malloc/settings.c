@@ -83,16 +83,16 @@ static size_t read_bytes(const char *name, size_t fallback)
     return fallback;
 }
 
-static bool read_switch(const char *name, bool fallback)
+static enum phi_switch read_switch(const char *name)
 {
     static const char *const words[] = {"0", "1", "no", "yes", "off", "on", "false", "true"};
     const char *text = variable(name);
     for (size_t i = 0; text && i < PHI_COUNT(words); i++)
         if (is_word(text, words[i]))
-            return i % 2;
+            return i % 2 ? PHI_ON : PHI_OFF;
     if (text)
         phi_system_say("ignoring %s='%.60s'; write 1 or 0", name, text);
-    return fallback;
+    return PHI_UNSET;
 }
 
 static const char *file_name(const char *path)
@@ -111,11 +111,11 @@ phi_malloc_settings phi_malloc_read_settings(void)
 {
     const char *program = variable("PANOHEAP_MALLOC_PROGRAM");
     if (program && !is_this_program(program))
-        return (phi_malloc_settings){.ceiling_bytes = SIZE_MAX, .huge_pages = true};
+        return (phi_malloc_settings){.ceiling_bytes = SIZE_MAX};
     return (phi_malloc_settings){
         .reserve_bytes = read_bytes("PANOHEAP_MALLOC_RESERVE", 0),
         .ceiling_bytes = read_bytes("PANOHEAP_MALLOC_CEILING", SIZE_MAX),
-        .huge_pages = read_switch("PANOHEAP_MALLOC_HUGE_PAGES", true),
-        .stats = read_switch("PANOHEAP_MALLOC_STATS", false),
+        .huge_pages = read_switch("PANOHEAP_MALLOC_HUGE_PAGES"),
+        .stats = read_switch("PANOHEAP_MALLOC_STATS") == PHI_ON,
     };
 }

@@ -5,10 +5,12 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+enum phi_switch { PHI_UNSET, PHI_OFF, PHI_ON };
+
 typedef struct {
     size_t reserve_bytes;
-    size_t ceiling_bytes; /* SIZE_MAX for none */
-    bool huge_pages;
+    size_t ceiling_bytes;       /* SIZE_MAX for none */
+    enum phi_switch huge_pages; /* unset: for the reserve, where their slow faults come early */
     bool stats;
 } phi_malloc_settings;
 

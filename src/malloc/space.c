@@ -7,9 +7,8 @@
 #include <string.h>
 
 enum {
-    FIRST_BYTES = 2 * PHI_HUGE_PAGE, /* in small pages, so that a small process stays small */
+    FIRST_BYTES = 2 * PHI_HUGE_PAGE,
     STEP_MAX = 256 << 20,
-    SPARSE_BYTES = 64 << 20, /* a block this large is often touched only here and there */
 };
 
 enum { CLASSES, PAGES, SPANS, FREE, DIRTY, FOREIGN, TABLES };
@@ -87,7 +86,7 @@ static phi_bits *foreign(void) { return (phi_bits *)growth.tables[FOREIGN].start
 bool phi_space_stepped_over(size_t unit) { return phi_bits_count(foreign(), unit, unit + 1); }
 
 /* Maps `bytes` at the end, or beyond whatever is in the way, and adds them to the pool. */
-static bool extend(size_t bytes, bool huge, bool resident)
+static bool extend(size_t bytes, bool resident)
 {
     phi_space *space = &phi_the_space;
     size_t start = space->bytes;
@@ -104,8 +103,9 @@ static bool extend(size_t bytes, bool huge, bool resident)
         phi_system_unmap(phi_space_at(start), bytes);
         return false;
     }
-    if (huge && space->settings.huge_pages)
-        phi_system_prefer_huge_pages(phi_space_at(start), bytes);
+    enum phi_switch huge = space->settings.huge_pages;
+    if (huge != PHI_UNSET || resident)
+        phi_system_use_huge_pages(phi_space_at(start), bytes, huge != PHI_OFF);
     if (resident)
         phi_system_prefault(phi_space_at(start), bytes, true);
     phi_bits_set(foreign(), space->bytes / PHI_UNIT_BYTES, start / PHI_UNIT_BYTES);
@@ -137,7 +137,7 @@ static void prefault_library(void)
 static void make_reserve(size_t bytes)
 {
     size_t memory_bytes = PHI_MIN(phi_system_memory_bytes(), PHI_SPACE_MAX);
-    if (bytes > memory_bytes || !extend(round_up(bytes, PHI_HUGE_PAGE), true, true)) {
+    if (bytes > memory_bytes || !extend(round_up(bytes, PHI_HUGE_PAGE), true)) {
         phi_system_say("running without a reserve, since the system cannot give %zu MiB (it has "
                        "%zu MiB); lower PANOHEAP_MALLOC_RESERVE, or see `ulimit -v`",
                        bytes >> 20, memory_bytes >> 20);
@@ -160,7 +160,7 @@ static void start(void)
     if (space->settings.reserve_bytes)
         make_reserve(space->settings.reserve_bytes);
     if (!space->bytes)
-        extend(FIRST_BYTES, false, false);
+        extend(FIRST_BYTES, false);
     growth.started = true;
 }
 
@@ -184,8 +184,7 @@ static bool grow(size_t units)
     /* A generous step costs only address space, and makes the next one rare. */
     size_t least = round_up((units - spare) * PHI_UNIT_BYTES, PHI_HUGE_PAGE);
     size_t step = round_up(PHI_MIN(bytes / 2, (size_t)STEP_MAX), PHI_HUGE_PAGE);
-    bool huge = units < SPARSE_BYTES / PHI_UNIT_BYTES;
-    if (!(huge && step > least && extend(step, huge, false)) && !extend(least, huge, false))
+    if (!(step > least && extend(step, false)) && !extend(least, false))
         return false;
     phi_the_space.growths++;
     return true;

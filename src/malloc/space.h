@@ -42,7 +42,7 @@ typedef struct {
     phi_page *pages;
     phi_span *spans;
     phi_bits *free;  /* for each unit: in the pool */
-    phi_bits *dirty; /* for each unit: may not be zero */
+    phi_bits *dirty; /* for each unit: may be resident, and not zero */
     size_t reserve_units;
     phi_malloc_settings settings;
     atomic_size_t mapped_bytes, growths;

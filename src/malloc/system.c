@@ -55,9 +55,9 @@ int phi_system_map(void *address, size_t bytes, bool replace)
 
 void phi_system_unmap(void *address, size_t bytes) { call_on_pages(SYS_munmap, address, bytes, 0); }
 
-void phi_system_prefer_huge_pages(void *address, size_t bytes)
+void phi_system_use_huge_pages(void *address, size_t bytes, bool use)
 {
-    call_on_pages(SYS_madvise, address, bytes, MADV_HUGEPAGE);
+    call_on_pages(SYS_madvise, address, bytes, use ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }
 
 void phi_system_prefault(const void *address, size_t bytes, bool writable)

@@ -18,7 +18,7 @@ void *phi_system_lonely_address(unsigned attempt);
 int phi_system_map(void *address, size_t bytes, bool replace);
 
 void phi_system_unmap(void *address, size_t bytes);
-void phi_system_prefer_huge_pages(void *address, size_t bytes);
+void phi_system_use_huge_pages(void *address, size_t bytes, bool use);
 
 /* Makes the pages under a range resident, without changing them. */
 void phi_system_prefault(const void *address, size_t bytes, bool writable);

@@ -132,6 +132,10 @@ static void *make_large(char *run, size_t run_units, size_t size, size_t align)
     if (after)
         phi_pool_give(block + units * PHI_UNIT_BYTES, after);
     *phi_span_of(block) = (phi_span){.count = (uint32_t)units};
+
+    /* Else the pages between its end and its unit's would fault one by one, long afterwards. */
+    if (size > PHI_MEDIUM_MAX)
+        phi_pool_warm(block + size - 1);
     return block;
 }
 

@@ -2,7 +2,6 @@
 import re
 import signal
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -10,7 +9,6 @@ from harness import BUILD, PROGRAMS, ROOT, build, run
 
 LIBRARY = BUILD / "libpanoheap-malloc.so"
 FLAGS = ("-D_GNU_SOURCE", "-fno-builtin", "-w", "-Wl,-z,now")
-HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 
 
 def on_malloc(*command, env=None, status=0, cwd=None, **settings):
@@ -35,23 +33,18 @@ def program(tmp_path_factory):
     ("overflow", {}),
     ("zero_sizes", {}),
     ("contents_and_errno", {}),
-    ("contents_and_errno", {"reserve": "4M", "ceiling": "0"}),
+    ("contents_and_errno", {"reserve": "4M", "ceiling": "0", "huge_pages": 1}),
     ("growing_buffers_are_seldom_moved", {}),
     ("before_constructors", {"reserve": "8M"}),
     ("glibc_blocks", {}),
     ("exhaustion", {}),
     ("another_mapping_in_the_way", {}),
-    ("trim_keeps_to_its_budget_and_the_reserve", {"reserve": "8M"}),
-    ("ceiling", {"ceiling": "32M"}),
+    ("starts_small_and_leaves_calloc_untouched", {"huge_pages": 0}),
+    ("trim_keeps_to_its_budget_and_the_reserve", {"reserve": "8M", "huge_pages": 0}),
+    ("ceiling", {"ceiling": "32M", "huge_pages": 0}),
 ])
 def test_contract(program, scenario, settings):
     assert on_malloc(program("contract"), scenario, **settings).stderr == ""
-
-
-def test_starts_small_and_leaves_calloc_untouched(program):
-    always = HUGE_PAGES.exists() and "[always]" in HUGE_PAGES.read_text()
-    on_malloc(program("contract"), "starts_small_and_leaves_calloc_untouched",
-              env={"HUGE_PAGES_ALWAYS": 1} if always else {})
 
 
 @pytest.mark.parametrize("size", [40, 4000, 40000, 4000000])
@@ -98,6 +91,12 @@ def test_growth_past_the_reserve_works_and_is_counted(program):
     assert by_kernel["faults"] > 0 and by_library["growths"] > 0
     assert by_kernel["system_calls"] == by_library["system_calls"] > 0
     assert by_library["reach_bytes"] > 64 << 20
+
+
+def test_with_nothing_set_warm_levels_take_few_faults_and_little_more_memory(tmp_path):
+    tail = build(ROOT / "tests/bench/malloc/tail.c", tmp_path)
+    ours, glibc = numbers(on_malloc(tail).stdout), numbers(run(tail).stdout)
+    assert ours["faults"] <= 14 and ours["rss_mib"] <= 1.25 * glibc["rss_mib"]
 
 
 def test_no_call_waits_for_a_frozen_thread(program):

@@ -180,7 +180,7 @@ static void starts_small_and_leaves_calloc_untouched(void)
     char *table = calloc(256, MIB);
     for (size_t i = 0; i < 256; i++)
         table[i * MIB]++;
-    CHECK(resident_bytes() - before < 8 * MIB || getenv("HUGE_PAGES_ALWAYS"));
+    CHECK(resident_bytes() - before < 8 * MIB);
     CHECK(ph_malloc_stats().growths == 1);
 }
 
