@@ -10,6 +10,8 @@
 /* Below this many locations, a majority is chance rather than the shape of the game. */
 enum { MAJORITY_MIN = 100 };
 
+enum { HELPERS_MAX = 2 };
+
 const char *phi_origin_name(enum phi_origin origin)
 {
     static const char *const names[PHI_ORIGINS] = {"config", "tag",  "library", "namespace",
@@ -164,6 +166,24 @@ static phi_group by_source(const phi_grouper *grouper, const phi_place *place)
     return group;
 }
 
+const phi_place *phi_group_choose_place(phi_path path)
+{
+    if (!path.count)
+        return NULL;
+    /* A binary that exports its functions leaves only static helpers unnamed. */
+    const phi_place *owner = path.places[path.wrappers];
+    for (size_t i = path.wrappers; i < PHI_MIN(path.count, path.wrappers + HELPERS_MAX + 1); i++) {
+        const phi_place *place = path.places[i];
+        if (place->module != owner->module ||
+            (place != owner && strcmp(place->qualified, "main") == 0))
+            break;
+        if (place == owner ? place->named
+                           : place->named && !phi_text_starts(place->qualified, "std::"))
+            return place;
+    }
+    return owner;
+}
+
 phi_group phi_group_of_place(const phi_grouper *grouper, const phi_place *place)
 {
     const phi_trace *trace = grouper->scope->trace;
@@ -184,8 +204,7 @@ phi_group phi_group_of_place(const phi_grouper *grouper, const phi_place *place)
     if (*place->file)
         return by_source(grouper, place);
     char *name = phi_name_without_templates(place->qualified, "");
-    return (phi_group){
-        name, {PHI_RULE_FUNCTION, place->named ? phi_strdup(name) : NULL, 0}, PHI_ORIGIN_FUNCTION};
+    return (phi_group){name, {PHI_RULE_FUNCTION, phi_strdup(name), 0}, PHI_ORIGIN_FUNCTION};
 }
 
 phi_group phi_group_of_thread(const phi_grouper *grouper, const phi_thread *thread)

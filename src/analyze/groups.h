@@ -21,7 +21,7 @@ const char *phi_origin_name(enum phi_origin origin);
 /* The strings are to be freed. */
 typedef struct {
     char *name;    /* NULL for no group */
-    phi_rule rule; /* matches the same code; its pattern is NULL if none would last */
+    phi_rule rule; /* matches the same code; its pattern is NULL if none can */
     enum phi_origin origin;
 } phi_group;
 
@@ -36,6 +36,9 @@ typedef struct {
 
 void phi_grouper_init(phi_grouper *grouper, const phi_scope *scope);
 void phi_grouper_fini(phi_grouper *grouper);
+
+/* The place that a stack is grouped by; NULL for an empty one. */
+const phi_place *phi_group_choose_place(phi_path path);
 
 /* The first of library, namespace, source folder, source file and function that says something. */
 phi_group phi_group_of_place(const phi_grouper *grouper, const phi_place *place);

@@ -144,7 +144,7 @@ static void judge_stack(phi_systems *systems, uint32_t stack, phi_claim *claim)
 static void group_stack(phi_systems *systems, uint32_t stack, phi_claim *claim)
 {
     phi_path path = phi_places_path(systems->scope->places, stack);
-    const phi_place *place = path.count ? path.places[path.wrappers] : NULL;
+    const phi_place *place = phi_group_choose_place(path);
     uint64_t *known = phi_map_put(&systems->place_groups, (uintptr_t)place);
     if (!*known) {
         phi_group group = phi_group_of_place(&systems->grouper, place);

@@ -120,18 +120,39 @@ bool phi_wrapper_by_name(const phi_module *module, const char *function, const c
 
 /* A wrapper calls nothing that allocates but the allocator and other wrappers, soon after its
  * entry, and has many callers. Wrappers of wrappers are found a layer at a time. */
-enum {
-    LAYERS_MAX = 6,
-    SMALL_BYTES = 256,  /* from the entry to the last such call: needs FEW_CALLERS */
-    LARGE_BYTES = 2048, /* needs MANY_CALLERS */
-    FEW_CALLERS = 3,
-    MANY_CALLERS = 12
-};
+enum { LAYERS_MAX = 6 };
+
+/* What a function's name says about it. A name that sounds like no allocator's speaks against it.
+ */
+enum sound { UNNAMED, LIKE_ALLOCATOR, OTHER_NAME, SOUNDS };
+
+/* The more callers, the larger a wrapper may be: bytes from its entry to its last such call. */
+static const struct {
+    uint64_t reach_bytes;
+    uint32_t callers[SOUNDS];
+} sizes[] = {{256, {3, 2, 12}}, {512, {6, 2, 12}}, {2048, {12, 3, 12}}};
+
+static enum sound sound_of(const char *function)
+{
+    if (!*function)
+        return UNNAMED;
+    char *qualified = phi_name_qualified(function),
+         *name = phi_name_without_templates(qualified, "");
+    const char *word = phi_name_last_part(name);
+    for (const char *at = word; *at; at += isalpha((unsigned char)*at) ? word_length(at) : 1)
+        word = isalpha((unsigned char)*at) ? at : word;
+    bool is_like = *word && is_one_of(word, word_length(word),
+                                      "alloc allocate malloc calloc realloc reallocate free ");
+    free(name);
+    free(qualified);
+    return is_like ? LIKE_ALLOCATOR : OTHER_NAME;
+}
 
 typedef struct {
     uint64_t reach_bytes;
     uint32_t callers;
-    bool named, wraps, calls_others;
+    enum sound sound;
+    bool wraps, calls_others;
 } function_shape;
 
 typedef struct {
@@ -153,7 +174,7 @@ static void find_functions(shapes *all)
             if (location->symbol_count)
                 symbol = location->symbols[location->symbol_count - 1];
             *PHI_PUSH(&all->functions) = (function_shape){
-                .named = *symbol.function != '\0',
+                .sound = sound_of(symbol.function),
                 .wraps = phi_wrapper_by_name(&trace->modules.items[location->module],
                                              symbol.function, symbol.file)};
             *number = all->functions.count;
@@ -192,24 +213,30 @@ static bool find_layer(shapes *all)
     for (size_t i = 0; i < all->functions.count; i++)
         all->functions.items[i].calls_others = false;
 
-    /* Callees have higher indices, so going down sees all of them before their caller. */
-    bool *above_owner = phi_zalloc(all->trace->stacks.count, sizeof *above_owner);
+    /* Callees have higher indices, so going down sees all of them before their caller. `below` is
+     * the function under a stack that is no wrapper, counted from 1; or `several`. Recursion is
+     * allowed. */
+    const uint32_t several = UINT32_MAX;
+    uint32_t *below = phi_zalloc(all->trace->stacks.count, sizeof *below);
     for (size_t i = all->trace->stacks.count; i-- > PHI_STACK_ROOTS;) {
         function_shape *function = function_at(all, i);
-        function->calls_others |= above_owner[i];
-        above_owner[all->trace->stacks.items[i].parent] |= above_owner[i] || !function->wraps;
+        uint32_t own = (uint32_t)(function - all->functions.items) + 1, passed = below[i];
+        function->calls_others |= passed && passed != own;
+        if (!function->wraps)
+            passed = !passed || passed == own ? own : several;
+        uint32_t *above = &below[all->trace->stacks.items[i].parent];
+        if (passed)
+            *above = !*above || *above == passed ? passed : several;
     }
-    free(above_owner);
+    free(below);
 
     bool found = false;
     for (size_t i = 0; i < all->functions.count; i++) {
         function_shape *function = &all->functions.items[i];
-        bool popular = function->callers >= MANY_CALLERS && function->reach_bytes <= LARGE_BYTES;
-        /* A name that does not sound like an allocator's speaks against it. */
-        bool small = function->callers >= FEW_CALLERS && function->reach_bytes <= SMALL_BYTES &&
-                     !function->named;
-        if (!function->wraps && !function->calls_others && (popular || small))
-            function->wraps = found = true;
+        for (size_t j = 0; j < PHI_COUNT(sizes) && !function->wraps && !function->calls_others; j++)
+            if (function->reach_bytes <= sizes[j].reach_bytes &&
+                function->callers >= sizes[j].callers[function->sound])
+                function->wraps = found = true;
     }
     return found;
 }

@@ -102,6 +102,8 @@ phi_shown phi_show_growth(uint64_t before, uint64_t after)
         return before == after ? (phi_shown){"0%"} : (phi_shown){"new"};
     double percent = 100 * ((double)after - (double)before) / (double)before;
     phi_shown shown;
+    if (fabs(percent) < 0.005)
+        return after > before ? (phi_shown){"+<0.01%"} : (phi_shown){"-<0.01%"};
     snprintf(shown.text, sizeof shown.text, "%+.*f%%", (fabs(percent) < 100) + (fabs(percent) < 1),
              percent);
     return shown;

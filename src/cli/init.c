@@ -115,7 +115,7 @@ static void put_limits(char **text, const phi_scope *scope, phi_subject subject)
 
     /* Which frame a thread's work falls into varies from run to run, so a system's count is only
      * suggested. */
-    phi_append(text, "%smax_allocations_per_frame = %-*" PRIu64 " ; at most %s, usually %s\n",
+    phi_append(text, "%smax_allocations_per_frame = %-*" PRIu64 " ; at most %s, on average %s\n",
                is_total ? "" : "; ", is_total ? 12 : 10,
                with_headroom(account->busiest_allocations),
                phi_show_count(account->busiest_allocations).text,
@@ -155,6 +155,9 @@ static char *compose(const phi_input *input, const phi_heap *heap)
             continue;
         put_section(&text, budget->kind == PHI_BUDGET_ARENA ? "arena" : "system", budget->name,
                     &budget->rules);
+        if (budget->rules.count && strstr(budget->rules.items[0].pattern, "+0x"))
+            phi_append(&text, "%-40s ; an address, which changes with each build\n",
+                       "optional = yes");
         put_limits(&text, scope, subject);
     }
     return text;
