@@ -1,4 +1,5 @@
 """libpanoheap-malloc.so under real programs."""
+import os
 import re
 import signal
 import sys
@@ -176,3 +177,19 @@ def test_real_work_gives_the_same_result(command, tmp_path):
     ours = on_malloc(*command, env=env, cwd=tmp_path, stats=1)
     assert "reach_bytes" in ours.stderr
     assert ours.stdout == run(*command, env=env, cwd=tmp_path).stdout != ""
+
+
+FULL_LENGTH = pytest.mark.skipif(not os.environ.get("PANOHEAP_TEST_GAMES"),
+                                 reason="run with scripts/test --games")
+
+
+@pytest.mark.parametrize("game, settings", [
+    ("godot", {"WORKLOAD_FRAMES": 30, "WORKLOAD_THREADS": 4}),
+    *(pytest.param(game, {}, marks=FULL_LENGTH) for game in
+      ("godot", "godot-gl", "love", "doom", "vkcube", "openttd", "wesnoth", "minetest"))])
+def test_a_game_runs_to_its_end_within_a_reserve(game, settings):
+    done = run(ROOT / "tests/games/workload", game, "env", f"LD_PRELOAD={LIBRARY}",
+               "PANOHEAP_MALLOC_RESERVE=512M", "PANOHEAP_MALLOC_STATS=1", env=settings,
+               status=255 if game == "doom" else 0, timeout=330)
+    counts = numbers(re.findall(r"panoheap-malloc: .*", done.stderr)[-1])
+    assert counts["reach_bytes"] > 8 << 20 and counts["growths"] == counts["system_calls"] == 0

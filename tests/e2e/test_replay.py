@@ -49,6 +49,12 @@ def test_every_call_is_made_on_its_own_thread(trace, spy):
     assert result["calls"] == summary["allocations"] + summary["frees"] - 60000
 
 
+def test_a_forked_childs_inherited_blocks_are_made_but_not_measured(game, spy, tmp_path):
+    done = replay(record(tmp_path, game, "fork"), "--allocator", spy, "--json")
+    assert "mallocs=1000 callocs=1000 aligned=1000 reallocs=3000 " in done.stderr
+    assert json.loads(done.stdout)["calls"] == 12000
+
+
 def test_a_planted_stall_is_found_in_its_frame_and_only_there(trace, spy):
     slow = rows(replay(trace, "-a", spy, "--json", "--from", "8", env={"SPY": "slow"}))[str(spy)]
     assert slow["worst_call"] == {"call": "malloc", "size": 1009, "frame": 12}

@@ -5,6 +5,9 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum { BLOCKS = 3000 };
 
@@ -17,8 +20,22 @@ static void *make_blocks(void *unused)
     return unused;
 }
 
-int main(void)
+static int free_in_a_child(void)
 {
+    make_blocks(NULL);
+    if (fork() != 0)
+        return wait(NULL) < 0;
+    for (int i = 0; i < BLOCKS; i++)
+        free(realloc(blocks[i], 1007));
+    for (int i = 0; i < BLOCKS; i++)
+        free(malloc(8));
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 1 && strcmp(argv[1], "fork") == 0)
+        return free_in_a_child();
     for (int frame = 1; frame <= 20; frame++) {
         pthread_t thread;
         pthread_create(&thread, NULL, make_blocks, NULL);
