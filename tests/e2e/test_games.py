@@ -20,10 +20,11 @@ def lengths(short, full):
 
 
 def play(folder, game, *flags, status=0, **settings):
+    settings.setdefault("timeout", 300)
     path = folder / f"{game}.pht"
     env = {f"WORKLOAD_{key.upper()}": value for key, value in settings.items()}
     trace = Trace(path, run(ROOT / "tests/games/workload", game, PANOHEAP, "record", "-o", path,
-                            *flags, "--", env=env, status=status, timeout=330))
+                            *flags, "--", env=env, status=status, timeout=settings["timeout"] + 30))
     summary = trace.json("summary")
     assert summary["complete"] and summary["lost_events"] == 0
     assert summary["allocations"] - summary["frees"] == summary["live_blocks"]
@@ -105,7 +106,8 @@ def test_minetest(tmp_path):
     pytest.param("wesnoth", {}, 7_900_000, marks=full_length),
 ], ids=["godot-short", "godot", "openttd", "wesnoth"])
 def test_no_stack_differs_from_libunwind_s(tmp_path, game, settings, allocations):
-    _, summary = play(tmp_path, game, "--unwinder", "check", **settings)
+    # libunwind takes some 30 µs for each of millions of stacks.
+    _, summary = play(tmp_path, game, "--unwinder", "check", timeout=1800, **settings)
     assert summary["stacks_compared"] >= summary["allocations"] > 100_000
     assert summary["stacks_differing"] == 0
     if allocations:
