@@ -30,6 +30,13 @@ typedef struct {
     size_t wrappers; /* how many of the first only pass an allocation on; never all of them */
 } phi_path;
 
+/* Equal for places that one edit would change: those on one line of one function, or without
+ * lines, one call. Never 0. */
+static inline uint64_t phi_place_key(const phi_place *place)
+{
+    return place->line ? (place->name + 1ull) << 32 | place->line : place->location + 1ull;
+}
+
 typedef struct phi_places phi_places;
 
 /* `skips` are patterns for more wrappers, and must outlive the result. Places last until it is

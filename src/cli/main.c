@@ -31,6 +31,9 @@ static const command commands[] = {
     {"sites", phi_command_sites, "the code that allocates most"},
     {"faults", phi_command_faults, "heap corruption and forbidden allocations"},
 
+    {NULL, NULL, "Fix"},
+    {"advise", phi_command_advise, "which allocator each hot place needs, and what it saves"},
+
     {NULL, NULL, "Keep to a budget"},
     {"systems", phi_command_systems, "memory and calls by system"},
     {"init", phi_command_init, "print a starter config with limits from a run"},

@@ -73,6 +73,8 @@ static bool detail_is_sound(const phi_trace *trace, const phi_event *event)
                as->fault.allocated_tag < trace->tags.count;
     case PHI_EVENT_GAP:
         return as->gap.since_ns <= event->time_ns;
+    case PHI_EVENT_SCAN:
+        return as->scan.part != PHI_SCAN_BEGIN || as->scan.begin.cause <= PHI_SCAN_AT_MARK;
     default:
         return true;
     }
@@ -109,6 +111,8 @@ PHI_NOINLINE static enum phi_decoded get_note(phi_decoder *decoder, phi_event *e
     }
     event->text = phi_get_text(&note);
     *COLUMN(NOTE) = note;
+    if (event->kind == PHI_EVENT_SCAN)
+        event->block.id = last_id;
 
     if (!decoder->notes_only)
         COLUMN(OP)->at++;

@@ -36,6 +36,7 @@ enum phi_event_kind {
     PHI_EVENT_FORK = 11,
     PHI_EVENT_GAP = 12,
     PHI_EVENT_INHERIT = 13,
+    PHI_EVENT_SCAN = 14,
     PHI_EVENT_KINDS
 };
 
@@ -63,6 +64,25 @@ enum phi_fault_kind {
     PHI_FAULT_READ_AFTER_FREE = 5,
     PHI_FAULT_FORBIDDEN_ALLOC = 6, /* inside a no-allocation scope, whose name is `text` */
     PHI_FAULT_KINDS
+};
+
+/* A scan is a run of SCAN events: one BEGIN, any number of the next three, and one END. */
+enum phi_scan_part {
+    PHI_SCAN_BEGIN = 0,
+    PHI_SCAN_VERDICTS = 1,
+    PHI_SCAN_SITE = 2,
+    PHI_SCAN_COPIES = 3,
+    PHI_SCAN_END = 4,
+};
+
+enum phi_scan_cause { PHI_SCAN_AT_EXIT = 0, PHI_SCAN_AT_FRAME = 1, PHI_SCAN_AT_MARK = 2 };
+
+enum phi_reach {
+    PHI_REACH_START = 0,    /* a chain of pointers to blocks' starts leads from a root to it */
+    PHI_REACH_INTERIOR = 1, /* every chain has a pointer into the middle of a block */
+    PHI_REACH_INDIRECT = 2, /* lost, and only lost blocks point to it */
+    PHI_REACH_LOST = 3,
+    PHI_REACHES
 };
 
 enum { PHI_EVENT_VALUES = 24, PHI_TEXT_MAX = 255 };
@@ -128,6 +148,38 @@ typedef union {
     struct {
         uint64_t since_ns;
     } gap;
+
+    /* SCAN: `phi_event.block.id` is that of the newest block so far, live or not. */
+    struct {
+        uint64_t part; /* enum phi_scan_part */
+        union {
+            /* `text` names the mark. */
+            struct {
+                uint64_t cause;      /* enum phi_scan_cause */
+                uint64_t is_partial; /* unknown blocks may exist, so freed memory was a root too */
+                uint64_t pause_ns, threads, root_bytes;
+            } begin;
+
+            /* The blocks that are not PHI_REACH_START, newest first, up to the first 0. Each is
+             * `step << 2 | reach`, where the step leads from the previous id of the scan, or at
+             * first from the newest. */
+            uint64_t verdicts[PHI_EVENT_VALUES - 1];
+
+            /* The live blocks of `phi_event.stack`. The last five count large blocks only. */
+            struct {
+                uint64_t blocks, bytes;
+                uint64_t zero_blocks, zero_bytes; /* touched, but all zero */
+                uint64_t untouched_blocks, untouched_bytes;
+                uint64_t unused_bytes; /* in the untouched pages of the others */
+            } site;
+
+            /* How many blocks of `phi_event.stack` hold a value that occurs more than once. The
+             * value is a serial number within the scan, which says nothing of the bytes. */
+            struct {
+                uint64_t value, size, count, is_zero;
+            } copies;
+        };
+    } scan;
 } phi_event_detail;
 
 /* ALLOC and FREE change `block`. A realloc of a live block is a FREE with `replaced` set, directly

@@ -1,0 +1,205 @@
+#include "analyze/habits.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* In `grown`: the buffer's steps are being counted. Any other value is the size that its one step
+ * so far left behind, plus 1. */
+#define COUNTED UINT64_MAX
+
+void phi_habits_add(phi_stack_habits *sum, const phi_stack_habits *more)
+{
+    if (more->allocated.blocks && (!sum->allocated.blocks || more->min_size < sum->min_size))
+        sum->min_size = more->min_size;
+    sum->max_size = PHI_MAX(sum->max_size, more->max_size);
+    phi_amount_add(&sum->allocated, more->allocated);
+    sum->steady_calls += more->steady_calls;
+    sum->steady_frees += more->steady_frees;
+    sum->past_frame += more->past_frame;
+    sum->past_next_frame += more->past_next_frame;
+    sum->resized += more->resized;
+    sum->longest_frames = PHI_MAX(sum->longest_frames, more->longest_frames);
+    sum->align_log2 = PHI_MAX(sum->align_log2, more->align_log2);
+
+    phi_growth *growth = &sum->growth;
+    growth->steps += more->growth.steps;
+    growth->steady_steps += more->growth.steady_steps;
+    growth->realloc_steps += more->growth.realloc_steps;
+    growth->buffers += more->growth.buffers;
+    growth->other_changes += more->growth.other_changes;
+    growth->outgrown_bytes += more->growth.outgrown_bytes;
+    growth->copied_bytes += more->growth.copied_bytes;
+    growth->steady_copied_bytes += more->growth.steady_copied_bytes;
+    growth->final_bytes = PHI_MAX(growth->final_bytes, more->growth.final_bytes);
+}
+
+static bool is_steady(const phi_habits *habits, uint32_t frame)
+{
+    return frame >= habits->steady.first && frame <= habits->steady.last;
+}
+
+static phi_newest_block *newest_of(phi_habits *habits, uint32_t stack)
+{
+    uint32_t *function = &habits->function_of[stack];
+    if (PHI_UNLIKELY(!*function)) {
+        phi_path path = phi_places_path(habits->scope->places, stack);
+        *function = 1 + (path.count ? path.places[path.wrappers]->name : 0);
+        while (habits->newest.count <= *function)
+            *PHI_PUSH(&habits->newest) = (phi_newest_block){0};
+    }
+    return &habits->newest.items[*function];
+}
+
+static void count_step(phi_habits *habits, const phi_newest_block *larger, uint64_t old_size,
+                       bool has_moved)
+{
+    phi_growth *growth = &habits->stacks[larger->stack].growth;
+    uint64_t copied_bytes = has_moved ? old_size : 0;
+    growth->steps++;
+    growth->outgrown_bytes += old_size;
+    growth->copied_bytes += copied_bytes;
+    growth->final_bytes = PHI_MAX(growth->final_bytes, larger->size);
+    if (is_steady(habits, larger->frame)) {
+        growth->steady_steps++;
+        growth->steady_copied_bytes += copied_bytes;
+    }
+}
+
+/* What `grown` had for the block, or 0. */
+static uint64_t take_history(phi_habits *habits, const phi_block *block)
+{
+    const uint64_t *entry = habits->grown.count ? phi_map_find(&habits->grown, block->id) : NULL;
+    uint64_t history = entry ? *entry : 0;
+    if (entry)
+        phi_map_remove(&habits->grown, block->id);
+    return history;
+}
+
+static void note_realloc(phi_habits *habits, const phi_block *block, const phi_newest_block *made)
+{
+    const phi_block *old = &habits->replaced;
+    phi_stack_habits *stack = &habits->stacks[block->stack];
+    uint64_t history = take_history(habits, old);
+    stack->resized++;
+    if (block->size <= old->size) {
+        stack->growth.other_changes++;
+        return;
+    }
+    count_step(habits, made, old->size, block->address != old->address);
+    stack->growth.realloc_steps++;
+    stack->growth.buffers += history != COUNTED;
+    *phi_map_put(&habits->grown, block->id) = COUNTED;
+}
+
+static void note_alloc(phi_habits *habits, const phi_event *event)
+{
+    const phi_block *block = &event->block;
+    phi_stack_habits *stack = &habits->stacks[block->stack];
+    if (!stack->allocated.blocks || block->size < stack->min_size)
+        stack->min_size = block->size;
+    stack->max_size = PHI_MAX(stack->max_size, block->size);
+    stack->align_log2 = PHI_MAX(stack->align_log2, block->align_log2);
+    phi_amount_add(&stack->allocated, (phi_amount){block->size, 1});
+    stack->steady_calls += is_steady(habits, event->frame);
+
+    phi_newest_block *newest = newest_of(habits, block->stack);
+    *newest = (phi_newest_block){block->id, block->size, block->stack, block->thread, event->frame};
+    if (event->replaced) {
+        note_realloc(habits, block, newest);
+        newest->id = 0;
+    }
+}
+
+/* Allocate, copy and free shows as the free of an older block of the function that has just made a
+ * larger one. That also happens by chance, so it counts only from a buffer's second step on. */
+static void look_for_copy(phi_habits *habits, const phi_event *event)
+{
+    const phi_block *old = &event->block;
+    phi_newest_block *newest = newest_of(habits, old->stack), made = *newest;
+    uint64_t history = take_history(habits, old);
+    newest->id = 0;
+    if (made.id <= old->id || made.thread != event->thread || event->frame - made.frame > 1)
+        return;
+    if (made.size <= old->size) {
+        habits->stacks[made.stack].growth.other_changes++;
+        return;
+    }
+    if (history && history != COUNTED) {
+        phi_newest_block first = {old->id, old->size, old->stack, old->thread, old->frame};
+        count_step(habits, &first, history - 1, true);
+        habits->stacks[old->stack].growth.buffers++;
+    }
+    if (history)
+        count_step(habits, &made, old->size, true);
+    *phi_map_put(&habits->grown, made.id) = history ? COUNTED : old->size + 1;
+}
+
+static void note_lifetime(phi_habits *habits, const phi_block *block, uint32_t now)
+{
+    phi_stack_habits *stack = &habits->stacks[block->stack];
+    uint32_t frames = (uint32_t)phi_excess(now, PHI_MAX(block->frame, 1));
+    stack->past_frame += frames > 0;
+    stack->past_next_frame += frames > 1;
+    stack->longest_frames = PHI_MAX(stack->longest_frames, frames);
+}
+
+static void note_free(phi_habits *habits, const phi_event *event)
+{
+    phi_stack_habits *stack = &habits->stacks[event->block.stack];
+    note_lifetime(habits, &event->block, event->frame);
+    stack->steady_frees += is_steady(habits, event->frame);
+    stack->resized += event->replaced;
+    if (event->replaced)
+        habits->replaced = event->block;
+    else
+        look_for_copy(habits, event);
+}
+
+static void feed(void *self, const phi_event *event)
+{
+    phi_habits *habits = self;
+    if (event->kind == PHI_EVENT_ALLOC)
+        note_alloc(habits, event);
+    else if (event->kind == PHI_EVENT_FREE)
+        note_free(habits, event);
+    else if (event->kind == PHI_EVENT_FRAME)
+        habits->frames_ended = event->frame;
+}
+
+static void begin(void *self)
+{
+    phi_habits *habits = self;
+    memset(habits->stacks, 0, habits->scope->trace->stacks.count * sizeof *habits->stacks);
+}
+
+static void stop(void *self, const phi_replay *replay)
+{
+    phi_habits *habits = self;
+    const phi_scope *scope = habits->scope;
+
+    /* The last time slice ends with the image, and no block can be said to outlive that. */
+    uint32_t now = habits->frames_ended + 1;
+    if (scope->replay.frame_source == PHI_FRAMES_TIME)
+        now = PHI_MIN(now, scope->frames);
+    size_t cursor = 0;
+    for (const phi_block *block; (block = phi_replay_next_live(replay, &cursor));)
+        note_lifetime(habits, block, now);
+}
+
+phi_consumer phi_habits_init(phi_habits *habits, const phi_scope *scope)
+{
+    size_t count = scope->trace->stacks.count;
+    *habits = (phi_habits){.stacks = phi_zalloc(count, sizeof *habits->stacks),
+                           .scope = scope,
+                           .steady = phi_scope_steady(scope),
+                           .function_of = phi_zalloc(count, sizeof *habits->function_of)};
+    return (phi_consumer){habits, .feed = feed, .begin = begin, .stop = stop};
+}
+
+void phi_habits_fini(phi_habits *habits)
+{
+    free(habits->stacks);
+    free(habits->function_of);
+    free(habits->newest.items);
+    phi_map_fini(&habits->grown);
+}

@@ -1,0 +1,56 @@
+/* How each stack uses the heap: sizes, lifetimes in frames, and buffers that grow in steps. */
+#ifndef PHI_ANALYZE_HABITS_H
+#define PHI_ANALYZE_HABITS_H
+
+#include "analyze/pass.h"
+#include "analyze/sites.h"
+#include "base/map.h"
+
+/* A step replaces a buffer with a larger one, and belongs to the stack of the larger. */
+typedef struct {
+    uint64_t steps, steady_steps, realloc_steps;
+    uint64_t buffers;                           /* first steps */
+    uint64_t other_changes;                     /* replacements by a block that is no larger */
+    uint64_t outgrown_bytes;                    /* the old sizes */
+    uint64_t copied_bytes, steady_copied_bytes; /* those of them that moved */
+    uint64_t final_bytes;                       /* the largest size that a step reached */
+} phi_growth;
+
+typedef struct {
+    phi_amount allocated;
+    uint64_t steady_calls, steady_frees;
+    uint64_t min_size, max_size; /* valid if it allocated */
+    uint64_t past_frame;         /* blocks that outlived the frame that made them */
+    uint64_t past_next_frame;    /* those that outlived the next one too */
+    uint64_t resized; /* blocks that realloc took or gave, which no arena can stand for */
+    uint32_t longest_frames;
+    uint8_t align_log2;
+    phi_growth growth;
+} phi_stack_habits;
+
+void phi_habits_add(phi_stack_habits *sum, const phi_stack_habits *more);
+
+/* The latest block of one function, which may be the new home of an older one. */
+typedef struct {
+    uint64_t id; /* 0 once the function has freed a block since */
+    uint64_t size;
+    uint32_t stack, thread, frame;
+} phi_newest_block;
+
+typedef struct {
+    phi_stack_habits *stacks; /* by stack */
+
+    const phi_scope *scope;
+    phi_steady steady;
+    uint32_t frames_ended;
+    uint32_t *function_of;               /* by stack: phi_place.name plus 1, once it is known */
+    PHI_VECTOR(phi_newest_block) newest; /* by function */
+    phi_block replaced;                  /* by the realloc whose ALLOC comes next */
+    phi_map grown;                       /* the live blocks that a step made, by id */
+} phi_habits;
+
+/* Calls are counted inside the range. Lifetimes also cover older blocks that reach into it. */
+phi_consumer phi_habits_init(phi_habits *habits, const phi_scope *scope);
+void phi_habits_fini(phi_habits *habits);
+
+#endif
