@@ -125,6 +125,9 @@ def test_record_malloc_sees_the_same_calls_on_the_drop_in(trace, game, tmp_path,
     before, after = trace.json("summary"), ours.json("summary")
     assert all(before[key] == after[key] for key in ("allocations", "frees", "frames"))
     assert after["complete"]
+    total = json.loads(panoheap("diff", trace.path, ours.path, "--json").stdout)["total"]
+    assert total["delta_allocations"] == 0 and abs(total["delta_peak_bytes"]) <= 16
+    assert total["old_allocator_ns"] > 0 and total["new_allocator_ns"] > 0
 
 
 @pytest.mark.parametrize("own_new", [None, ["-c"], ["-shared", "-fPIC"]],
