@@ -70,7 +70,12 @@ static bool detail_is_sound(const phi_trace *trace, const phi_event *event)
                as->fault.allocated_stack < trace->stacks.count &&
                as->fault.freed_stack < trace->stacks.count &&
                as->fault.allocated_thread < trace->threads.count &&
-               as->fault.allocated_tag < trace->tags.count;
+               as->fault.allocated_tag < trace->tags.count &&
+               as->fault.freed_thread < trace->threads.count &&
+               as->fault.found_by < PHI_FAULT_CHECKS &&
+               as->fault.neighbour_stack < trace->stacks.count &&
+               as->fault.neighbour_thread < trace->threads.count &&
+               as->fault.neighbour_tag < trace->tags.count;
     case PHI_EVENT_GAP:
         return as->gap.since_ns <= event->time_ns;
     case PHI_EVENT_SCAN:

@@ -85,6 +85,19 @@ enum phi_reach {
     PHI_REACHES
 };
 
+enum phi_fault_check {
+    PHI_FOUND_BY_CALL = 0,    /* the free or realloc itself */
+    PHI_FOUND_BY_SWEEP = 1,   /* the rolling sweep */
+    PHI_FOUND_BY_RELEASE = 2, /* as the block left the quarantine */
+    PHI_FOUND_BY_EXIT = 3,
+    PHI_FOUND_BY_SIGNAL = 4, /* as a signal ended the game */
+    PHI_FOUND_BY_READ = 5,   /* on a guard page, at the instruction */
+    PHI_FOUND_BY_WRITE = 6,
+    PHI_FAULT_CHECKS
+};
+
+enum { PHI_FAULT_BYTES_MAX = 16 };
+
 enum { PHI_EVENT_VALUES = 24, PHI_TEXT_MAX = 255 };
 
 /* All but ALLOC, FREE and INHERIT carry a list of numbers. New fields go at the end of a list, and
@@ -125,13 +138,25 @@ typedef union {
         uint64_t arena, address, value;
     } arena;
 
-    /* FAULT: `phi_event.stack` is where it was noticed. */
+    /* FAULT: `phi_event.stack` is the call or instruction that met it; 0 for a later check. */
     struct {
         uint64_t kind; /* enum phi_fault_kind */
         uint64_t address, size;
         uint64_t allocated_stack, allocated_thread, allocated_tag; /* all 0 without a block */
         int64_t offset; /* of the first bad byte, from the block's start */
-        uint64_t freed_stack;
+        uint64_t freed_stack, freed_thread;
+        uint64_t has_block; /* else `address` is the pointer that was freed */
+        uint64_t found_by;  /* enum phi_fault_check */
+        uint64_t length;    /* from the first damaged byte to the last; 0 if none is known */
+        uint8_t bytes[PHI_FAULT_BYTES_MAX]; /* the first of those */
+
+        /* When it was last known to be intact: the time, or 0 if it is not dated, and how many
+         * present, API and function frames had ended. */
+        uint64_t intact_ns, intact_frames[3];
+
+        /* The block after an overrun, else the one before; its address is 0 if there is none. */
+        uint64_t neighbour_address, neighbour_size;
+        uint64_t neighbour_stack, neighbour_thread, neighbour_tag;
     } fault;
 
     /* WAIT: the thread stood still for the profiler, which is no allocator time. */

@@ -45,7 +45,13 @@ enum {
 /* The numbers that open a CHECKPOINT chunk, which lists some of the blocks live at a reset. */
 enum { PHI_CHECKPOINT_RESET, PHI_CHECKPOINT_IS_LAST };
 
-enum { PHI_END_COMPLETE, PHI_END_LOST_EVENTS, PHI_END_STACKS_COMPARED, PHI_END_STACKS_DIFFERING };
+enum {
+    PHI_END_COMPLETE,
+    PHI_END_LOST_EVENTS,
+    PHI_END_STACKS_COMPARED,
+    PHI_END_STACKS_DIFFERING,
+    PHI_END_UNGUARDED_FREES
+};
 
 /* The columns of an EVENTS chunk; other chunks have one column. */
 enum {

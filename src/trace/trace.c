@@ -52,6 +52,7 @@ static bool take_end(phi_trace *trace, phi_loaded_chunk *chunk)
     trace->file->ended = true;
     trace->complete = chunk->numbers[PHI_END_COMPLETE] != 0;
     trace->lost_events = chunk->numbers[PHI_END_LOST_EVENTS];
+    trace->unguarded_frees = chunk->numbers[PHI_END_UNGUARDED_FREES];
     trace->stacks_compared = chunk->numbers[PHI_END_STACKS_COMPARED];
     trace->stacks_differing = chunk->numbers[PHI_END_STACKS_DIFFERING];
     trace->incomplete.text[0] = '\0';

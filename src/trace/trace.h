@@ -103,6 +103,7 @@ typedef struct phi_trace {
     phi_error incomplete; /* why it is not complete, as a sentence that names the file */
     uint64_t lost_events; /* calls known to be missing */
     uint64_t stacks_compared, stacks_differing; /* by --unwinder check */
+    uint64_t unguarded_frees;                   /* of unknown pointers, which --guard passed on */
 
     struct phi_trace_file *file;
 } phi_trace;
