@@ -36,6 +36,7 @@ static void write_row(writer *table, const phi_frame_row *frame, const phi_syste
                                 system->allocator_ns,
                                 frame->start_ns,
                                 frame->duration_ns,
+                                frame->live.bytes,
                                 frame->peak_bytes};
     fprintf(table->out, "%u,", frame->frame);
     write_text(table->out, phi_label(&table->labels, system->name));
@@ -49,7 +50,8 @@ static void write_frame(void *self, const phi_frame_row *frame, const phi_system
 {
     bool written = false;
     for (size_t i = 0; i < count; i++) {
-        if (systems[i].changed || systems[i].live.blocks) {
+        /* A large game has hundreds of automatic groups, nearly all idle in any one frame. */
+        if (systems[i].changed || (systems[i].live.blocks && !systems[i].automatic)) {
             write_row(self, frame, &systems[i]);
             written = true;
         }
@@ -62,7 +64,8 @@ void phi_export_csv(const phi_export *job)
 {
     writer table = {.out = job->out};
     fputs("frame,system,allocations,frees,allocated_bytes,freed_bytes,live_bytes,live_blocks,"
-          "peak_bytes,allocator_ns,frame_start_ns,frame_duration_ns,frame_peak_bytes\n",
+          "peak_bytes,allocator_ns,frame_start_ns,frame_duration_ns,frame_live_bytes,frame_peak_"
+          "bytes\n",
           job->out);
     phi_frames_visit(job->scope, write_frame, &table, NULL, 0);
     phi_labels_fini(&table.labels);

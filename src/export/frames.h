@@ -6,7 +6,8 @@
 
 typedef struct {
     const char *name;
-    bool changed; /* in this frame */
+    bool automatic; /* a group that neither the config nor the game named */
+    bool changed;   /* in this frame; in the first, also if it only held memory */
     phi_flow flow;
     phi_amount live;
     uint64_t peak_bytes, allocator_ns;

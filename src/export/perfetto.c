@@ -15,7 +15,7 @@ typedef struct {
     const phi_scope *scope;
     phi_json json;
     uint64_t marks; /* before the range, which may start with one */
-    bool inside, has_frames;
+    bool inside;
 } writer;
 
 /* The caller adds the rest of the event's fields, and ends it. */
@@ -91,13 +91,12 @@ static void write_frame(void *self, const phi_frame_row *frame, const phi_system
     write_counter(file, "heap", "bytes", end_ns, frame->live.bytes);
     write_counter(file, "mapped", "bytes", end_ns, frame->mapped_bytes);
     for (size_t i = 0; i < count; i++) {
-        if (systems[i].changed || (!file->has_frames && systems[i].live.blocks)) {
+        if (systems[i].changed) {
             char *name = phi_format("system %s", systems[i].name);
             write_counter(file, name, "bytes", end_ns, systems[i].live.bytes);
             free(name);
         }
     }
-    file->has_frames = true;
 }
 
 static void write_mark(void *self, const phi_event *event)

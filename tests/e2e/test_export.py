@@ -163,12 +163,29 @@ def test_csv(trace, span, known):
         own = [row for row in rows if row["frame"] == frame["frame"]]
         for key in ("allocations", "allocated_bytes", "live_bytes", "allocator_ns"):
             assert sum(row[key] for row in own) == frame[key]
-        assert {(row["frame_duration_ns"], row["frame_peak_bytes"]) for row in own} == \
-            {(frame["duration_ns"], frame["peak_bytes"])}
+        assert all(row[f"frame_{key}"] == frame[key] for row in own
+                   for key in ("duration_ns", "live_bytes", "peak_bytes"))
     assert sum(row["allocations"] for row in rows) == total(known, "calls")
     assert {(row["allocations"], row["live_bytes"], row["peak_bytes"])
             for row in rows if row["system"] == "particles"} == {(10, 0, 100)}
     assert max(row["peak_bytes"] for row in rows) == total(known, "peak-bytes")
+
+
+def test_csv_repeats_an_idle_system_only_if_it_has_a_name(tmp_path):
+    (tmp_path / "idle.c").write_text("""#include <panoheap/marks.h>
+        #include <stdlib.h>
+        void *volatile kept;
+        int main(void) {
+            kept = malloc(7);
+            ph_mark_system_push("audio");
+            kept = malloc(100);
+            for (int frame = 1; frame <= 4; frame++)
+                ph_mark_frame();
+        }""")
+    rows = read_csv(record(tmp_path, build(tmp_path / "idle.c", tmp_path)), "--from", 2, "--to", 4)
+    assert [row["frame"] for row in rows if row["live_bytes"] == 100] == [2, 3, 4]
+    assert [row["frame"] for row in rows if row["live_bytes"] == 7] == [2]
+    assert {row["frame_live_bytes"] for row in rows} == {107}
 
 
 READ_MODEL = """
