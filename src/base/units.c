@@ -196,8 +196,8 @@ static int read_number(const char *text, const quantity *kind, number *out, phi_
     bool may_group = point && out->scale == 1000 && point > start && point - start <= 3 &&
                      *start != '0' && at[-1] == '0';
     if (may_group)
-        return phi_fail(error, "'%s' is ambiguous; write %" PRIu64 " or %g", text,
-                        (uint64_t)out->digits, (double)out->digits / 1000);
+        return phi_fail(error, "'%s' is ambiguous; write %" PRIu64 "%s or %g%s", text,
+                        (uint64_t)out->digits, at, (double)out->digits / 1000, at);
     if (*at == ',' && !point && strspn(at + 1, "0123456789") == 3 && at[4] != ',')
         return phi_fail(error, "'%s' is ambiguous; write %.*s%s or %g%s", text, (int)(at - start),
                         start, at + 1, (double)out->digits + strtod(at + 1, NULL) / 1000, at + 4);

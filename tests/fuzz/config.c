@@ -1,0 +1,41 @@
+/* A libFuzzer target for all the text that is parsed by hand: configs, suppressions and names. */
+#include "analyze/config.h"
+#include "analyze/names.h"
+#include "analyze/suppressions.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void try_name(const char *text)
+{
+    char *qualified = phi_name_qualified(text), *printable = phi_text_printable(text);
+    free(phi_name_without_templates(qualified, "<…>"));
+    free(phi_name_library(text));
+    free(phi_text_fit(printable, 12));
+    phi_suppression_matches(text, qualified);
+    free(qualified);
+    free(printable);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    phi_error error = {0};
+    phi_config config;
+    if (phi_config_parse(&config, "a.ini", data, size, &error) < 0 &&
+        !phi_text_starts(error.text, "a.ini"))
+        abort();
+    for (size_t i = 0; i < config.budgets.count; i++)
+        for (int kind = 0; kind < PHI_LIMITS; kind++)
+            phi_limit_show(kind, config.budgets.items[i].limits[kind].value);
+    phi_config_fini(&config);
+
+    phi_suppressions suppressions = {0};
+    phi_suppressions_parse(&suppressions, "a.supp", data, size, &error);
+    phi_suppressions_fini(&suppressions);
+
+    char *text = strndup((const char *)data, size);
+    try_name(text);
+    free(text);
+    return 0;
+}
