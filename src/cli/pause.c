@@ -5,6 +5,25 @@
 #include <errno.h>
 #include <string.h>
 
+static int send_request(const phi_trace *trace, int request, phi_error *error)
+{
+    if (!trace->growing || !trace->recording.collector_pid)
+        return phi_fail(error, "%s is not being recorded; start with `panoheap record`",
+                        trace->path);
+    sigset_t answer;
+    sigemptyset(&answer);
+    sigaddset(&answer, PHI_PAUSE_ANSWER);
+    sigprocmask(SIG_BLOCK, &answer, NULL);
+    if (sigqueue((pid_t)trace->recording.collector_pid, PHI_PAUSE_SIGNAL,
+                 (union sigval){.sival_int = request}) != 0)
+        return phi_fail(error,
+                        "cannot reach the collector of %s: %s; run this as the user who records",
+                        trace->path, strerror(errno));
+    if (sigtimedwait(&answer, NULL, &(struct timespec){.tv_sec = 10}) < 0)
+        return phi_fail(error, "the collector of %s does not answer; is it stopped?", trace->path);
+    return 0;
+}
+
 static int ask_collector(const phi_usage *usage, int request, int argc, char **argv)
 {
     int first = phi_options_parse(usage, argc, argv);
@@ -16,13 +35,7 @@ static int ask_collector(const phi_usage *usage, int request, int argc, char **a
     }
     phi_error error;
     phi_trace *trace = phi_trace_open(argv[first], &error);
-    int result = -1;
-    if (trace && (!trace->growing || !trace->recording.collector_pid))
-        phi_fail(&error, "%s is not being recorded; start with `panoheap record`", trace->path);
-    else if (trace && (result = sigqueue((pid_t)trace->recording.collector_pid, PHI_PAUSE_SIGNAL,
-                                         (union sigval){.sival_int = request})) != 0)
-        phi_fail(&error, "cannot reach the collector of %s: %s; run this as the user who records",
-                 trace->path, strerror(errno));
+    int result = trace ? send_request(trace, request, &error) : -1;
     if (result != 0)
         phi_say("%s", error.text);
     phi_trace_close(trace);

@@ -136,6 +136,14 @@ static void reap(supervision *s)
     s->has_children = pid == 0;
 }
 
+static void signal_descendants(const supervision *s, int number, bool was_shared)
+{
+    pid_t pid;
+    for (size_t i = 0; (pid = phi_collector_process(s->job->collector, i, NULL)); i++)
+        if (pid != s->game)
+            phi_relay_send(pid, number, was_shared);
+}
+
 static void relay_signals(supervision *s)
 {
     bool was_shared;
@@ -145,6 +153,9 @@ static void relay_signals(supervision *s)
             phi_relay_send(s->game, number, was_shared);
         if (ends && s->has_said_it_waits) {
             s->give_up_ns = phi_monotonic_ns() + (was_shared ? GRACE_NS : 0);
+        } else if (number == SIGINT) {
+            /* As Ctrl-C would: a shell that gets it alone goes on waiting for its child. */
+            signal_descendants(s, number, was_shared);
         } else if (ends) {
             s->last_signal = number;
             s->was_shared = was_shared;
@@ -158,12 +169,9 @@ static void wait_for_descendants(supervision *s)
     uint64_t now_ns = phi_monotonic_ns();
 
     /* The signal ended a launcher, and was meant for the game that this leaves behind. */
-    if (s->last_signal) {
-        pid_t pid;
-        for (size_t i = 0; (pid = phi_collector_process(s->job->collector, i, NULL)); i++)
-            phi_relay_send(pid, s->last_signal, s->was_shared);
-        s->last_signal = 0;
-    }
+    if (s->last_signal)
+        signal_descendants(s, s->last_signal, s->was_shared);
+    s->last_signal = 0;
     if (s->has_said_it_waits || now_ns - s->ended_ns < QUIET_WAIT_NS)
         return;
     pid_t pid = phi_collector_process(s->job->collector, 0, &name);

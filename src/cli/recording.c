@@ -14,7 +14,7 @@
 
 enum { SLICE_NS_MIN = 100000, FILE_BYTES_MIN = 1 << 20 };
 
-static volatile sig_atomic_t pause_request;
+static volatile sig_atomic_t pause_request, pause_sender;
 
 static bool is_one_of(const char *value, const char *const *words, size_t count)
 {
@@ -172,8 +172,10 @@ static void release(phi_recording_job *job)
 static void on_pause_signal(int number, siginfo_t *info, void *context)
 {
     (void)number, (void)context;
-    if (info->si_code == SI_QUEUE)
+    if (info->si_code == SI_QUEUE) {
+        pause_sender = info->si_pid;
         pause_request = info->si_value.sival_int;
+    }
 }
 
 bool phi_recording_open(phi_recording_job *job, const char *game)
@@ -223,8 +225,10 @@ void phi_recording_step(phi_recording_job *job)
     phi_collector_step(job->collector);
     watch_for_faults(job);
     int request = __atomic_exchange_n(&pause_request, 0, __ATOMIC_RELAXED);
-    if (request == PHI_PAUSE_REQUEST || request == PHI_RESUME_REQUEST)
+    if (request == PHI_PAUSE_REQUEST || request == PHI_RESUME_REQUEST) {
         phi_collector_pause(job->collector, request == PHI_PAUSE_REQUEST);
+        kill(pause_sender, PHI_PAUSE_ANSWER);
+    }
 }
 
 /* As a shell needs it; to be freed. */

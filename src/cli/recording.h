@@ -44,6 +44,7 @@ void phi_recording_finish(phi_recording_job *job);
 
 /* `panoheap pause` and `resume` queue this signal to the collector, with one of these values. */
 #define PHI_PAUSE_SIGNAL SIGRTMIN
+#define PHI_PAUSE_ANSWER SIGURG /* harmless to a process that does not expect it */
 enum { PHI_PAUSE_REQUEST = 0x70617573, PHI_RESUME_REQUEST = 0x72657375 };
 
 #endif

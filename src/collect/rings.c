@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 /* With fewer free rings than this, a bank is added before threads have to wait for one. */
-enum { SPARE_RINGS = PHI_BANK_RINGS / 2 };
+enum { SPARE_RINGS = 2 * PHI_BANK_RINGS };
 
 /* NULL with errno set on failure. */
 static void *make_segment(size_t bytes, int *segment)
