@@ -1,0 +1,251 @@
+/* Writes seeded random events as the collector does, and reads them back: whole, from the middle,
+ * cut and damaged. */
+#include "../unit.h"
+
+#include "collect/stream.h"
+#include "trace/replay.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define PATH "round-trip.pht"
+
+enum { SLOTS = 40000, STACKS = 50, SLICE_NS = 250500 };
+
+typedef struct {
+    uint8_t kind, call;
+    uint32_t stack, frame;
+    phi_timing timing;
+    phi_block block;
+} expected_event;
+
+static PHI_VECTOR(expected_event) expected;
+static phi_block slots[SLOTS];
+
+static uint64_t random_magnitude(uint64_t *seed, unsigned bits)
+{
+    return next_random(seed) >> (63 - next_random(seed) % bits);
+}
+
+static void expect(uint8_t kind, uint8_t call, uint32_t stack, uint32_t frame, phi_timing timing,
+                   phi_block block)
+{
+    *PHI_PUSH(&expected) = (expected_event){kind, call, stack, frame, timing, block};
+}
+
+static void write_call(phi_stream *stream, uint64_t *seed, phi_timing timing, uint32_t frame)
+{
+    /* Most blocks die young; a few outlive the reader's table of young ones. */
+    size_t slot = next_random(seed) % (next_random(seed) % 400 ? 24 : SLOTS);
+    uint32_t stack = (uint32_t)(next_random(seed) % STACKS);
+    phi_block old = slots[slot], taken;
+    bool resizes = old.id && next_random(seed) % 4 == 0;
+    if (old.id)
+        assert_true(phi_stream_take(stream, old.address, &taken));
+    if (old.id && !resizes) {
+        uint8_t call = (uint8_t)(PHI_CALL_FREE + slot % 4);
+        phi_stream_free(stream, &timing, &taken, call, stack % 5 ? 0 : stack);
+        expect(PHI_EVENT_FREE, call, stack % 5 ? 0 : stack, frame, timing, old);
+        slots[slot].id = 0;
+        return;
+    }
+    phi_block *block = &slots[slot];
+    *block = (phi_block){.address = (slot + 1) << (slot % 2 ? 32 : 8) | (slot % 7 ? 0 : 8),
+                         .size = stack % 2 ? stack : random_magnitude(seed, 40),
+                         .stack = stack,
+                         .frame = frame,
+                         .tag = stack % 3 == 0,
+                         .call = resizes ? PHI_CALL_REALLOC : stack % PHI_CALL_FREE,
+                         .align_log2 = stack % 13};
+    phi_block_entry *entry = phi_stream_place(stream, &timing, block->address);
+    if (resizes) {
+        phi_stream_replaced(stream, &timing, &taken);
+        expect(PHI_EVENT_FREE, PHI_CALL_REALLOC, 0, frame,
+               (phi_timing){timing.time_us, 0, timing.thread}, old);
+    }
+    phi_stream_alloc(stream, &timing, entry, block);
+    expect(PHI_EVENT_ALLOC, block->call, stack, frame, timing, *block);
+}
+
+static void write_events(phi_tables *tables, uint64_t seed, size_t count)
+{
+    phi_stream stream;
+    phi_stream_init(&stream, tables, (phi_stream_limits){SLICE_NS, count / 50, count / 8}, 0, 0);
+    phi_timing timing = {0};
+    for (uint32_t frame = 1; expected.count < count;) {
+        timing.time_us += random_magnitude(&seed, next_random(&seed) % 64 ? 2 : 12);
+        timing.duration_ns = 1 + random_magnitude(&seed, 34);
+        timing.thread = next_random(&seed) % 9 && timing.thread ? timing.thread : 1 + seed % 2;
+        if (next_random(&seed) % 200) {
+            write_call(&stream, &seed, timing, frame);
+        } else {
+            phi_stream_note(&stream, &(phi_event){.kind = PHI_EVENT_FRAME,
+                                                  .time_ns = 1000 * timing.time_us,
+                                                  .as.frame.source = PHI_FRAMES_API});
+            expect(PHI_EVENT_FRAME, 0, 0, frame++, (phi_timing){timing.time_us, 0, 0},
+                   (phi_block){0});
+        }
+        if (next_random(&seed) % 16 == 0)
+            phi_stream_tend(&stream);
+    }
+    phi_stream_fini(&stream);
+}
+
+static void write_trace(uint64_t seed, size_t count)
+{
+    static phi_session session;
+    phi_error error;
+    phi_tables tables;
+    expected.count = 0;
+    memset(slots, 0, sizeof slots);
+    phi_output *output = phi_output_open(PATH, 0, &error);
+    assert_int_equal(phi_output_begin(output, &session, &error), 0);
+    phi_tables_init(&tables, output, phi_namer_start(output, NULL, 0));
+    phi_define_recording(&tables.chunk.columns[0],
+                         &(phi_recording){.slice_ns = SLICE_NS, .frame_function = ""});
+    phi_tables_process(
+        &tables,
+        &(phi_process){.forked_from = -1, .path = "/game", .command = "game", .unseen = ""});
+    phi_tables_thread(&tables, (phi_thread){.name = "main"});
+    phi_tables_thread(&tables, (phi_thread){.name = "mixer"});
+    phi_tables_tag(&tables, "audio");
+    for (uint32_t i = PHI_STACK_ROOTS; i < STACKS; i++)
+        phi_tables_stack(&tables, i / 2, phi_tables_location(&tables, 0, i));
+    write_events(&tables, seed, count);
+
+    phi_namer_finish(tables.namer);
+    phi_chunk end = {.type = PHI_CHUNK_END, .numbers[PHI_END_COMPLETE] = true};
+    phi_put_text(&end.columns[0], "");
+    phi_output_put(output, &end);
+    phi_output_close(output);
+    phi_tables_fini(&tables);
+}
+
+static void check_event(const phi_event *event, const expected_event *wanted)
+{
+    uint64_t duration_ns = wanted->timing.duration_ns;
+    assert_int_equal(event->kind, wanted->kind);
+    assert_int_equal(event->call, wanted->call);
+    assert_int_equal(event->stack, wanted->stack);
+    assert_int_equal(event->frame, wanted->frame);
+    assert_int_equal(event->thread, wanted->timing.thread);
+    assert_int_equal(event->time_ns, 1000 * wanted->timing.time_us);
+    assert_in_range(100 * event->duration_ns, 88 * duration_ns, 112 * duration_ns);
+    assert_memory_equal(&event->block, &wanted->block, sizeof event->block);
+}
+
+/* Whatever is read must be right. Returns how many events that was, and closes the trace. */
+static size_t read_sound_part(phi_trace *trace, bool *is_complete)
+{
+    size_t count = 0;
+    if (trace->processes.count && trace->processes.items[0].frames[PHI_FRAMES_API]) {
+        phi_replay *replay = phi_replay_open(trace, &(phi_replay_desc){0});
+        for (const phi_event *event; (event = phi_replay_next(replay)); count++) {
+            assert_true(count < expected.count);
+            check_event(event, &expected.items[count]);
+        }
+        phi_replay_close(replay);
+    }
+    *is_complete = trace->complete;
+    assert_true(trace->complete || strstr(trace->incomplete.text, PATH));
+    phi_trace_close(trace);
+    return count;
+}
+
+static void what_was_written_is_read(void **state)
+{
+    (void)state;
+    phi_error error;
+    bool is_complete;
+    write_trace(1, 400000);
+    assert_int_equal(read_sound_part(phi_trace_open(PATH, &error), &is_complete), expected.count);
+    assert_true(is_complete);
+}
+
+typedef struct {
+    uint64_t calls, digest;
+} replay_summary;
+
+/* Digests the blocks that are live when `desc.first_frame` begins, and all later events. */
+static replay_summary summarise(phi_trace *trace, phi_replay_desc desc, bool seeks)
+{
+    replay_summary summary = {0};
+    uint32_t first = desc.first_frame;
+    desc.first_frame = seeks ? first : 0;
+    phi_replay *replay = phi_replay_open(trace, &desc);
+    for (const phi_event *event; (event = phi_replay_next(replay));) {
+        summary.calls += event->kind <= PHI_EVENT_FREE;
+        uint64_t value = phi_hash(event->block.id) + event->block.address + event->block.size +
+                         phi_hash(event->block.frame) + event->block.stack;
+        if (event->frame >= first)
+            summary.digest = phi_hash(summary.digest) + value + event->time_ns + event->frame;
+        else
+            summary.digest += event->kind == PHI_EVENT_FREE ? -value : value;
+    }
+    phi_replay_close(replay);
+    return summary;
+}
+
+static void a_late_range_skips_the_start_and_gives_the_same(void **state)
+{
+    (void)state;
+    phi_error error;
+    write_trace(2, 400000);
+    phi_trace *trace = phi_trace_open(PATH, &error);
+    for (unsigned i = 0; i < 8; i++) {
+        phi_replay_desc desc = {.frame_source = i % 2 ? PHI_FRAMES_TIME : PHI_FRAMES_API};
+        desc.first_frame = phi_replay_frame_count(trace, &desc) * (i + 7) / 15;
+        replay_summary whole = summarise(trace, desc, false), late = summarise(trace, desc, true);
+        assert_int_equal(late.digest, whole.digest);
+        assert_true(late.calls < whole.calls / 10 * 9);
+    }
+    assert_true(trace->complete);
+    phi_trace_close(trace);
+}
+
+static size_t read_spoilt(void)
+{
+    phi_error error = {""};
+    bool is_complete = false;
+    phi_trace *trace = phi_trace_open(PATH, &error);
+    size_t count = trace ? read_sound_part(trace, &is_complete) : 0;
+    assert_true(trace || strstr(error.text, PATH));
+    assert_false(is_complete);
+    return count;
+}
+
+static void a_trace_that_is_damaged_or_cut_anywhere_is_never_wrong_or_complete(void **state)
+{
+    (void)state;
+    write_trace(3, 1500);
+    int fd = open(PATH, O_RDWR);
+    off_t size = lseek(fd, 0, SEEK_END);
+    size_t most = 0;
+    for (off_t at = 0; at < size; at += at < 200 || at > size - 100 ? 1 : 97) {
+        uint8_t byte;
+        assert_int_equal(pread(fd, &byte, 1, at), 1);
+        assert_int_equal(pwrite(fd, &(uint8_t){byte ^ 1 << at % 8}, 1, at), 1);
+        size_t count = read_spoilt();
+        most = PHI_MAX(most, count);
+        assert_int_equal(pwrite(fd, &byte, 1, at), 1);
+    }
+    assert_int_equal(most, expected.count);
+    for (off_t at = size - 1; at >= 0; at -= at < 200 || at > size - 100 ? 1 : 97) {
+        assert_int_equal(ftruncate(fd, at), 0);
+        size_t count = read_spoilt();
+        assert_true(count <= most);
+        most = count;
+    }
+    close(fd);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(what_was_written_is_read),
+        cmocka_unit_test(a_late_range_skips_the_start_and_gives_the_same),
+        cmocka_unit_test(a_trace_that_is_damaged_or_cut_anywhere_is_never_wrong_or_complete),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
