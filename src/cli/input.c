@@ -177,6 +177,21 @@ bool phi_input_open(phi_input *input, const phi_usage *usage, int argc, char **a
     return phi_input_parse(input, usage, argc, argv) && phi_input_load(input);
 }
 
+bool phi_input_suppressions(phi_input *input, const phi_words *files, bool with_defaults,
+                            phi_suppressions *suppressions)
+{
+    const phi_texts *configured = &input->config.suppressions;
+    phi_error error;
+    for (size_t i = 0; i < files->count + configured->count; i++) {
+        const char *path = i < files->count ? files->items[i] : configured->items[i - files->count];
+        if (phi_suppressions_load(suppressions, path, &error) < 0)
+            return phi_input_refuse(input, "%s", error.text);
+    }
+    if (input->config.default_suppressions && with_defaults)
+        phi_suppressions_add_defaults(suppressions);
+    return true;
+}
+
 void phi_input_release(phi_scope *scope)
 {
     phi_places_close(scope->places);

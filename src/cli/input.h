@@ -10,6 +10,7 @@
 #define PHI_CLI_INPUT_H
 
 #include "analyze/pass.h"
+#include "analyze/suppressions.h"
 #include "cli/options.h"
 
 typedef struct {
@@ -43,6 +44,10 @@ bool phi_input_load(phi_input *input);
 /* Opens one more trace in the same way, or says why not. Release it with phi_input_release. */
 bool phi_input_open_other(phi_input *input, const char *path, phi_scope *scope);
 void phi_input_release(phi_scope *scope);
+
+/* Adds `files`, the config's suppression files and the defaults; or says what is wrong. */
+bool phi_input_suppressions(phi_input *input, const phi_words *files, bool with_defaults,
+                            phi_suppressions *suppressions);
 
 /* Says the message, sets the status to PHI_EXIT_USAGE and returns false. */
 bool phi_input_refuse(phi_input *input, const char *format, ...) PHI_PRINTF(2, 3);

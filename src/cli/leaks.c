@@ -17,20 +17,6 @@ typedef struct {
     phi_leaks leaks;
 } request;
 
-static bool load_suppressions(request *all)
-{
-    const phi_config *config = &all->input.config;
-    for (size_t i = 0; i < config->suppressions.count; i++)
-        *PHI_PUSH(&all->files) = config->suppressions.items[i];
-    phi_error error;
-    for (size_t i = 0; i < all->files.count; i++)
-        if (phi_suppressions_load(&all->suppressions, all->files.items[i], &error) < 0)
-            return phi_input_refuse(&all->input, "%s", error.text);
-    if (config->default_suppressions && !all->no_defaults)
-        phi_suppressions_add_defaults(&all->suppressions);
-    return true;
-}
-
 static bool choose_end(request *all)
 {
     phi_scope *scope = &all->input.scope;
@@ -231,7 +217,8 @@ int phi_command_leaks(int argc, char **argv)
             "what a level left behind, even if the game frees it when it exits. Also the sites\n"
             "that keep growing, and those that allocate in every frame.",
         .options = options};
-    if (phi_input_open(&all.input, &usage, argc, argv) && load_suppressions(&all) &&
+    if (phi_input_open(&all.input, &usage, argc, argv) &&
+        phi_input_suppressions(&all.input, &all.files, !all.no_defaults, &all.suppressions) &&
         choose_end(&all))
         run(&all);
     phi_suppressions_fini(&all.suppressions);

@@ -45,6 +45,7 @@ static const command commands[] = {
     {"replay-player", phi_command_replay_player, NULL},
 
     {NULL, NULL, "Share"},
+    {"report", phi_command_report, "draw the panorama, one HTML page about the whole run"},
     {"export", phi_command_export, "write a trace for flame graphs, pprof, Perfetto and others"},
 };
 

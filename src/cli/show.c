@@ -37,21 +37,26 @@ void phi_json_process(phi_json *json, const char *key, const phi_process *proces
     phi_json_end(json);
 }
 
-phi_json phi_json_start(const phi_scope *scope)
+void phi_json_scope(phi_json *json, const phi_scope *scope)
 {
     static const char *const sources[PHI_FRAME_SOURCES] = {"auto", "present", "api", "function",
                                                            "time"};
+    phi_json_string(json, "trace", scope->trace->path);
+    phi_json_bool(json, "complete", scope->trace->complete);
+    phi_json_bool(json, "empty", scope->is_empty);
+    phi_json_process(json, "process", phi_scope_process(scope));
+    phi_json_string(json, "frame_source", sources[scope->replay.frame_source]);
+    if (scope->replay.frame_source == PHI_FRAMES_TIME)
+        phi_json_uint(json, "slice_ns", scope->replay.slice_ns);
+    phi_json_uint(json, "from", scope->from.frame);
+    phi_json_uint(json, "to", scope->to.frame);
+}
+
+phi_json phi_json_start(const phi_scope *scope)
+{
     phi_json json = {.out = stdout};
     phi_json_object(&json, NULL);
-    phi_json_string(&json, "trace", scope->trace->path);
-    phi_json_bool(&json, "complete", scope->trace->complete);
-    phi_json_bool(&json, "empty", scope->is_empty);
-    phi_json_process(&json, "process", phi_scope_process(scope));
-    phi_json_string(&json, "frame_source", sources[scope->replay.frame_source]);
-    if (scope->replay.frame_source == PHI_FRAMES_TIME)
-        phi_json_uint(&json, "slice_ns", scope->replay.slice_ns);
-    phi_json_uint(&json, "from", scope->from.frame);
-    phi_json_uint(&json, "to", scope->to.frame);
+    phi_json_scope(&json, scope);
     return json;
 }
 

@@ -8,6 +8,7 @@
 
 /* Opens the outermost object on standard output, with the keys that say what was analysed. */
 phi_json phi_json_start(const phi_scope *scope);
+void phi_json_scope(phi_json *json, const phi_scope *scope);
 void phi_json_process(phi_json *json, const char *key, const phi_process *process);
 
 /* Says which trace, process and frames follow, and if they are not to be trusted. */

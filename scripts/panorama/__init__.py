@@ -1,0 +1,1 @@
+"""Draws the panorama. Every figure comes from `panoheap report --json`."""

@@ -1,0 +1,226 @@
+// One cursor and one zoom for all charts over frames.
+(() => {
+  const {columns, word} = figures;
+  const SNAP_PIXELS = 3, DRAG_PIXELS = 6, FLAG_PIXELS = 90, NARROWEST_COLUMNS = 8;
+  const whole = [columns.first_frame - 0.5, columns.last_frame + 0.5];
+  const lastColumn = columns.frame.length - 1;
+  let zoom = null;  // the frames at the left and the right edge
+  let column = 0;
+
+  const charts = all('.chart[data-figure]').map(node => ({
+    node,
+    plot: node.querySelector('.plot'),
+    extent: [Number(node.dataset.left), Number(node.dataset.right)],
+    values: columns[node.dataset.figure],
+    cursor: element('div', 'cursor'),
+    reset: button('Show all', () => setZoom(null)),
+  }));
+
+  const viewOf = chart => zoom ?? chart.extent;
+  const columnOf = (frame, of = columns) => Math.floor((frame + 0.5 - of.first_frame) / of.width);
+  const firstOf = at => columns.first_frame + at * columns.width;
+  const lastOf = at => Math.min(firstOf(at + 1) - 1, columns.last_frame);
+  const middleOf = at => (firstOf(at) + lastOf(at)) / 2;
+  const frameName = frame => frame > figures.frames ? 'shutdown' : `${word} ${frame}`;
+
+  function across(chart, frame) {
+    const [left, right] = viewOf(chart);
+    return (frame - left) / (right - left);
+  }
+
+  function frameAt(chart, x) {
+    const box = chart.plot.getBoundingClientRect(), [left, right] = viewOf(chart);
+    return left + clamp((x - box.left) / box.width, 0, 1) * (right - left);
+  }
+
+  function place(chart, node, frame) {
+    const share = across(chart, frame);
+    node.hidden = share < 0 || share > 1;
+    node.style.left = `${100 * share}%`;
+    node.classList.toggle('flipped', share > 0.6);
+    return node;
+  }
+
+  function drawTicks(chart) {
+    const [left, right] = viewOf(chart), rough = Math.max((right - left) / 10, 1);
+    const power = 10 ** Math.floor(Math.log10(rough));
+    const step = [1, 2, 5, 10].find(factor => factor * power >= rough) * power;
+    const ticks = [];
+    for (let frame = Math.ceil(left / step) * step; frame <= right; frame += step)
+      ticks.push(place(chart, element('span', '', frame > figures.frames ? 'end' : frame), frame));
+    chart.node.querySelector('.x').replaceChildren(...ticks);
+  }
+
+  // Marks that are close together share a flag, which reaches up to the next one.
+  function drawFlags(chart, band) {
+    const width = band.clientWidth, flags = [];
+    for (const mark of figures.marks) {
+      const x = across(chart, mark.frame) * width;
+      if (x < 0 || x > width) continue;
+      if (!flags.length || x - flags.at(-1).x > FLAG_PIXELS) flags.push({x, names: []});
+      flags.at(-1).names.push(mark.name);
+    }
+    band.replaceChildren(...flags.map((flag, at) => {
+      const node = element('span', '', flag.names.join(' · '));
+      node.title = flag.names.join('\n');
+      node.style.left = `${flag.x}px`;
+      node.style.maxWidth = `${(flags[at + 1]?.x ?? width) - flag.x - 4}px`;
+      node.hidden = width - flag.x < FLAG_PIXELS / 3;
+      return node;
+    }));
+  }
+
+  function draw(chart) {
+    const svg = chart.plot.querySelector('svg'), box = svg.viewBox.baseVal;
+    const [left, right] = viewOf(chart), [first, last] = chart.extent;
+    chart.unit ??= box.width / (last - first);
+    svg.setAttribute('viewBox',
+                     [(left - first) * chart.unit, 0, (right - left) * chart.unit, box.height].join(' '));
+    for (const node of all('[data-x]', chart.plot)) place(chart, node, Number(node.dataset.x));
+    for (const band of all('.flags', chart.node)) drawFlags(chart, band);
+    drawTicks(chart);
+    chart.reset.hidden = !zoom;
+  }
+
+  function setZoom(view) {
+    const span = view && Math.max(view[1] - view[0], NARROWEST_COLUMNS * columns.width);
+    const left = view && clamp((view[0] + view[1] - span) / 2, whole[0], whole[1] - span);
+    zoom = view && span < whole[1] - whole[0] ? [left, left + span] : null;
+    charts.forEach(draw);
+  }
+
+  function comparisonRows(at) {
+    const old = figures.baseline.columns, same = columnOf(firstOf(at), old);
+    return same > old.frame.length - 1 || same < 0 ? [] : [
+      element('hr'),
+      readoutRow('Heap before', showSize(old.peak_bytes[same])),
+      readoutRow('Allocations before', showCount(old.allocations[same]))];
+  }
+
+  function describe(chart, at) {
+    const isRange = lastOf(at) > firstOf(at), get = key => columns[key][at];
+    const title = isRange ? `the worst of ${word}s ${firstOf(at)} to ${lastOf(at)}` :
+                            frameName(firstOf(at));
+    const where = key => isRange ? ` in ${frameName(get(key))}` : '';
+    const rows = [
+      element('b', '', title[0].toUpperCase() + title.slice(1)),
+      ...figures.marks.filter(mark => columnOf(mark.frame) === at).slice(0, 4)
+          .map(mark => readoutRow('Mark', mark.name.slice(0, 50))),
+      readoutRow('Heap at most', showSize(get('peak_bytes')) + where('frame')),
+      readoutRow('Heap afterwards', showSize(get('live_bytes'))),
+      get('mapped_bytes') && readoutRow('Mapped', showSize(get('mapped_bytes'))),
+      get('rss_bytes') && readoutRow('Resident', showSize(get('rss_bytes'))),
+      readoutRow('Allocations', `${showCount(get('allocations'))} · ${showSize(get('allocated_bytes'))}`),
+      word === 'frame' && readoutRow('Frame time', showTime(get('duration_ns')) + where('slowest_frame')),
+      readoutRow('Allocator time', showTime(get('allocator_ns'))),
+      get('wait_ns') && readoutRow('Waited for the profiler', showTime(get('wait_ns'))),
+      readoutRow('Page faults', showCount(get('faults')))].filter(Boolean);
+    if (chart.node.closest('#changes')) return [...rows, ...comparisonRows(at)];
+    const layers = chart.node.dataset.name === 'memory' ? figures.layers.filter(one => one.bytes[at]) : [];
+    return !layers.length ? rows : [...rows, element('hr'), ...layers.reverse().map(layer =>
+      readoutRow(layer.name.slice(0, 44), showSize(layer.bytes[at]), layer.colour))];
+  }
+
+  function point(chart, at, y) {
+    column = clamp(at, 0, lastColumn);
+    for (const other of charts) place(other, other.cursor, middleOf(column));
+    const box = chart.plot.getBoundingClientRect();
+    showReadout(box.left + across(chart, middleOf(column)) * box.width, y ?? box.top,
+                ...describe(chart, column));
+  }
+
+  function leave() {
+    for (const chart of charts) chart.cursor.hidden = true;
+    hideReadout();
+  }
+
+  // The column under the pointer, or a spike that is too thin to hit.
+  function columnNear(chart, x) {
+    const [first, under, last] = [-SNAP_PIXELS, 0, SNAP_PIXELS].map(offset =>
+      clamp(columnOf(frameAt(chart, x + offset)), 0, lastColumn));
+    let best = under;
+    for (let at = first; at <= last && last - first > 1; at++)
+      if (chart.values[at] > Math.max(chart.values[best], 1.1 * chart.values[under])) best = at;
+    return best;
+  }
+
+  function openNotable() {
+    const ids = ['frame', 'slowest_frame'].map(key => `frame-${columns[key][column]}`);
+    const id = ids.find(one => document.getElementById(one));
+    if (!id) return;
+    location.hash = id;
+    reveal(id);
+    leave();
+  }
+
+  function followPointer(chart) {
+    const selection = element('div', 'selection');
+    let startX = null;
+    const isDrag = event => startX !== null && Math.abs(event.clientX - startX) > DRAG_PIXELS;
+    const dragged = event => [startX, event.clientX].map(x => frameAt(chart, x)).sort((a, b) => a - b);
+    const stop = () => {
+      startX = null;
+      selection.remove();
+    };
+    const move = event => {
+      point(chart, columnNear(chart, event.clientX), event.clientY);
+      if (!isDrag(event)) return;
+      const [left, right] = dragged(event).map(frame => 100 * across(chart, frame));
+      Object.assign(selection.style, {left: `${left}%`, width: `${right - left}%`});
+      chart.plot.append(selection);
+    };
+    chart.plot.addEventListener('pointerdown', event => {
+      if (event.button || event.target.closest('a')) return;
+      startX = event.clientX;
+      chart.plot.setPointerCapture(event.pointerId);
+      move(event);
+    });
+    chart.plot.addEventListener('pointermove', move);
+    chart.plot.addEventListener('pointerup', event => {
+      if (isDrag(event)) {
+        setZoom(dragged(event));
+        leave();
+      }
+      stop();
+    });
+    chart.plot.addEventListener('pointercancel', () => [stop(), leave()]);
+    chart.plot.addEventListener('pointerleave', event => event.pointerType === 'touch' || leave());
+    chart.plot.addEventListener('dblclick', () => setZoom(null));
+  }
+
+  function followKeys(chart) {
+    const rescale = factor => {
+      const [left, right] = zoom ?? whole, half = (right - left) * factor / 2;
+      setZoom([middleOf(column) - half, middleOf(column) + half]);
+    };
+    chart.plot.addEventListener('keydown', event => {
+      if (event.target !== chart.plot || event.ctrlKey || event.metaKey || event.altKey) return;
+      const stride = event.shiftKey ? 25 : 1;
+      const steps = {ArrowLeft: -stride, ArrowRight: stride, Home: -Infinity, End: Infinity};
+      const actions = {'+': () => rescale(0.5), '=': () => rescale(0.5), '-': () => rescale(2),
+                       'Escape': () => setZoom(null)};
+      if (event.key === 'Enter') return openNotable();
+      if (!(event.key in steps || event.key in actions)) return;
+      event.preventDefault();
+      column = clamp(column + (steps[event.key] ?? 0), 0, lastColumn);
+      actions[event.key]?.();
+      if (Math.abs(across(chart, middleOf(column)) - 0.5) > 0.5) rescale(1);
+      point(chart, column);
+    });
+    chart.plot.addEventListener('focus', () => {
+      if (chart.plot.matches(':focus-visible')) point(chart, column);
+    });
+    chart.plot.addEventListener('blur', leave);
+  }
+
+  column = Math.max(columns.peak_bytes.indexOf(Math.max(...columns.peak_bytes)), 0);
+  for (const chart of lastColumn < 0 ? [] : charts) {
+    chart.cursor.hidden = true;
+    chart.plot.append(chart.cursor);
+    chart.node.querySelector('figcaption').append(chart.reset);
+    followPointer(chart);
+    followKeys(chart);
+    draw(chart);
+  }
+  addEventListener('resize', () => charts.forEach(draw));
+})();

@@ -1,0 +1,149 @@
+"""A chart, and its drawing by matplotlib.
+
+In the page only the plot itself is SVG, stretched to any width. Its labels are HTML, which stays
+legible on a narrow screen, follows the theme and can show any script.
+"""
+import io
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import matplotlib
+from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.figure import Figure
+from matplotlib.patches import Polygon
+from matplotlib.ticker import MaxNLocator
+
+from panorama import units
+
+INK = "#1c2330"  # in the page, the colour of its text
+ALARM = "#d1332e"
+WIDTH, HEIGHT = 8192, 600  # of a plot in the page, so that whole numbers are exact enough
+
+Tick = tuple[float, str]
+Style = Literal["area", "line", "dashed", "bars"]
+
+
+@dataclass
+class Series:
+    label: str
+    colour: str
+    style: Style
+    values: Sequence[float]
+    edges: Sequence[float]  # one more than the values
+
+
+@dataclass
+class Note:
+    """A labelled line across the plot, or a point in it."""
+    label: str
+    x: float = 0
+    y: float = 0
+    link: str = ""
+
+
+@dataclass
+class Chart:
+    name: str
+    title: str
+    left: float
+    right: float
+    top: float
+    x_label: str
+    x_ticks: list[Tick]
+    y_ticks: list[Tick]
+    series: list[Series]  # from back to front
+    limits: list[Note] = field(default_factory=list)
+    marks: list[Note] = field(default_factory=list)
+    pins: list[Note] = field(default_factory=list)
+    hints: list[str] = field(default_factory=list)  # one for each bar
+    remark: str = ""
+
+    def across(self, x: float) -> float:
+        return round(100 * (x - self.left) / (self.right - self.left), 3)
+
+    def up(self, y: float) -> float:
+        return round(100 * min(y / self.top, 1), 2)
+
+
+def configure() -> None:
+    matplotlib.rcdefaults()
+    matplotlib.rcParams.update({"svg.hashsalt": "panoheap", "svg.fonttype": "none",
+                                "text.parse_math": False, "path.simplify": False})
+
+
+def round_ticks(low: float, high: float, most: int) -> list[float]:
+    locator = MaxNLocator(most, steps=[1, 2, 5, 10], integer=True)
+    return [float(tick) for tick in locator.tick_values(low, high) if low <= tick <= high]
+
+
+def value_axis(highest: float, show: units.Show, most: int = 5) -> tuple[float, list[Tick]]:
+    """The top of an axis, and its ticks; sizes are round in their binary unit."""
+    top = max(highest * 1.08, 1)
+    unit = 1024 ** int(math.log(max(top / 4, 1), 1024)) if show is units.size else 1
+    return top, [(tick * unit, units.round_label(tick * unit, show))
+                 for tick in round_ticks(0, top / unit, most)]
+
+
+def _outline(series: Series, top: float) -> list[tuple[float, float]]:
+    """A staircase without the steps that are too small to see, and cut off above the plot."""
+    points: list[tuple[float, float]] = []
+    for left, value in zip(series.edges, series.values):
+        level = min(round(value / top * HEIGHT), HEIGHT + 9) * top / HEIGHT
+        if not points:
+            points.append((left, level))
+        elif level != points[-1][1]:
+            points += [(left, points[-1][1]), (left, level)]
+    return [*points, (series.edges[-1], points[-1][1])]
+
+
+def _draw_series(axes: Any, series: Series, top: float) -> None:
+    if series.style == "bars":
+        for left, right, value in zip(series.edges, series.edges[1:], series.values):
+            gap, height = (right - left) * 0.08, max(value, top / 150)
+            if value:
+                axes.add_artist(Polygon([(left + gap, 0), (left + gap, height),
+                                         (right - gap, height), (right - gap, 0)],
+                                        facecolor=series.colour, linewidth=0))
+        return
+    points = _outline(series, top)
+    if series.style == "area":
+        # The outline keeps a spike visible that is narrower than a pixel.
+        floor = [(points[-1][0], -top / 20), (points[0][0], -top / 20)]
+        axes.add_artist(Polygon(points + floor, color=series.colour, linewidth=0.9,
+                                joinstyle="round"))
+    else:
+        axes.plot(*zip(*points), color=series.colour, linewidth=1.4, solid_joinstyle="round",
+                  linestyle=(0, (3, 2)) if series.style == "dashed" else "-")
+
+
+def draw(axes: Any, chart: Chart) -> None:
+    axes.set(xlim=(chart.left, chart.right), ylim=(0, chart.top))
+    for series in chart.series:
+        if series.values:
+            _draw_series(axes, series, chart.top)
+
+
+def bare_axes(width: float, height: float) -> Any:
+    axes = Figure(figsize=(width / 72, height / 72), dpi=72, frameon=False).add_axes((0, 0, 1, 1))
+    axes.set_axis_off()
+    return axes
+
+
+def to_svg(axes: Any) -> str:
+    """The contents of the <svg> element, without what only a file of its own needs."""
+    buffer = io.StringIO()
+    FigureCanvasSVG(axes.figure).print_svg(buffer)
+    svg = buffer.getvalue()
+    svg = svg[svg.index('<g id="figure_1"'):svg.rindex("</svg>")]
+    svg = re.sub(r'<defs>.*?</defs>| (?:id|clip-path)="[^"]*"', "", svg, flags=re.DOTALL)
+    svg = re.sub(r' d="[^"]*"', lambda path: re.sub(r"\s*([MLz])\s*", r"\1", path[0]), svg)
+    return re.sub(r"\n\s*", "", svg).replace(INK, "currentColor")
+
+
+def inline(chart: Chart) -> str:
+    axes = bare_axes(WIDTH, HEIGHT)
+    draw(axes, chart)
+    return re.sub(r' d="[^"]*"', lambda path: re.sub(r"\.\d+", "", path[0]), to_svg(axes))

@@ -1,0 +1,205 @@
+"""The first screen: what the run shows, in plain sentences that link to their evidence."""
+from dataclasses import dataclass
+from typing import Literal
+
+from panorama import units
+from panorama.run import Json, Run, shorten
+from panorama.units import counted, share, size, time
+
+Tone = Literal["bad", "warn", "good", "plain"]
+
+STEADY_FRAMES_MIN = 8
+HITCH_NS_MIN = 4_000_000  # nobody sees a shorter frame
+NOISE = 0.01  # a smaller change counts as none
+
+
+@dataclass
+class Finding:
+    topic: str
+    tone: Tone
+    headline: str
+    detail: str
+    link: str
+
+
+def _culprit(run: Run, ranking: Json, key: str) -> str:
+    """Names the first site of a ranking with its share."""
+    site = ranking["sites"][0]
+    name = shorten(run.leads(site["stack"])[0].label, 48)
+    if site[key] == ranking[key]:
+        return f"All of it comes from {name}."
+    return f"The largest site, {name}, accounts for {share(site[key], ranking[key])}."
+
+
+def _sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}."
+
+
+def _corruption(run: Run) -> Finding:
+    found = [fault for fault in run["faults"] if fault["kind"] != "forbidden-allocation"]
+    if found:
+        number = run["fault_count"] - run["forbidden_count"]
+        return Finding("corruption", "bad", f"The heap was corrupted: {counted(number, 'fault')}.",
+                       _sentence(found[0]["headline"]), "faults")
+    if run["guarded"]:
+        return Finding("corruption", "good", "No corruption was found.",
+                       "The run was recorded with guards.", "about")
+    return Finding("corruption", "plain", "Corruption was not checked.",
+                   "Record with --guard to look for overruns and double frees.", "about")
+
+
+def _budgets(run: Run) -> Finding:
+    budgets = run["budgets"]
+    failed, unjudged, passed = (budgets[key]["count"] for key in ("failed", "unjudged", "passed"))
+    judged = failed + unjudged + passed
+    if not judged:
+        return Finding("budgets", "plain", "No budgets apply.",
+                       "panoheap init writes a starter config from this trace.", "about")
+    if failed or unjudged:
+        first = budgets["failed" if failed else "unjudged"]["list"][0]
+        state = "broken" if failed else "not judged"
+        number = failed or unjudged
+        return Finding("budgets", "bad" if failed else "warn",
+                       f"{number} of {counted(judged, 'budget')} {'is' if number == 1 else 'are'} "
+                       f"{state}.", _sentence(f"{first['subject']} {first['sentence']}"), "budgets")
+    if budgets["defect"]:
+        return Finding("budgets", "warn", "The budgets cannot be judged.",
+                       _sentence(budgets["defect"]), "budgets")
+    return Finding("budgets", "good", "The budget is kept." if passed == 1 else
+                   f"All {passed} budgets are kept.", f"They come from {run['config']}.", "budgets")
+
+
+def _peak(run: Run) -> Finding:
+    total, columns = run["total"], run["columns"]
+    at = (total["frame"] - columns["first_frame"]) // columns["width"]
+    systems = [layer for layer in run["layers"] if layer["members"] == 1]
+    detail = ""
+    if systems and total["peak_bytes"]:
+        largest = max(systems, key=lambda layer: int(layer["bytes"][at]))
+        detail = f"{shorten(largest['name'], 48)} holds " \
+                 f"{share(largest['bytes'][at], total['peak_bytes'])} of it. "
+    if total["rss_bytes"]:
+        detail += f"Resident memory reaches {size(total['rss_bytes'])}."
+    return Finding("peak", "plain", f"The heap peaks at {size(total['peak_bytes'])} in "
+                   f"{run.frame(total['frame'])}.", detail, "peak")
+
+
+def _growth(run: Run) -> Finding:
+    growing, leaks = run["growing"], run["leaks"]
+    left = f"{size(leaks['bytes'])} is" if leaks["blocks"] else "Nothing is"
+    left += " still live at the end."
+    if growing["count"]:
+        verb = "keeps" if growing["count"] == 1 else "keep"
+        return Finding("growth", "warn", f"{counted(growing['count'], 'site')} {verb} growing, by "
+                       f"{size(growing['bytes'])}.", f"{_culprit(run, growing, 'bytes')} {left}",
+                       "growing")
+    if run["steady"]["count"] < STEADY_FRAMES_MIN:
+        return Finding("growth", "plain", "The run is too short to show growth.", left, "leaks")
+    return Finding("growth", "good", "No site keeps growing.", left, "leaks")
+
+
+def _calls(run: Run) -> Finding:
+    steady, sites = run["steady"], run["steady_sites"]
+    spread = steady["allocations"]
+    if not steady["count"]:
+        return Finding("calls", "plain", f"The game makes "
+                       f"{counted(run['total']['allocations'], 'allocation')}.",
+                       f"No {run.word} follows the warm-up, so there is no steady state.", "sizes")
+    if not spread["worst"]:
+        return Finding("calls", "good", f"A steady {run.word} never calls malloc.",
+                       f"There is no allocation in {run.steady_frames()}.", "frames")
+    local = run["frame_local"]["blocks"]
+    return Finding("calls", "plain",
+                   f"A typical {run.word} makes {counted(spread['median'], 'allocation')}.",
+                   f"The mean is {units.rate(spread['mean'])}, and {run.frame(spread['worst_frame'])}"
+                   f" makes {units.count(spread['worst'])}." +
+                   (f" {share(local, sites['blocks'])} are freed in the same {run.word}."
+                    if local else ""), "steady-calls")
+
+
+def _hitch(run: Run) -> Finding | None:
+    frame = run.leading("hitch", "duration_ns")
+    if frame:
+        usual = run["steady"]["duration_ns"]["median"]
+        is_hitch = frame["duration_ns"] > max(2 * usual, HITCH_NS_MIN)
+        waited = f" {time(frame['wait_ns'])} was a wait for the profiler." if frame["wait_ns"] else ""
+        return Finding("hitch", "warn" if is_hitch else "good",
+                       f"The {'worst hitch' if is_hitch else 'slowest frame'} is "
+                       f"{time(frame['duration_ns'])}, in frame {frame['frame']}.",
+                       f"A typical frame takes {time(usual)}. This one has "
+                       f"{time(frame['allocator_ns'])} of allocator time and "
+                       f"{counted(frame['faults'], 'page fault')}.{waited}",
+                       f"frame-{frame['frame']}")
+    if not run["slowest_calls"]:
+        return None
+    call = run["slowest_calls"][0]
+    return Finding("hitch", "plain", f"The slowest call takes {time(call['duration_ns'])}.",
+                   f"It is {call['call']} of {size(call['size'])} in {run.frame(call['frame'])}.",
+                   "slowest-calls")
+
+
+def _failures(run: Run) -> list[Finding]:
+    findings = []
+    if run["forbidden_count"]:
+        first = next(fault for fault in run["faults"] if fault["kind"] == "forbidden-allocation")
+        findings.append(Finding("forbidden", "bad", "A no-allocation scope saw "
+                                f"{counted(run['forbidden_count'], 'allocation')}.",
+                                _sentence(first["headline"]), "faults"))
+    if run["failed_calls"]:
+        first = run["failures"][0]["first"]
+        findings.append(Finding("failures", "warn",
+                                f"{counted(run['failed_calls'], 'allocation')} failed.",
+                                f"One is {first['call']} of {size(first['size'])} in "
+                                f"{run.frame(first['frame'])}.", "failures"))
+    for arena in [arena for arena in run["arenas"] if arena["failed_allocations"]][:1]:
+        findings.append(Finding("arenas", "warn",
+                                f"The arena {shorten(arena['name'], 48)} ran out.",
+                                f"{counted(arena['failed_allocations'], 'allocation')} did not fit,"
+                                f" first in {run.frame(arena['first_failure']['frame'])}.", "arenas"))
+    return findings
+
+
+def _changes(run: Run, old: Run) -> list[Finding]:
+    findings = []
+    for key, subject, show in (("peak_bytes", "The peak", size),
+                               ("allocations", "The number of allocations", units.count)):
+        before, after = old["total"][key], run["total"][key]
+        is_same = abs(after - before) <= before * NOISE
+        amount = f" by {share(abs(after - before), before)}" if before else ""
+        change = "the same" if before == after else "about the same" if is_same else \
+            f"{'up' if after > before else 'down'}{amount}"
+        findings.append(Finding(f"change-{key}", "plain" if is_same else
+                                "warn" if after > before else "good", f"{subject} is {change}.",
+                                f"It was {show(before)} in the baseline and is {show(after)} now.",
+                                "changes"))
+    return findings
+
+
+def findings(run: Run) -> list[Finding]:
+    """What is wrong comes first."""
+    if run["empty"]:
+        return [Finding("empty", "warn", "No allocation was recorded, so this page proves nothing.",
+                        run["process"].get("not_recorded", ""), "about")]
+    found = [*(_changes(run, run.baseline) if run.baseline else ()), _corruption(run),
+             _budgets(run), *_failures(run), _peak(run), _growth(run), _calls(run), _hitch(run)]
+    return sorted(filter(None, found), key=lambda finding: finding.tone != "bad")
+
+
+def caveats(run: Run) -> list[str]:
+    """What a reader must know before trusting any figure."""
+    notes = []
+    if run["incomplete"]:
+        notes.append(f"The trace holds only part of the run: {run['incomplete']}")
+    if run["lost_events"]:
+        notes.append(f"{counted(run['lost_events'], 'call')} could not be recorded.")
+    if run["total"]["paused_ns"]:
+        notes.append(f"Recording was paused for {time(run['total']['paused_ns'])}.")
+    if run["process"]["ending"] == "signal":
+        notes.append(f"The game {run['ending']}, so it never freed what was still in use.")
+    old = run.baseline
+    if old and (old["incomplete"] or old["empty"]):
+        notes.append(f"The baseline is {'empty' if old['empty'] else 'incomplete'}.")
+    if old and not run.is_sliced and len({min(one["to"], one["frames"]) for one in (run, old)}) > 1:
+        notes.append(f"The baseline has {old.length()} and this run {run.length()}, so their "
+                     "calls differ too. --to compares like with like.")
+    return notes

@@ -1,0 +1,163 @@
+#include "analyze/downsample.h"
+
+#include <stdlib.h>
+
+PHI_INLINE phi_layer *layer_of(phi_layers *layers, size_t account)
+{
+    while (PHI_UNLIKELY(layers->count <= account))
+        *PHI_PUSH(layers) = (phi_layer){0};
+    return &layers->items[account];
+}
+
+static void open_column(phi_downsample *self)
+{
+    self->high_bytes = self->heap->systems.ledger.total.live.bytes;
+    self->epoch++;
+}
+
+static void note_frame(phi_layers *layers, const phi_ledger *ledger)
+{
+    for (size_t i = 0; i < ledger->touched_accounts.count; i++) {
+        uint32_t account = ledger->touched_accounts.items[i];
+        phi_layer *layer = layer_of(layers, account);
+        layer->own_peak = PHI_MAX(layer->own_peak, ledger->accounts.items[account].now.peak_bytes);
+    }
+}
+
+static void close_layers(const phi_downsample *self, phi_layers *layers, const phi_ledger *ledger)
+{
+    for (size_t i = 0; i < ledger->accounts.count; i++) {
+        phi_layer *layer = layer_of(layers, i);
+        uint64_t live = ledger->accounts.items[i].live.bytes;
+        phi_step step = {self->closed_columns,
+                         layer->epoch == self->epoch ? layer->saved_bytes : live,
+                         PHI_MAX(layer->own_peak, live)};
+        phi_step last =
+            layer->steps.count ? layer->steps.items[layer->steps.count - 1] : (phi_step){0};
+        if (step.at_heap_peak != last.at_heap_peak || step.own_peak != last.own_peak)
+            *PHI_PUSH(&layer->steps) = step;
+        layer->own_peak = 0;
+    }
+}
+
+static void end_frame(phi_downsample *self, bool ends_column)
+{
+    note_frame(&self->systems, &self->heap->systems.ledger);
+    note_frame(&self->arenas, &self->heap->arenas.ledger);
+    if (!ends_column)
+        return;
+    close_layers(self, &self->systems, &self->heap->systems.ledger);
+    close_layers(self, &self->arenas, &self->heap->arenas.ledger);
+    self->closed_columns++;
+    open_column(self);
+}
+
+/* The same lazy snapshot as the ledger's, whose figures are still those from before the event. */
+static void feed(void *context, const phi_event *event)
+{
+    phi_downsample *self = context;
+    if (!self->begun)
+        return;
+    if (PHI_UNLIKELY(event->kind > PHI_EVENT_FREE && event->kind != PHI_EVENT_INHERIT)) {
+        if (event->kind == PHI_EVENT_FRAME)
+            end_frame(self, (event->frame - self->first_frame + 1) % self->width == 0);
+        return;
+    }
+    const phi_ledger *ledger = &self->heap->systems.ledger;
+    uint32_t account = phi_systems_of(&self->heap->systems, &event->block);
+    phi_layer *layer = layer_of(&self->systems, account);
+    if (layer->epoch != self->epoch) {
+        layer->epoch = self->epoch;
+        layer->saved_bytes = ledger->accounts.items[account].live.bytes;
+    }
+    uint64_t total = ledger->total.live.bytes + event->block.size;
+    if (total > self->high_bytes && event->kind != PHI_EVENT_FREE) {
+        self->high_bytes = total;
+        self->epoch++;
+    }
+}
+
+static void begin(void *context)
+{
+    phi_downsample *self = context;
+    self->begun = true;
+    open_column(self);
+}
+
+static void keep_worst(uint64_t *worst, uint64_t value) { *worst = PHI_MAX(*worst, value); }
+
+static void add_row(phi_downsample *self, const phi_frame_row *row)
+{
+    if (!self->columns.count || (row->frame - self->first_frame) % self->width == 0)
+        *PHI_PUSH(&self->columns) = (phi_column){*row, row->frame};
+    phi_column *column = &self->columns.items[self->columns.count - 1];
+    phi_frame_row *worst = &column->worst;
+    if (row->peak_bytes > worst->peak_bytes)
+        worst->frame = row->frame;
+    if (row->duration_ns > worst->duration_ns)
+        column->slowest_frame = row->frame;
+    keep_worst(&worst->peak_bytes, row->peak_bytes);
+    keep_worst(&worst->duration_ns, row->duration_ns);
+    keep_worst(&worst->flow.allocated.blocks, row->flow.allocated.blocks);
+    keep_worst(&worst->flow.allocated.bytes, row->flow.allocated.bytes);
+    keep_worst(&worst->allocator_ns, row->allocator_ns);
+    keep_worst(&worst->wait_ns, row->wait_ns);
+    keep_worst(&worst->rss_bytes, row->rss_bytes);
+    keep_worst(&worst->mapped_bytes, row->mapped_bytes);
+    if (phi_row_faults(row) > phi_row_faults(worst)) {
+        worst->minor_faults = row->minor_faults;
+        worst->major_faults = row->major_faults;
+    }
+    worst->live = row->live;
+    self->last_frame = row->frame;
+}
+
+static void finish(void *context)
+{
+    phi_downsample *self = context;
+    end_frame(self, true);
+    for (size_t i = 0; i < self->timeline->rows.count; i++)
+        add_row(self, &self->timeline->rows.items[i]);
+    if (self->timeline->shutdown.frame)
+        add_row(self, &self->timeline->shutdown);
+}
+
+phi_consumer phi_downsample_init(phi_downsample *self, phi_heap *heap, const phi_timeline *timeline,
+                                 uint32_t columns_max)
+{
+    const phi_scope *scope = heap->scope;
+    *self = (phi_downsample){.first_frame = scope->from.frame,
+                             .last_frame = scope->from.frame,
+                             .width = (scope->to.frame - scope->from.frame) / columns_max + 1,
+                             .heap = heap,
+                             .timeline = timeline};
+    return (phi_consumer){self, .feed = feed, .begin = begin, .finish = finish};
+}
+
+void phi_downsample_add(const phi_downsample *self, const phi_layers *layers, uint32_t account,
+                        bool own_peak, uint64_t *sums)
+{
+    if (account >= layers->count)
+        return;
+    const phi_layer *layer = &layers->items[account];
+    for (size_t i = 0; i < layer->steps.count; i++) {
+        const phi_step *step = &layer->steps.items[i];
+        size_t end = i + 1 < layer->steps.count ? step[1].column : SIZE_MAX;
+        for (size_t column = step->column; column < PHI_MIN(end, self->columns.count); column++)
+            sums[column] += own_peak ? step->own_peak : step->at_heap_peak;
+    }
+}
+
+static void free_layers(phi_layers *layers)
+{
+    for (size_t i = 0; i < layers->count; i++)
+        free(layers->items[i].steps.items);
+    free(layers->items);
+}
+
+void phi_downsample_fini(phi_downsample *self)
+{
+    free_layers(&self->systems);
+    free_layers(&self->arenas);
+    free(self->columns.items);
+}

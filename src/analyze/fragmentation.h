@@ -1,0 +1,62 @@
+/* Where the live blocks lie, at the heap's peak and at the end of the last frame.
+ *
+ * Neither moment is known in advance, yet one replay is enough: what was live at a moment is what
+ * is older than it and is either still live at the end or has been freed since. */
+#ifndef PHI_ANALYZE_FRAGMENTATION_H
+#define PHI_ANALYZE_FRAGMENTATION_H
+
+#include "analyze/systems.h"
+
+/* A page is sparse if it holds only blocks smaller than a page, and they fill a quarter at most. */
+enum { PHI_PAGE_LOG2 = 12, PHI_SPARSE_BYTES = 1 << (PHI_PAGE_LOG2 - 2) };
+
+enum { PHI_LAYOUT_PEAK, PHI_LAYOUT_END, PHI_LAYOUTS };
+
+typedef struct {
+    uint64_t address, size;
+    uint32_t stack, thread;
+    uint16_t tag;
+} phi_extent;
+
+typedef struct {
+    phi_site site;  /* its blocks that start on sparse pages */
+    uint64_t pages; /* sparse ones that it has a block on */
+    uint64_t alone; /* those of them that hold nothing else */
+    uint64_t last_page;
+} phi_pin;
+
+typedef struct {
+    uint32_t frame;
+    phi_amount live;
+    uint64_t pages, sparse_pages; /* that hold a live byte */
+    PHI_VECTOR(phi_pin) pins;     /* most pages first */
+    uint64_t *cell_bytes;         /* live in each cell of the map */
+
+    uint64_t last_id;
+    PHI_VECTOR(phi_extent) extents;
+} phi_layout;
+
+/* A run of cells. The map leaves out the empty address space between regions. */
+typedef struct {
+    uint64_t first_cell, cells; /* a cell's number is its address >> cell_log2 */
+} phi_map_region;
+
+typedef struct {
+    phi_layout layouts[PHI_LAYOUTS];
+    PHI_VECTOR(phi_map_region) regions; /* the same for both layouts; lowest first */
+    unsigned cell_log2;
+    size_t cells;
+
+    phi_systems *systems;
+    size_t cells_max;
+    uint64_t last_id, peak_bytes;
+    uint32_t last_frame;
+    bool begun;
+} phi_fragmentation;
+
+/* Must run after the systems, in a scope whose `until` is its `to`. */
+phi_consumer phi_fragmentation_init(phi_fragmentation *self, phi_systems *systems,
+                                    size_t cells_max);
+void phi_fragmentation_fini(phi_fragmentation *self);
+
+#endif

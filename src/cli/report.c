@@ -1,0 +1,192 @@
+#include "cli/commands.h"
+#include "cli/report_data.h"
+#include "cli/report_painter.h"
+#include "cli/show.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { TICK_MS = 250 };
+
+typedef struct {
+    phi_input input;
+    const char *output, *baseline, *charts, *chart_format;
+    phi_words suppression_files;
+    bool no_default_suppressions;
+    phi_suppressions suppressions[2]; /* each remembers the places of one trace */
+    phi_scope old_scope;
+    phi_painter painter;
+
+    const phi_scope *reading;
+    uint64_t next_tick_ms;
+    bool shows_progress;
+} request;
+
+static uint64_t now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+/* Leaves the cursor at the start of the line, so that any message replaces the text. */
+static void show_progress(const request *job, const char *text)
+{
+    if (job->shows_progress)
+        fprintf(stderr, "\033[K%s\r", text);
+}
+
+static void tick(void *self, const phi_event *event)
+{
+    request *job = self;
+    if (event->kind != PHI_EVENT_FRAME && event->kind != PHI_EVENT_SAMPLE)
+        return;
+    uint64_t now = now_ms();
+    if (now < job->next_tick_ms)
+        return;
+    job->next_tick_ms = now + TICK_MS;
+    if (job->painter.pid && phi_painter_has_ended(&job->painter))
+        exit(PHI_EXIT_USAGE);
+    const phi_process *process = phi_scope_process(job->reading);
+    char *text =
+        phi_format("reading the %s: %.0f%%", job->reading == &job->old_scope ? "baseline" : "trace",
+                   100.0 * (double)phi_excess(event->time_ns, process->start_ns) /
+                       (double)(phi_excess(process->end_ns, process->start_ns) + 1));
+    show_progress(job, text);
+    free(text);
+}
+
+static void analyse(request *job, phi_panorama *panorama, const phi_scope *scope)
+{
+    bool is_baseline = scope == &job->old_scope;
+    job->reading = scope;
+    phi_consumer meter = {job, .feed = tick, .ignores_calls = true};
+    phi_panorama_run(panorama, scope,
+                     (phi_panorama_desc){&job->suppressions[is_baseline], meter, is_baseline});
+}
+
+/* Before the long part, so that a mistake costs no time. */
+static bool check_output(request *job)
+{
+    phi_input *input = &job->input;
+    const char *path = job->output;
+    const char *inputs[] = {input->operands[0], job->baseline, input->config_path};
+    for (size_t i = 0; i < PHI_COUNT(inputs); i++)
+        if (inputs[i] && phi_is_same_file(path, inputs[i]))
+            return phi_input_refuse(
+                input, "%s is an input, and the page would replace it; name another place with -o",
+                path);
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+    char *copy = phi_strdup(path);
+    int failure = access(exists ? path : dirname(copy), W_OK) == 0 ? 0 : errno;
+    free(copy);
+    if (exists && S_ISDIR(status.st_mode))
+        failure = EISDIR;
+    return !failure || phi_input_refuse(input, "cannot write %s: %s; name another place with -o",
+                                        path, strerror(failure));
+}
+
+static bool check_options(request *job)
+{
+    phi_input *input = &job->input;
+    if (input->json && (job->output || job->charts))
+        return phi_input_refuse(input,
+                                "--json prints the figures and draws nothing; drop it, or %s",
+                                job->output ? "-o" : "--charts");
+    if (job->chart_format && !job->charts)
+        return phi_input_refuse(input, "--chart-format needs --charts DIR");
+    if (!job->chart_format)
+        job->chart_format = "png";
+    if (strcasecmp(job->chart_format, "png") != 0 && strcasecmp(job->chart_format, "svg") != 0)
+        return phi_input_refuse(input, "--chart-format is png or svg, not '%s'", job->chart_format);
+    if (!job->output)
+        job->output = "panorama.html";
+    if (input->json || strcmp(job->output, "-") == 0)
+        job->output = NULL;
+    return !job->output || check_output(job);
+}
+
+static bool load_inputs(request *job)
+{
+    for (size_t i = 0; i < PHI_COUNT(job->suppressions); i++)
+        if (!phi_input_suppressions(&job->input, &job->suppression_files,
+                                    !job->no_default_suppressions, &job->suppressions[i]))
+            return false;
+    return !job->baseline || phi_input_open_other(&job->input, job->baseline, &job->old_scope);
+}
+
+static void run(request *job)
+{
+    phi_input *input = &job->input;
+    phi_error error;
+    if (!input->json &&
+        phi_painter_start(&job->painter, job->charts, job->chart_format, &error) < 0) {
+        phi_input_refuse(input, "%s", error.text);
+        return;
+    }
+    const char *terminal = getenv("TERM");
+    job->shows_progress = isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
+    job->next_tick_ms = now_ms() + TICK_MS;
+
+    phi_panorama panorama, baseline;
+    analyse(job, &panorama, &input->scope);
+    if (job->baseline)
+        analyse(job, &baseline, &job->old_scope);
+    phi_verdicts_judge(&panorama.verdicts, job->baseline ? &baseline.heap : NULL, !job->baseline);
+    show_progress(job, input->json ? "" : "drawing");
+    phi_report_write(input->json ? stdout : job->painter.data, &panorama,
+                     job->baseline ? &baseline : NULL);
+    phi_panorama_fini(&panorama);
+    if (job->baseline)
+        phi_panorama_fini(&baseline);
+    if (input->json)
+        return;
+
+    int result = phi_painter_finish(&job->painter, job->output, &error);
+    show_progress(job, "");
+    if (result < 0)
+        input->status = PHI_EXIT_USAGE;
+    if (result < 0 && *error.text)
+        phi_say("%s", error.text);
+    else if (result == 0 && job->output)
+        phi_say("wrote %s%s%s; open it in a browser", job->output,
+                job->charts ? ", and its main charts into " : "", job->charts ? job->charts : "");
+}
+
+int phi_command_report(int argc, char **argv)
+{
+    request job = {0};
+    const phi_option options[] = {
+        {"output", "FILE", "the page (default: panorama.html; - for standard output)",
+         .value = &job.output, .letter = 'o'},
+        {"baseline", "OLD", "compare with this earlier trace", .value = &job.baseline},
+        {"charts", "DIR", "also write the main charts there, for a pull request",
+         .value = &job.charts},
+        {"chart-format", "FORMAT", "png (the default) or svg", .value = &job.chart_format},
+        {"suppressions", "FILE", "hide leaks that match its leak:PATTERN lines; may repeat",
+         .list = &job.suppression_files},
+        {"no-default-suppressions", NULL, "also show what libc and drivers keep",
+         .flag = &job.no_default_suppressions},
+        {0}};
+    const phi_usage usage = {
+        .example = "panoheap report game.pht -o panorama.html\n"
+                   "panoheap report new.pht --baseline old.pht --charts charts",
+        .operands = "TRACE",
+        .about = "Draws the panorama: one HTML file that works offline, with the verdict, memory\n"
+                 "and time over the frames, systems, flame graphs, leaks and fragmentation.",
+        .options = options};
+    if (phi_input_parse(&job.input, &usage, argc, argv) && check_options(&job) &&
+        phi_input_load(&job.input) && load_inputs(&job))
+        run(&job);
+    phi_input_release(&job.old_scope);
+    for (size_t i = 0; i < PHI_COUNT(job.suppressions); i++)
+        phi_suppressions_fini(&job.suppressions[i]);
+    free(job.suppression_files.items);
+    return phi_input_close(&job.input);
+}

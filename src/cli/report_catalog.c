@@ -1,0 +1,180 @@
+#include "cli/report_catalog.h"
+
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    SHORTEN_FROM_BYTES = 1500 << 10,
+    OMIT_FROM_BYTES = 2200 << 10,
+    ENTRY_BYTES = 32, /* what a name or a place costs besides its text */
+    NUMBER_BYTES = 6,
+    LABEL_WIDTH = 100,
+    TEXT_WIDTH = 4000,
+    LEADS = 4,
+    SHORT_STACK = 8,
+};
+
+enum { KEY_NO_STACK, KEY_OMITTED, KEYS_RESERVED };
+
+/* Charges for the text as the page will hold it, where markup and backslashes are escaped. */
+static char *take_text(phi_catalog *catalog, const char *text, size_t width)
+{
+    char *printable = phi_text_printable(text), *fitted = phi_text_fit(printable, width);
+    free(printable);
+    for (const char *at = fitted; *at; at++)
+        catalog->spent_bytes += strchr("<\\\"", *at) ? 6 : 1;
+    return fitted;
+}
+
+static phi_catalog_name name_of(phi_catalog *catalog, const phi_place *place)
+{
+    char *label = phi_place_label(place);
+    phi_catalog_name name = {take_text(catalog, label, LABEL_WIDTH), .module = ""};
+    bool has_more = place && strcmp(place->function, name.label) != 0;
+    bool is_shortened = has_more && catalog->spent_bytes > SHORTEN_FROM_BYTES;
+    catalog->shortened += is_shortened;
+    name.function =
+        take_text(catalog, has_more && !is_shortened ? place->function : "", TEXT_WIDTH);
+    if (place && place->named)
+        name.module = place->module->name;
+    catalog->spent_bytes += ENTRY_BYTES + strlen(name.module);
+    free(label);
+    return name;
+}
+
+uint32_t phi_catalog_function(phi_catalog *catalog, const phi_place *place)
+{
+    uint64_t key = place ? (uint64_t)place->name + KEYS_RESERVED : KEY_NO_STACK;
+    if (catalog->spent_bytes > OMIT_FROM_BYTES && !phi_map_find(&catalog->name_numbers, key)) {
+        key = KEY_OMITTED;
+        catalog->shortened++;
+    }
+    size_t number = phi_map_number(&catalog->name_numbers, key) - 1;
+    if (number == catalog->names.count)
+        *PHI_PUSH(&catalog->names) =
+            key == KEY_OMITTED
+                ? (phi_catalog_name){phi_strdup("[name left out]"), phi_strdup(""), ""}
+                : name_of(catalog, place);
+    return (uint32_t)number;
+}
+
+static void add_place(phi_catalog *catalog, const phi_place *place)
+{
+    size_t number = phi_map_number(&catalog->place_numbers, (uintptr_t)place) - 1;
+    *PHI_PUSH(&catalog->numbers) = (uint32_t)number;
+    catalog->spent_bytes += NUMBER_BYTES;
+    if (number < catalog->places.count)
+        return;
+    size_t known_files = catalog->files.texts.count;
+    const char *path = catalog->spent_bytes > OMIT_FROM_BYTES ? "" : place->file;
+    uint32_t file = phi_strings_intern(&catalog->files, path);
+    catalog->spent_bytes += ENTRY_BYTES + (file == known_files ? strlen(path) : 0);
+    uint32_t name = phi_catalog_function(catalog, place);
+    *PHI_PUSH(&catalog->places) = (phi_catalog_place){place, name, file};
+}
+
+static void add_stack(phi_catalog *catalog, uint32_t stack)
+{
+    phi_place_list leads = {0};
+    phi_stack_visible(catalog->source, stack, LEADS, &leads);
+    phi_path path = phi_places_path(catalog->source, stack);
+    size_t first = 0, end = path.count;
+    if (catalog->spent_bytes > SHORTEN_FROM_BYTES) {
+        first = path.wrappers;
+        end = PHI_MIN(end, first + SHORT_STACK);
+        catalog->shortened += end - first < path.count;
+    }
+    *PHI_PUSH(&catalog->stacks) = (phi_catalog_stack){
+        catalog->numbers.count, leads.count, end - first, path.wrappers - first, path.count - end};
+    for (size_t i = 0; i < leads.count; i++)
+        add_place(catalog, leads.items[i]);
+    for (size_t i = first; i < end; i++)
+        add_place(catalog, path.places[i]);
+    free(leads.items);
+}
+
+void phi_catalog_refer(phi_catalog *catalog, phi_json *json, const char *key, uint32_t stack)
+{
+    size_t number = phi_map_number(&catalog->stack_numbers, stack) - 1;
+    if (number == catalog->stacks.count)
+        add_stack(catalog, stack);
+    phi_json_uint(json, key, number);
+}
+
+static void write_numbers(const phi_catalog *catalog, phi_json *json, const char *key, size_t first,
+                          size_t count)
+{
+    phi_json_array(json, key);
+    for (size_t i = first; i < first + count; i++)
+        phi_json_uint(json, NULL, catalog->numbers.items[i]);
+    phi_json_end(json);
+}
+
+static void write_stacks(const phi_catalog *catalog, phi_json *json)
+{
+    phi_json_array(json, "stacks");
+    for (size_t i = 0; i < catalog->stacks.count; i++) {
+        const phi_catalog_stack *stack = &catalog->stacks.items[i];
+        phi_json_object(json, NULL);
+        write_numbers(catalog, json, "leads", stack->first, stack->leads);
+        write_numbers(catalog, json, "places", stack->first + stack->leads, stack->count);
+        phi_json_uint(json, "wrappers", stack->wrappers);
+        phi_json_uint(json, "omitted", stack->omitted);
+        phi_json_end(json);
+    }
+    phi_json_end(json);
+}
+
+/* Each is [name, file, line, offset, inlined]. */
+static void write_places(const phi_catalog *catalog, phi_json *json)
+{
+    phi_json_array(json, "places");
+    for (size_t i = 0; i < catalog->places.count; i++) {
+        const phi_catalog_place *entry = &catalog->places.items[i];
+        phi_json_array(json, NULL);
+        phi_json_uint(json, NULL, entry->name);
+        phi_json_uint(json, NULL, entry->file);
+        phi_json_uint(json, NULL, entry->place->line);
+        phi_json_uint(json, NULL, entry->place->offset);
+        phi_json_uint(json, NULL, entry->place->inlined);
+        phi_json_end(json);
+    }
+    phi_json_end(json);
+}
+
+void phi_catalog_finish(phi_catalog *catalog, phi_json *json)
+{
+    phi_json_object(json, "catalog");
+    phi_json_uint(json, "shortened", catalog->shortened);
+    write_stacks(catalog, json);
+    write_places(catalog, json);
+    phi_json_array(json, "files");
+    for (size_t i = 0; i < catalog->files.texts.count; i++)
+        phi_json_string(json, NULL, catalog->files.texts.items[i]);
+    phi_json_end(json);
+    phi_json_array(json, "names");
+    for (size_t i = 0; i < catalog->names.count; i++) {
+        phi_catalog_name *name = &catalog->names.items[i];
+        phi_json_array(json, NULL);
+        phi_json_string(json, NULL, name->label);
+        phi_json_string(json, NULL, name->function);
+        phi_json_string(json, NULL, name->module);
+        phi_json_end(json);
+        free(name->label);
+        free(name->function);
+    }
+    phi_json_end(json);
+    phi_json_end(json);
+
+    free(catalog->names.items);
+    free(catalog->places.items);
+    free(catalog->stacks.items);
+    free(catalog->numbers.items);
+    phi_strings_fini(&catalog->files);
+    phi_map_fini(&catalog->name_numbers);
+    phi_map_fini(&catalog->place_numbers);
+    phi_map_fini(&catalog->stack_numbers);
+}

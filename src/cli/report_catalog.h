@@ -1,0 +1,47 @@
+/* The stacks and names of a panorama, each written once and referred to by its number.
+ *
+ * It keeps the page's size bounded: past a first budget it shortens new stacks and names, and past
+ * a second one it leaves new names out. So write what matters most first. */
+#ifndef PHI_CLI_REPORT_CATALOG_H
+#define PHI_CLI_REPORT_CATALOG_H
+
+#include "cli/stacks.h"
+
+typedef struct {
+    char *label, *function; /* `function` is "" if it adds nothing, or was left out */
+    const char *module;
+} phi_catalog_name;
+
+typedef struct {
+    const phi_place *place;
+    uint32_t name, file;
+} phi_catalog_place;
+
+typedef struct {
+    size_t first, leads, count; /* in `numbers`: the places of its summary, then those of all */
+    size_t wrappers, omitted;
+} phi_catalog_stack;
+
+/* Start as {.source = places}. */
+typedef struct {
+    phi_places *source;
+    PHI_VECTOR(phi_catalog_name) names;
+    PHI_VECTOR(phi_catalog_place) places;
+    PHI_VECTOR(phi_catalog_stack) stacks;
+    PHI_VECTOR(uint32_t) numbers;
+    phi_strings files;
+    phi_map name_numbers, place_numbers, stack_numbers;
+    size_t spent_bytes;
+    uint64_t shortened; /* names and stacks */
+} phi_catalog;
+
+/* The number of the place's function; NULL stands for no stack. */
+uint32_t phi_catalog_function(phi_catalog *catalog, const phi_place *place);
+
+/* Writes the stack's number. */
+void phi_catalog_refer(phi_catalog *catalog, phi_json *json, const char *key, uint32_t stack);
+
+/* Writes the tables as the member "catalog", and releases them. */
+void phi_catalog_finish(phi_catalog *catalog, phi_json *json);
+
+#endif

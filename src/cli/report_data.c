@@ -1,0 +1,211 @@
+/* The outline of the panorama's JSON, its lists of sites, and what went wrong in the run. */
+#include "cli/report_data.h"
+
+#include "cli/fault_text.h"
+#include "cli/show.h"
+#include "config.h"
+
+#include <stdlib.h>
+
+enum { SITES = 50, FEW_SITES = 20, FAULTS = 50, THREADS = 50, NOTICES = 20 };
+
+void phi_report_amount(phi_json *json, phi_amount amount)
+{
+    phi_json_uint(json, "bytes", amount.bytes);
+    phi_json_uint(json, "blocks", amount.blocks);
+}
+
+void phi_report_sites(phi_report *report, const char *key, const phi_ledger *ledger,
+                      const phi_sites *sites, size_t top)
+{
+    phi_json *json = report->json;
+    phi_json_object(json, key);
+    phi_report_amount(json, phi_sites_total(sites));
+    phi_json_uint(json, "count", sites->count);
+    phi_json_array(json, "sites");
+    for (size_t i = 0; i < PHI_MIN(sites->count, top); i++) {
+        const phi_site *site = &sites->items[i];
+        phi_json_object(json, NULL);
+        phi_report_amount(json, site->amount);
+        if (ledger)
+            phi_json_string(json, "system", phi_ledger_account(ledger, site->account)->name);
+        if (site->last_frame) {
+            phi_json_uint(json, "first_frame", site->first_frame);
+            phi_json_uint(json, "last_frame", site->last_frame);
+        }
+        phi_catalog_refer(&report->catalog, json, "stack", site->stack);
+        phi_json_end(json);
+    }
+    phi_json_end(json);
+    phi_json_end(json);
+}
+
+static void write_thread(const phi_report *report, uint32_t thread)
+{
+    char *label = phi_thread_label(report->scope->trace, thread);
+    phi_json_string(report->json, "thread", label);
+    free(label);
+}
+
+void phi_report_call(phi_report *report, const char *key, const phi_timed_call *call)
+{
+    phi_json *json = report->json;
+    phi_json_object(json, key);
+    phi_json_string(json, "call", phi_call_name(call->call));
+    phi_json_uint(json, "duration_ns", call->duration_ns);
+    phi_json_uint(json, "size", call->size);
+    phi_json_uint(json, "frame", call->frame);
+    write_thread(report, call->thread);
+    phi_json_bool(json, "shows_allocation", !call->stack && call->allocated_stack);
+    phi_catalog_refer(&report->catalog, json, "stack",
+                      call->stack ? call->stack : call->allocated_stack);
+    phi_json_end(json);
+}
+
+static void write_faults(phi_report *report)
+{
+    phi_json *json = report->json;
+    const phi_faults *faults = &report->run->faults;
+    uint64_t forbidden = 0;
+    phi_json_array(json, "faults");
+    for (size_t i = 0, shown[2] = {0}; i < faults->list.count; i++) {
+        const phi_fault *fault = &faults->list.items[i];
+        const phi_event *event = &fault->event;
+        bool is_forbidden = event->as.fault.kind == PHI_FAULT_FORBIDDEN_ALLOC;
+        forbidden += is_forbidden ? fault->count : 0;
+        if (shown[is_forbidden]++ >= FAULTS)
+            continue;
+        char *headline = phi_fault_headline(report->scope, fault);
+        phi_json_object(json, NULL);
+        phi_json_string(json, "kind", phi_fault_name(event->as.fault.kind));
+        phi_json_string(json, "headline", headline);
+        phi_json_uint(json, "frame", event->frame);
+        phi_json_uint(json, "count", fault->count);
+        uint32_t allocated =
+            is_forbidden ? event->stack : (uint32_t)event->as.fault.allocated_stack;
+        if (allocated)
+            phi_catalog_refer(&report->catalog, json, "allocated_stack", allocated);
+        if (event->as.fault.freed_stack)
+            phi_catalog_refer(&report->catalog, json, "freed_stack",
+                              (uint32_t)event->as.fault.freed_stack);
+        if (event->stack && !is_forbidden)
+            phi_catalog_refer(&report->catalog, json, "stack", event->stack);
+        phi_json_end(json);
+        free(headline);
+    }
+    phi_json_end(json);
+    phi_json_uint(json, "fault_count", faults->count);
+    phi_json_uint(json, "forbidden_count", forbidden);
+}
+
+static void write_census(phi_report *report)
+{
+    phi_json *json = report->json;
+    const phi_census *census = &report->run->census;
+    phi_json_uint(json, "thread_count", census->threads.count);
+    phi_json_array(json, "threads");
+    for (size_t i = 0; i < PHI_MIN(census->threads.count, THREADS); i++) {
+        const phi_thread_tally *tally = &census->threads.items[i];
+        phi_json_object(json, NULL);
+        write_thread(report, tally->thread);
+        phi_report_amount(json, tally->flow.allocated);
+        phi_json_uint(json, "frees", tally->flow.freed.blocks);
+        phi_json_uint(json, "allocator_ns", tally->allocator_ns);
+        phi_json_end(json);
+    }
+    phi_json_end(json);
+
+    phi_json_uint(json, "unknown_frees", census->unknown_frees);
+    phi_json_uint(json, "failed_calls", census->failed_calls);
+    phi_json_array(json, "failures");
+    for (size_t i = 0; i < PHI_MIN(census->failures.count, FEW_SITES); i++) {
+        phi_json_object(json, NULL);
+        phi_json_uint(json, "count", census->failures.items[i].count);
+        phi_json_uint(json, "largest_bytes", census->failures.items[i].largest_bytes);
+        phi_report_call(report, "first", &census->failures.items[i].first);
+        phi_json_end(json);
+    }
+    phi_json_end(json);
+}
+
+void phi_report_ranking(phi_report *report, const char *key, phi_subject subject,
+                        enum phi_measure measure, size_t top)
+{
+    enum phi_order order = measure == PHI_AT_PEAK ? PHI_BY_BYTES : PHI_BY_BLOCKS;
+    phi_sites sites = phi_ledger_sites(subject.ledger, subject.account, measure, order);
+    phi_report_sites(report, key, subject.ledger, &sites, top);
+    free(sites.items);
+}
+
+static void write_rankings(phi_report *report)
+{
+    const phi_panorama *run = report->run;
+    const phi_ledger *ledger = &run->heap.systems.ledger;
+    phi_subject heap = phi_heap_find(&run->heap, NULL);
+    phi_subject mapped = {&run->timeline.mappings.ledger, .account = PHI_MAPPED};
+    phi_report_ranking(report, "at_peak", heap, PHI_AT_PEAK, SITES);
+    phi_report_ranking(report, "steady_sites", heap, PHI_STEADY, SITES);
+    phi_report_ranking(report, "mappings", mapped, PHI_AT_PEAK, FEW_SITES);
+    phi_report_sites(report, "leaks", ledger, &run->leaks.sites, SITES);
+    phi_report_sites(report, "growing", ledger, &run->leaks.growing, SITES);
+    phi_report_sites(report, "frame_local", ledger, &run->histograms.frame_local, FEW_SITES);
+    phi_report_sites(report, "left_in_arenas", &run->heap.arenas.ledger, &run->leaks.in_arenas,
+                     FEW_SITES);
+    phi_json_uint(report->json, "suppressed_bytes", run->leaks.suppressed.bytes);
+    phi_json_uint(report->json, "suppressed_growth_bytes", run->leaks.suppressed_growth.bytes);
+}
+
+static void write_recording(const phi_report *report)
+{
+    phi_json *json = report->json;
+    const phi_trace *trace = report->scope->trace;
+    phi_json_scope(json, report->scope);
+    phi_json_string(json, "version", PACKAGE_VERSION);
+    phi_json_string(json, "config", report->scope->config->path);
+    phi_json_string(json, "ending", phi_show_ending(phi_scope_process(report->scope)).text);
+    phi_json_string(json, "incomplete", trace->complete ? NULL : trace->incomplete.text);
+    phi_json_uint(json, "started_unix_s", trace->recording.started_unix_s);
+    phi_json_bool(json, "guarded", trace->recording.guard);
+    phi_json_bool(json, "own_malloc", trace->recording.own_malloc);
+    phi_json_uint(json, "lost_events", trace->lost_events);
+    phi_json_uint(json, "process_count", trace->processes.count);
+    phi_json_array(json, "notices");
+    for (size_t i = 0; i < PHI_MIN(trace->notices.count, NOTICES); i++)
+        phi_json_string(json, NULL, trace->notices.items[i]);
+    phi_json_end(json);
+}
+
+static void write_baseline(phi_report *new, phi_panorama *baseline)
+{
+    phi_json *json = new->json;
+    phi_report report = {json, baseline, baseline->scope, {.source = baseline->scope->places}};
+    phi_json_object(json, "baseline");
+    write_recording(&report);
+    phi_report_totals(&report);
+    phi_report_columns(&report);
+    phi_report_changes(&report, new);
+    phi_catalog_finish(&report.catalog, json);
+    phi_json_end(json);
+}
+
+void phi_report_write(FILE *out, phi_panorama *panorama, phi_panorama *baseline)
+{
+    phi_json json = {.out = out};
+    phi_report report = {&json, panorama, panorama->scope, {.source = panorama->scope->places}};
+    phi_json_object(&json, NULL);
+    write_recording(&report);
+    write_faults(&report);
+    phi_report_totals(&report);
+    phi_report_columns(&report);
+    write_rankings(&report);
+    phi_report_budgets(&report);
+    if (baseline)
+        write_baseline(&report, baseline);
+    phi_report_frames(&report);
+    phi_report_systems(&report);
+    write_census(&report);
+    phi_report_heap(&report);
+    phi_report_flames(&report);
+    phi_catalog_finish(&report.catalog, &json);
+    phi_json_end(&json);
+}

@@ -1,0 +1,95 @@
+#include "cli/report_painter.h"
+
+#include "base/install.h"
+#include "base/memory.h"
+#include "cli/commands.h"
+#include "export/sink.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static const char script_name[] = "draw-panorama";
+
+static int spawn(phi_painter *painter, const char *const *arguments)
+{
+    int ends[2];
+    painter->page_fd = memfd_create("panorama", MFD_CLOEXEC);
+    if (painter->page_fd < 0 || pipe2(ends, O_CLOEXEC) != 0)
+        return errno;
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[0], STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, painter->page_fd, STDOUT_FILENO);
+    int failure =
+        posix_spawnp(&painter->pid, arguments[0], &actions, NULL, (char **)arguments, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[0]);
+    painter->data = failure ? NULL : fdopen(ends[1], "w");
+    if (painter->data)
+        return 0;
+    close(ends[1]);
+    return failure ? failure : ENOMEM;
+}
+
+int phi_painter_start(phi_painter *painter, const char *charts, const char *format,
+                      phi_error *error)
+{
+    char *script = phi_install_data(script_name);
+    if (!script)
+        return phi_fail(error, "share/panoheap/%s is missing; install panoheap again", script_name);
+    const char *chosen = getenv("PANOHEAP_PYTHON");
+    const char *python = chosen && *chosen ? chosen : phi_install_python();
+    signal(SIGPIPE, SIG_IGN); /* its exit status says more than our failed write */
+    signal(SIGCHLD, SIG_DFL);
+    int failure = spawn(painter, (const char *[]){python, "-B", script, charts, format, NULL});
+    free(script);
+    if (failure)
+        return phi_fail(error,
+                        "cannot run %s, which draws the page: %s\n"
+                        "On Debian: apt-get install python3-matplotlib python3-jinja2. "
+                        "PANOHEAP_PYTHON names another Python.",
+                        python, strerror(failure));
+    return 0;
+}
+
+bool phi_painter_has_ended(const phi_painter *painter)
+{
+    siginfo_t info = {0};
+    return waitid(P_PID, (id_t)painter->pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+           info.si_pid;
+}
+
+static int copy_page(int fd, const char *path, phi_error *error)
+{
+    phi_sink *sink = phi_sink_open(path, false, error);
+    if (!sink)
+        return -1;
+    char buffer[1 << 16];
+    off_t offset = 0;
+    for (ssize_t count; (count = pread(fd, buffer, sizeof buffer, offset)) > 0; offset += count)
+        fwrite(buffer, 1, (size_t)count, phi_sink_stream(sink));
+    return phi_sink_close(sink, error);
+}
+
+int phi_painter_finish(phi_painter *painter, const char *path, phi_error *error)
+{
+    fclose(painter->data);
+    int status = 0, result = -1;
+    while (waitpid(painter->pid, &status, 0) < 0 && errno == EINTR)
+        continue;
+    if (WIFEXITED(status) && WEXITSTATUS(status) == PHI_EXIT_USAGE)
+        error->text[0] = '\0';
+    else if (status || lseek(painter->page_fd, 0, SEEK_END) <= 0)
+        phi_fail(error, "Python failed to draw the page; `report --json` gives its figures");
+    else
+        result = copy_page(painter->page_fd, path, error);
+    close(painter->page_fd);
+    return result;
+}
