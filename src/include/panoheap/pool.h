@@ -89,6 +89,20 @@ void ph_pool_fini(ph_pool *pool);
 void *ph_pool_alloc_slow(ph_pool *pool, ph_pool_handle *handle);
 bool ph_pool_free_slow(ph_pool *pool, ph_pool_handle handle);
 
+/* Private. For the usual sizes, two overlapping stores cost less than a call. */
+static inline void ph_pool_zero(char *item, size_t bytes)
+{
+    if (bytes >= 32 && bytes <= 64) {
+        memset(item, 0, 32);
+        memset(item + bytes - 32, 0, 32);
+    } else if (bytes >= 16 && bytes < 32) {
+        memset(item, 0, 16);
+        memset(item + bytes - 16, 0, 16);
+    } else {
+        memset(item, 0, bytes);
+    }
+}
+
 /* Returns a zeroed and constructed item, and its handle unless `handle` is null. When the pool is
  * full it gives null and the null handle.
  * Cost: O(1), no system call.  Threads: one at a time. */
@@ -109,7 +123,7 @@ static inline void *ph_pool_alloc(ph_pool *pool, ph_pool_handle *handle)
             handle->generation = generation;
         }
         if (pool->zeroed_bytes)
-            memset(item, 0, pool->zeroed_bytes);
+            ph_pool_zero((char *)item, pool->zeroed_bytes);
     }
     pool->live = live; /* on both paths, which lets a loop keep it in a register */
     return item;

@@ -46,7 +46,6 @@ static struct {
     ph_frame frame;
     ph_double_frame double_frame;
     ph_frame_blocks frame_blocks;
-    ph_frame_lane *lane;
     ph_pool pool;
     ph_bins bins;
     ph_heap heap;
@@ -82,7 +81,7 @@ PHI_INLINE uint64_t stamp(void)
             *next_tick++ = (uint32_t)(stamp() - began);                                            \
     } while (0)
 
-PHI_INLINE char *allocate(enum subject subject, held *slot, size_t size)
+PHI_INLINE char *allocate(enum subject subject, ph_frame_lane *lane, held *slot, size_t size)
 {
     switch (subject) {
     case RIVAL:
@@ -96,7 +95,7 @@ PHI_INLINE char *allocate(enum subject subject, held *slot, size_t size)
     case DOUBLE_FRAME:
         return slot->block = ph_double_frame_alloc(&the.double_frame, size, 0);
     case LANE:
-        return slot->block = ph_frame_lane_alloc(the.lane, size, 0);
+        return slot->block = ph_frame_lane_alloc(lane, size, 0);
     case POOL:
     case ZEROING_POOL:
         return ph_pool_alloc(&the.pool, &slot->item);
@@ -136,15 +135,17 @@ PHI_INLINE void release_all(enum subject subject, ph_stack_marker marker)
         ph_frame_blocks_reset(&the.frame_blocks);
 }
 
-PHI_INLINE void fill(enum subject subject, bool timed, held *slot, size_t request)
+PHI_INLINE void fill(enum subject subject, ph_frame_lane *lane, bool timed, held *slot,
+                     size_t request)
 {
     void *block;
-    CALL(timed, block = allocate(subject, slot, sizes[request % REQUESTS]));
+    CALL(timed, block = allocate(subject, lane, slot, sizes[request % REQUESTS]));
     *(volatile float *)block = 1;
 }
 
 PHI_INLINE void play(enum work work, enum subject subject, bool timed)
 {
+    ph_frame_lane *lane = ph_frame_blocks_lane(&the.frame_blocks, 0);
     size_t group = work == SCOPE_WORK ? SCOPE_BLOCKS : FRAME_BLOCKS;
     for (size_t first = 0; first < (size_t)FRAMES * FRAME_BLOCKS; first += group) {
         if (work > SCOPE_WORK) {
@@ -152,13 +153,13 @@ PHI_INLINE void play(enum work work, enum subject subject, bool timed)
                 for (size_t request = wave; request < wave + WAVE_BLOCKS; request++)
                     CALL(timed, release(subject, &live[victims[request % REQUESTS]]));
                 for (size_t request = wave; request < wave + WAVE_BLOCKS; request++)
-                    fill(subject, timed, &live[victims[request % REQUESTS]], request);
+                    fill(subject, lane, timed, &live[victims[request % REQUESTS]], request);
             }
             continue;
         }
         ph_stack_marker marker = ph_stack_mark(&the.stack);
         for (size_t i = 0; i < group; i++)
-            fill(subject, timed, &live[i], first + i);
+            fill(subject, lane, timed, &live[i], first + i);
         for (size_t i = 0; subject <= NOTHING && i < group; i++)
             CALL(timed, release(subject, &live[i]));
         if (subject > NOTHING)
@@ -194,9 +195,8 @@ static void start(enum work work, enum subject subject)
         ph_heap_init(&the.heap, &desc);
     else if (subject == RELOC)
         ph_reloc_init(&the.reloc, &(ph_reloc_desc){.region = region});
-    the.lane = ph_frame_blocks_lane(&the.frame_blocks, 0);
     for (size_t i = 0; work > SCOPE_WORK && i < FRAME_BLOCKS; i++)
-        allocate(subject, &live[i], sizes[i]);
+        allocate(subject, NULL, &live[i], sizes[i]);
 }
 
 typedef struct {

@@ -42,6 +42,21 @@ TEST(handles_agree_with_the_model)
         assert_ptr_equal(ph_pool_get(&pool, handles[i]), items[i]);
 }
 
+TEST(reused_item_is_zeroed_exactly_at_every_size)
+{
+    for (size_t bytes = 1; bytes < 100; bytes++) {
+        ph_pool_init(
+            &pool,
+            &(ph_pool_desc){.region = dirty_region(4096), .item_bytes = bytes, .item_align = 1});
+        char *items[3];
+        for (int i = 0; i < 3; i++)
+            items[i] = memset(ph_pool_alloc(&pool, NULL), 0xff, bytes);
+        ph_free(&pool.allocator, items[1]);
+        assert_true(is_filled(ph_pool_alloc(&pool, NULL), bytes, 0));
+        assert_true(is_filled(items[0], bytes, 0xff) && is_filled(items[2], bytes, 0xff));
+    }
+}
+
 TEST(null_and_invented_handles_are_refused)
 {
     start(4, PH_POOL_NO_WARNING, (ph_pool_hooks){0});
@@ -141,6 +156,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RUN(handles_agree_with_the_model),
+        RUN(reused_item_is_zeroed_exactly_at_every_size),
         RUN(null_and_invented_handles_are_refused),
         RUN(slot_is_retired_when_its_generations_are_used_up),
         RUN(hooks_run_once_for_every_item_even_in_a_cycle),
