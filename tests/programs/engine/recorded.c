@@ -1,6 +1,7 @@
 /* Every allocator under the recorder, with known answers. Each takes 100 bytes in frame 1, 3 x 200
  * in frame 2, and nothing in frame 3. Those that free singly keep the first block to the end. */
 #include <assert.h>
+#include <stdio.h>
 
 #include "subjects.h"
 
@@ -68,5 +69,6 @@ int main(void)
     end_frame();
     move_blocks();
     end_frame();
+    puts("done");
     return 0;
 }
