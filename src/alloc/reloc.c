@@ -4,7 +4,8 @@
  * gap's size.
  *
  * Defragmenting sweeps upward, sliding each block down, so the gaps it passes merge and travel
- * ahead of it. A sweep is never restarted by a free behind it; otherwise churn could starve it. */
+ * ahead of it. A sweep is never restarted by a free behind it; otherwise churn could starve it.
+ * A pinned block stops the gap; later blocks jump back into it. */
 #include <errno.h>
 #include <string.h>
 
@@ -56,9 +57,14 @@ static uintptr_t gap_end(const ph_reloc *heap, uint32_t index)
     return next == anchor_of(heap) ? heap->end : start_of(&heap->nodes[next]);
 }
 
+static size_t gap_after(const ph_reloc *heap, uint32_t index)
+{
+    return index == NONE ? 0 : gap_end(heap, index) - end_of(heap, index);
+}
+
 static unsigned list_for(const ph_reloc *heap, uint32_t index)
 {
-    size_t gap = gap_end(heap, index) - end_of(heap, index);
+    size_t gap = gap_after(heap, index);
     return gap ? phi_log2(gap) : UNLISTED;
 }
 
@@ -94,7 +100,7 @@ static void relist_gap(ph_reloc *heap, uint32_t index)
 
 int ph_reloc_init(ph_reloc *heap, const ph_reloc_desc *desc)
 {
-    *heap = (ph_reloc){.slots.first_free = NONE, .moving = NONE};
+    *heap = (ph_reloc){.slots.first_free = NONE, .moving = NONE, .hole = NONE};
     if (phi_prepare(&heap->allocator, PHI_COMMON_DESC(desc)) || desc->max_blocks == NONE)
         return -EINVAL;
     ph_region rest = desc->region;
@@ -158,6 +164,25 @@ static uint32_t find_gap(const ph_reloc *heap, const node *n)
     return NONE;
 }
 
+static void link_after(ph_reloc *heap, uint32_t before, uint32_t index)
+{
+    node *n = &heap->nodes[index];
+    n->block = (char *)place_after(heap, before, n);
+    n->previous = before;
+    n->next = heap->nodes[before].next;
+    heap->nodes[n->next].previous = heap->nodes[before].next = index;
+    relist_gap(heap, before);
+    relist_gap(heap, index);
+}
+
+static void unlink_node(ph_reloc *heap, node *n)
+{
+    unlist_gap(heap, n);
+    heap->nodes[n->previous].next = n->next;
+    heap->nodes[n->next].previous = n->previous;
+    relist_gap(heap, n->previous);
+}
+
 static uint32_t insert(ph_reloc *heap, size_t size, size_t align, uint8_t front)
 {
     ph_allocator *allocator = &heap->allocator;
@@ -172,16 +197,12 @@ static uint32_t insert(ph_reloc *heap, size_t size, size_t align, uint8_t front)
         phi_out_of_room(allocator, size);
         return NONE;
     }
-    fresh.block = (char *)place_after(heap, before, &fresh);
-    fresh.previous = before;
-    fresh.next = heap->nodes[before].next;
     heap->nodes[index] = fresh;
-    heap->nodes[fresh.next].previous = heap->nodes[before].next = index;
-    relist_gap(heap, before);
-    relist_gap(heap, index);
+    link_after(heap, before, index);
+    char *block = heap->nodes[index].block;
     if (allocator->debug)
-        phi_guard_arm(allocator, fresh.block, (phi_guard){.size = size});
-    phi_count_alloc(allocator, fresh.block, size, extent_of(&fresh));
+        phi_guard_arm(allocator, block, (phi_guard){.size = size});
+    phi_count_alloc(allocator, block, size, extent_of(&fresh));
     return index;
 }
 
@@ -194,16 +215,41 @@ ph_reloc_handle ph_reloc_alloc(ph_reloc *heap, size_t size, size_t align)
     return (ph_reloc_handle){index, heap->slots.at[index].generation};
 }
 
+/* `opened_bytes` at `to` are not yet the block's. */
+static void announce_move(ph_reloc *heap, const char *from, char *to, size_t size,
+                          size_t opened_bytes)
+{
+    (void)size;
+    if (heap->allocator.debug) {
+        phi_guard_check(&heap->allocator, from);
+        PHI_VALGRIND(VALGRIND_MEMPOOL_CHANGE(&heap->allocator, from, to, size));
+        phi_allow(to, opened_bytes);
+    }
+    ph_mark_arena_move(&heap->allocator, from, to);
+}
+
+/* Moves a block, whole, back over the pinned ones. */
+static size_t jump_to_hole(ph_reloc *heap, uint32_t index)
+{
+    node *n = &heap->nodes[index];
+    char *from = n->block;
+    unlink_node(heap, n);
+    link_after(heap, heap->hole, index);
+    heap->hole = index;
+    announce_move(heap, from, n->block, n->size, n->size);
+    memcpy(n->block, from, n->size);
+    if (heap->allocator.debug) {
+        phi_debug_scrub(from - n->front, extent_of(n));
+        phi_guard_write(n->block, (phi_guard){.size = n->size});
+    }
+    return n->size;
+}
+
 /* Until the move ends, the node occupies both its new place and its old one. */
 static void begin_move(ph_reloc *heap, uint32_t index, char *to)
 {
     node *n = &heap->nodes[index];
-    if (heap->allocator.debug) {
-        phi_guard_check(&heap->allocator, n->block);
-        PHI_VALGRIND(VALGRIND_MEMPOOL_CHANGE(&heap->allocator, n->block, to, n->size));
-        phi_allow(to, (size_t)(n->block - to));
-    }
-    ph_mark_arena_move(&heap->allocator, n->block, to);
+    announce_move(heap, n->block, to, n->size, (size_t)(n->block - to));
     heap->moving = index;
     heap->move_distance = (size_t)(n->block - to);
     heap->moved_bytes = 0;
@@ -248,12 +294,26 @@ size_t ph_reloc_defragment(ph_reloc *heap, size_t budget_bytes)
             if (!heap->sweep_again)
                 break;
             heap->sweep_again = false;
-        } else if (!n->pins && place_after(heap, heap->swept, n) < (uintptr_t)n->block) {
+            heap->hole = NONE;
+        } else if (n->pins) {
+            if (gap_after(heap, heap->swept) > gap_after(heap, heap->hole))
+                heap->hole = heap->swept;
+        } else {
+            char *to = (char *)place_after(heap, heap->swept, n);
+            bool whole = n->size <= budget_bytes;
+            bool jumps = whole && heap->hole != NONE && heap->hole != heap->swept &&
+                         fits_after(heap, heap->hole, n);
             /* Split a block only if no call could move it whole. */
-            if (n->size > budget_bytes - moved && n->size <= budget_bytes)
+            if ((jumps || to < n->block) && whole && n->size > budget_bytes - moved)
                 break;
-            begin_move(heap, index, (char *)place_after(heap, heap->swept, n));
-            moved += continue_move(heap, budget_bytes - moved);
+            if (jumps) {
+                moved += jump_to_hole(heap, index);
+                continue;
+            }
+            if (to < n->block) {
+                begin_move(heap, index, to);
+                moved += continue_move(heap, budget_bytes - moved);
+            }
         }
         heap->swept = index;
     }
@@ -287,10 +347,9 @@ static void erase(ph_reloc *heap, uint32_t index)
     else if (was_swept(heap, n))
         heap->sweep_again = true;
 
-    unlist_gap(heap, n);
-    heap->nodes[n->previous].next = n->next;
-    heap->nodes[n->next].previous = n->previous;
-    relist_gap(heap, n->previous);
+    if (index == heap->hole)
+        heap->hole = NONE;
+    unlink_node(heap, n);
     phi_slots_release(&heap->slots, index);
 }
 

@@ -19,7 +19,8 @@ CHECKED = ["stack", "frame", "double-frame", "frame-blocks", "pool", "bins", "he
 
 
 @pytest.mark.parametrize("compiler, language, standard", [
-    ("gcc", "c", "c99"), ("g++", "c++", "c++11"), ("clang", "c", "c11"), ("clang++", "c++", "c++20")])
+    ("gcc", "c", "c99"), ("g++", "c++", "c++11"), ("clang", "c", "c11"),
+    ("clang++", "c++", "c++20")])
 def test_every_header_compiles_alone(compiler, language, standard, tmp_path):
     sources = []
     for header in INCLUDE.glob("panoheap/*.h"):
@@ -51,8 +52,8 @@ def symbols(*arguments):
 
 
 def test_shared_library_exports_what_the_headers_declare_and_needs_only_libc():
-    declared = {name for header in HEADERS for name in
-                re.findall(r"^(?!static|typedef|PH_)\w[^(\n]*\b(ph_\w+)\(", header.read_text(), re.M)}
+    prototype = re.compile(r"^(?!static|typedef|PH_)\w[^(\n]*\b(ph_\w+)\(", re.M)
+    declared = {name for header in HEADERS for name in prototype.findall(header.read_text())}
     assert {name for _, name in symbols("-D", BUILD / "libpanoheap-engine.so")} == declared
     dynamic = run("readelf", "-d", BUILD / "libpanoheap-engine.so").stdout
     assert re.findall(r"\((?:NEEDED|SONAME)\).*\[(.*)\]", dynamic) == \
@@ -62,7 +63,8 @@ def test_shared_library_exports_what_the_headers_declare_and_needs_only_libc():
 def test_library_has_no_writable_global_and_never_calls_malloc():
     table = run("objdump", "-t", STATIC).stdout
     assert " O .data.rel.ro" in table
-    assert not re.findall(r".* (?:\.data(?!\.rel\.ro)|\.t?bss|\.tdata|\*COM\*)\S*\t0*[1-9a-f].*", table)
+    assert not re.findall(r" (?:\.data(?!\.rel\.ro)|\.t?bss|\.tdata|\*COM\*)\S*\t0*[1-9a-f].*",
+                          table)
     assert not re.findall(r"\*UND\*.* (?:malloc|calloc|realloc|free)$", table, re.M)
     assert all(name.startswith(("ph_", "phi_")) for _, name in symbols("-g", STATIC))
 
@@ -94,8 +96,9 @@ def test_lua_sdl_and_containers_run_on_it(tmp_path):
 def test_allocators_survive_a_reload(library, tmp_path):
     """Linked statically, the library's own code is unloaded along with the game's."""
     games = [build("engine/reload_game.c", tmp_path, "-O0", "-shared", "-fPIC",
-                   f"-DVERSION={version}", *library, name=f"game{version}.so") for version in (1, 2)]
-    host = build("engine/reload_host.c", tmp_path, *library)
+                   f"-DVERSION={version}", *library, name=f"game{version}.so")
+             for version in (1, 2)]
+    host = build("engine/reload_host.c", tmp_path, "-D_GNU_SOURCE", *library)
     assert run(host, *games).stdout.splitlines() == [
         "level: 212 bytes, which is 62 over the budget of 150",
         "enemies: its hooks are in code that was unloaded; call ph_pool_bind",
@@ -118,7 +121,8 @@ def test_asan_in_the_game_is_informed_by_a_plain_library(tmp_path):
     run(program, "clean", env=options)
     for allocator in CHECKED:
         for fault in ("overrun", "underrun", "stale"):
-            assert "use-after-poison" in run(program, fault, allocator, env=options, status=1).stderr
+            done = run(program, fault, allocator, env=options, status=1)
+            assert "use-after-poison" in done.stderr
 
 
 @pytest.mark.parametrize("fault", ["clean", "overrun", "underrun", "stale"])

@@ -1,9 +1,10 @@
 """The engine's allocators and the sample game, as the real recorder sees them."""
+import os
 import re
 
 import pytest
 
-from harness import BUILD, ROOT, build, panoheap, record, run
+from harness import BUILD, ROOT, build, record, run
 
 BATTLE = BUILD / "examples/battle/battle"
 TWO_LEVELS = ["--frames", 340]
@@ -42,21 +43,23 @@ def test_each_allocator_appears_by_name_with_exact_numbers(known):
 
 
 def test_blocks_are_blamed_on_the_game_even_after_a_move(known):
-    owners = {arena["name"]: [owner(site) for site in arena["sites"]]
-              for arena in known.json("leaks")["arenas"]}
-    assert owners["assets"] == ["load_kept"]
-    assert owners["rows"] == ["move_blocks"]
+    def owners(arena):
+        return [owner(site) for site in known.json("leaks", "--system", arena)["arena_sites"]]
+
+    assert owners("assets") == ["load_kept"]
+    assert owners("rows") == ["move_blocks"]
     for name in ("pool", "bins", "heap", "reloc"):
-        assert owners[name] in (["subject_alloc"], ["take_first"])
+        assert owners(name) in (["subject_alloc"], ["take_first"])
 
 
 @pytest.mark.parametrize("spare, status", [(0, 0), (-1, 1)])
 def test_each_allocator_can_have_a_budget(known, spare, status, tmp_path):
     arenas = known.json("systems")["arenas"]
     config = tmp_path / "budgets.ini"
-    config.write_text("".join(f"[arena {arena['name']}]\nmax_bytes = {arena['peak_bytes'] + spare}\n"
-                              for arena in arenas))
-    verdict = known.text("check", "--config", config, "--junit", tmp_path / "out.xml", status=status)
+    config.write_text("".join(
+        f"[arena {arena['name']}]\nmax_bytes = {arena['peak_bytes'] + spare}\n" for arena in arenas))
+    verdict = known.text("check", "--config", config, "--junit", tmp_path / "out.xml",
+                         status=status)
     assert all(arena["name"] in verdict for arena in arenas)
     assert (tmp_path / "out.xml").read_text().count("<failure") == len(arenas) * status
 
@@ -97,3 +100,19 @@ def test_window_opens_on_request_and_says_why_if_it_cannot():
 @pytest.mark.parametrize("arguments", [["--fix", "heap"], ["--frames", "0"], ["hill"], ["--hill"]])
 def test_game_refuses_bad_options(arguments):
     assert f"'{arguments[-1]}'" in run(BATTLE, *arguments, status=2).stderr
+
+
+def test_every_command_of_the_tutorial_does_what_it_says(tmp_path):
+    """A command must succeed unless its comment says `fails`; a `shows` must be in its output."""
+    (tmp_path / "build").symlink_to(BUILD)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S)
+    commands = "".join(blocks).splitlines()
+    assert len(commands) > 12
+    path = f"{BUILD}:{BATTLE.parent}:{os.environ['PATH']}"
+    for command in commands:
+        comment = command.partition("#")[2]
+        done = run("bash", "-c", command, cwd=tmp_path, env={"PATH": path}, status=None)
+        assert (done.returncode != 0) == ("fails" in comment), f"{command}\n{done.stderr}"
+        for expected in re.split(", ", comment.partition("shows ")[2]):
+            assert expected in done.stdout + done.stderr, f"{command}\n{done.stdout}"

@@ -1,8 +1,9 @@
 /* A relocating heap: blocks sit behind handles, so it can close the holes a little in each frame.
  *
  * Use it for streamed assets in a long session. Blocks are moved with memmove, so they must not
- * point into themselves or each other. A pinned block stays put, and so does the hole below it.
- * ph_alloc gives blocks that are pinned until ph_free.
+ * point into themselves or each other. A pinned block stays put. The hole below it is filled
+ * with later blocks that fit it and the budget. ph_alloc gives blocks that are pinned until
+ * ph_free.
  *
  *     static char memory[1 << 20];
  *     ph_reloc assets;
@@ -46,6 +47,7 @@ typedef struct ph_reloc {
     struct ph_reloc_node *nodes;
     uintptr_t end;
     uint32_t swept;   /* the last block that this pass has put in its place */
+    uint32_t hole;    /* the block before the largest gap that pins left in this pass */
     bool sweep_again; /* a hole has opened behind it */
     uint32_t moving;  /* the block that is half moved, or PH_NO_SLOT */
     size_t move_distance, moved_bytes;
@@ -80,8 +82,8 @@ void ph_reloc_unpin(ph_reloc *heap, ph_reloc_handle handle);
  * Cost: O(budget_bytes); it looks at one block for each 64 bytes of the budget. */
 size_t ph_reloc_defragment(ph_reloc *heap, size_t budget_bytes);
 
-/* True when no block can move. Without pins, all free space but padding is then in one piece.
- * Cost: O(1). */
+/* True when there is nothing left to move. Without pins, all free space but padding is then in one
+ * piece. Cost: O(1). */
 bool ph_reloc_is_compact(const ph_reloc *heap);
 
 #ifdef __cplusplus

@@ -60,7 +60,16 @@ static void use_moved_block(void)
     read_if("overrun", moved + 1001);
     read_if("underrun", moved - 1);
     read_if("stale", kept + 1000);
+
+    /* A second block jumps over it. */
+    ph_reloc_handle pin = ph_reloc_alloc(&heap, 10, 0), jumper = ph_reloc_alloc(&heap, 99, 0);
+    ph_reloc_pin(&heap, pin);
+    memset(ph_reloc_get(&heap, jumper), 6, 99);
     ph_reloc_free(&heap, high);
+    while (!ph_reloc_is_compact(&heap))
+        ph_reloc_defragment(&heap, 300);
+    assert(ph_reloc_get(&heap, jumper) == moved);
+    read_all(moved, 99, 6);
     ph_reloc_fini(&heap);
 }
 

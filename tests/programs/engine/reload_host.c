@@ -1,6 +1,5 @@
 /* usage: reload_host OLD.so NEW.so
  * Runs the old game code, unloads it, and lets the new code carry on with the same allocators. */
-#define _GNU_SOURCE
 #include <assert.h>
 #include <dlfcn.h>
 #include <stdio.h>

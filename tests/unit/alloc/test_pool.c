@@ -114,7 +114,7 @@ TEST(hooks_run_once_for_every_item_even_in_a_cycle)
 
     assert_int_equal(((int *)ph_pool_alloc(&pool, &a))[5], 100);
     ph_pool_reset(&pool);
-    assert_null(ph_pool_get(&pool, a));
+    assert_false(ph_pool_free(&pool, a));
     ph_pool_alloc(&pool, NULL);
     assert_int_equal(alive, 1);
     ph_pool_fini(&pool);

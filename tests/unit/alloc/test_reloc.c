@@ -174,6 +174,20 @@ TEST(pinned_block_stays_until_its_last_unpin)
     expect_report(PH_FAULT_MISUSE);
 }
 
+TEST(hole_below_a_pin_is_filled_from_above)
+{
+    for (int debug = 0; debug < 2; debug++) {
+        start(1 << 20, debug);
+        fragment(16384);
+        model[31].pinned_at = ph_reloc_pin(&heap, model[31].handle);
+        compact(20000);
+        assert_true(create(&model[0], free_bytes() - 48, 1));
+        for (struct entry *entry = model; entry < model + SLOTS; entry++)
+            verify(entry);
+        ph_reloc_fini(&heap);
+    }
+}
+
 TEST(running_out_of_handles_changes_nothing)
 {
     start(1 << 16, false);
@@ -192,6 +206,7 @@ int main(void)
         RUN(request_that_failed_from_fragmentation_succeeds_within_the_budget),
         RUN(churn_at_the_bottom_does_not_starve_the_sweep),
         RUN(pinned_block_stays_until_its_last_unpin),
+        RUN(hole_below_a_pin_is_filled_from_above),
         RUN(running_out_of_handles_changes_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
