@@ -179,7 +179,7 @@ TEST(hole_below_a_pin_is_filled_from_above)
     for (int debug = 0; debug < 2; debug++) {
         start(1 << 20, debug);
         fragment(16384);
-        model[31].pinned_at = ph_reloc_pin(&heap, model[31].handle);
+        model[21].pinned_at = ph_reloc_pin(&heap, model[21].handle);
         compact(20000);
         assert_true(create(&model[0], free_bytes() - 48, 1));
         for (struct entry *entry = model; entry < model + SLOTS; entry++)
