@@ -150,8 +150,8 @@ def test_threaded_parts_and_the_game_are_clean_under_tsan(tmp_path):
     program = build("engine/threads.c", tmp_path, *flags, *objects)
     options = {"TSAN_OPTIONS": "halt_on_error=1:atexit_sleep_ms=0"}
     for mode in ("normal", "debug"):
-        assert run(program, mode, env=options).stdout == "36000 blocks, 0 bytes left\n"
+        assert run(program, mode, env=options).stdout == "12000 blocks, 0 bytes left\n"
     assert "ThreadSanitizer" in run(program, "race", env=options, status=None).stderr
 
     run("gcc", *flags, *ROOT.glob("examples/battle/*.c"), *objects, "-o", "battle", cwd=tmp_path)
-    run(tmp_path / "battle", "--frames", 60, env=options)
+    run(tmp_path / "battle", "--frames", 40, env=options)

@@ -196,7 +196,7 @@ static void start(enum work work, enum subject subject)
     else if (subject == RELOC)
         ph_reloc_init(&the.reloc, &(ph_reloc_desc){.region = region});
     for (size_t i = 0; work > SCOPE_WORK && i < FRAME_BLOCKS; i++)
-        allocate(subject, NULL, &live[i], sizes[i]);
+        allocate(subject, ph_frame_blocks_lane(&the.frame_blocks, 0), &live[i], sizes[i]);
 }
 
 typedef struct {

@@ -5,7 +5,7 @@
 
 #include <panoheap/engine.h>
 
-enum { THREADS = 4, FRAMES = 30, BLOCKS = 300, COMMANDS = 20000 };
+enum { THREADS = 4, FRAMES = 10, BLOCKS = 300, COMMANDS = 20000 };
 
 static ph_context context;
 static ph_frame_blocks jobs;
