@@ -1,0 +1,82 @@
+"""The code outside the game under ASan and UBSan, the ring under TSan, and the reader fuzzed.
+
+PANOHEAP_TEST_FUZZ_RUNS sets how long the fuzzer goes on.
+"""
+import fcntl
+import os
+import shutil
+
+import pytest
+
+from harness import BUILD, ROOT, build, panoheap, record, run
+
+SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+UNITS = ["collect/test_order", "trace/test_round_trip"]
+INSIDE = ["-D_GNU_SOURCE", f"-I{ROOT}/src"]
+
+# A command may leave its memory to the end of the process; the unit tests may not.
+NO_LEAK_CHECK = {"ASAN_OPTIONS": "detect_leaks=0"}
+
+
+@pytest.fixture(scope="module")
+def sanitized(tmp_path_factory):
+    """A second build, which parallel workers share."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "sanitized"
+    folder.mkdir(exist_ok=True)
+    with open(folder / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "Makefile").exists():
+            run(ROOT / "configure", "CC=clang", "--disable-dependency-tracking",
+                f"CFLAGS=-O0 -g1 {' '.join(SANITIZE)} -fsanitize=fuzzer-no-link", cwd=folder)
+        run("make", "-j2", "panoheap", *(f"tests/unit/{unit}" for unit in UNITS), cwd=folder,
+            env={"MAKEFLAGS": ""}, timeout=600)
+        if not (folder / "libpanoheap.so").exists():
+            shutil.copy(BUILD / "libpanoheap.so", folder)
+    return folder
+
+
+def test_the_ring_has_no_data_race(tmp_path):
+    program = build(ROOT / "tests/unit/ring/test_ring.c", tmp_path, *INSIDE, "-fsanitize=thread",
+                    "-Wno-tsan", "-lcmocka")
+    assert "ThreadSanitizer" not in run("setarch", "-R", program).stderr
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_unit_under_sanitizers(sanitized, tmp_path, unit):
+    assert "PASSED" in run("setarch", "-R", sanitized / "tests/unit" / unit, cwd=tmp_path).stderr
+
+
+def test_recording_and_every_analysis_under_sanitizers(sanitized, tmp_path):
+    def command(*arguments, **options):
+        return run("setarch", "-R", sanitized / "panoheap", *arguments, cwd=tmp_path,
+                   env=NO_LEAK_CHECK, **options).stdout
+
+    family = build("record/family.c", tmp_path)
+    command("record", "-o", "game.pht", "--", "sh", "-c", '"$0" fork; "$1" --naive --leak --frames 9',
+            family, BUILD / "examples/battle/battle")
+    (tmp_path / "game.ini").write_text(command("init", "game.pht"))
+    questions = [[name, "game.pht", *json] for json in ([], ["--json"])
+                 for name in ("summary", "frames", "peak", "leaks", "spikes", "systems", "faults",
+                              "advise")]
+    questions += [["export", "game.pht", "--format", name]
+                  for name in ("folded", "massif", "heaptrack", "perfetto", "csv")]
+    questions += [["check", "game.pht", "--config", "game.ini"], ["diff", "game.pht", "game.pht"],
+                  ["leaks", "game.pht", "--process", "family"]]
+    for question in questions:
+        assert command(*question) == panoheap(*question, cwd=tmp_path).stdout, question
+
+
+def test_the_reader_survives_fuzzing(sanitized, tmp_path):
+    corpus = tmp_path / "corpus"
+    corpus.mkdir()
+    record(corpus, build("record/family.c", tmp_path), "fork", name="fork.pht")
+    record(corpus, build("record/measured.c", tmp_path), name="measured.pht")
+    shutil.copy(ROOT / "tests/fixtures/format-1.pht", corpus)
+    run("clang", *SANITIZE, "-fsanitize=fuzzer", "-g", *INSIDE, f"-I{ROOT}/src/include",
+        ROOT / "tests/fuzz/fuzz_trace.c", sanitized / "liboffline.a", "-lzstd", "-lxxhash", "-o",
+        tmp_path / "fuzz")
+    runs = os.environ.get("PANOHEAP_TEST_FUZZ_RUNS", "500")
+    done = run("setarch", "-R", tmp_path / "fuzz", corpus, "-seed=1", f"-runs={runs}",
+               "-max_len=65536", "-malloc_limit_mb=128", "-timeout=60", cwd=tmp_path, timeout=None)
+    assert f"Done {runs} runs" in done.stderr
