@@ -4,19 +4,20 @@
 
 enum {
     HEAPS_MAX = 1024, /* further threads share */
-    NEGLECTED_BYTES = 1 << 20,
+    LENDING_BYTES = 1 << 20,
+    NEGLECTED_BYTES = 32 << 20,
     LENDERS_PER_CALL = 8,
     REGION_UNITS_MIN = 4,
 };
 
-enum { HOME, NEGLECTED, VACANT };
+enum { HOME, LENDING, NEGLECTED, VACANT };
 
 /* A heap's entry is set before its state first leaves HOME. Heaps are never destroyed. */
 static phi_heap *_Atomic heaps[HEAPS_MAX];
 static _Alignas(64) _Atomic uint8_t states[HEAPS_MAX];
 static atomic_uint heap_count;
 
-/* Where the search for an open heap goes on; each thread's own, so that it is not fought over. */
+/* Where the search for a lender goes on; each thread's own, so that it is not fought over. */
 static __thread unsigned next_lender;
 
 static uint8_t state_of(unsigned index)
@@ -29,7 +30,7 @@ static bool change_state(unsigned index, uint8_t from, uint8_t to)
     return state_of(index) == from && atomic_compare_exchange_strong(&states[index], &from, to);
 }
 
-static bool is_open(const phi_heap *heap) { return state_of(heap->index) != HOME; }
+static bool is_open(const phi_heap *heap) { return state_of(heap->index) >= NEGLECTED; }
 
 static void *take_units(size_t units, bool may_grow)
 {
@@ -94,7 +95,7 @@ void phi_heaps_tidy(phi_heap *home, size_t batches)
     }
 }
 
-/* Locks the next open heap, having looked at no more than `*left`. */
+/* Locks the next heap that lends, having looked at no more than `*left`. */
 static phi_heap *lock_lender(unsigned *left)
 {
     for (unsigned count = heap_count; *left; next_lender++) {
@@ -126,11 +127,19 @@ PHI_NOINLINE static void *borrow(const phi_request *request)
     return NULL;
 }
 
+PHI_NOINLINE static void come_home(const phi_heap *home)
+{
+    change_state(home->index, NEGLECTED, LENDING);
+    if (phi_heap_inbox_bytes(home) < LENDING_BYTES / 2)
+        change_state(home->index, LENDING, HOME);
+}
+
 void *phi_heaps_serve(phi_heap *home, const phi_request *request)
 {
     void *block = NULL;
     if (PHI_LIKELY(home)) {
-        change_state(home->index, NEGLECTED, HOME);
+        if (PHI_UNLIKELY(state_of(home->index) != HOME))
+            come_home(home);
         if (PHI_LIKELY(phi_heap_try_lock(home)))
             block = serve_and_unlock(home, request);
     }
@@ -179,9 +188,13 @@ static void give_back(phi_heap *home, phi_heap *heap, phi_link *batch, size_t cl
         if (heap != home)
             phi_heap_drain(heap, 2);
         phi_heap_unlock(heap);
-    } else if (phi_heap_post(heap, batch, class, count) > NEGLECTED_BYTES) {
-        change_state(heap->index, HOME, NEGLECTED);
+        return;
     }
+    size_t waiting = phi_heap_post(heap, batch, class, count);
+    if (waiting > LENDING_BYTES)
+        change_state(heap->index, HOME, LENDING);
+    if (waiting > NEGLECTED_BYTES)
+        change_state(heap->index, LENDING, NEGLECTED);
 }
 
 void phi_heaps_free_one(phi_heap *home, void *block)

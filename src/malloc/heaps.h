@@ -1,8 +1,8 @@
 /* Chooses the heap that serves a call, so that no thread ever waits for one.
  *
- * Each thread that allocates has a home heap. A heap is open to all threads while it is vacant, as
- * after its thread has ended, or neglected: its thread lets the inbox pile up. Blocks go back to an
- * open heap directly, and its room is used before any more is taken from the pool. */
+ * Each thread that allocates has a home heap. Once its inbox piles up, a heap lends: other threads
+ * use its room before they take more from the pool. If it piles up much further, or the thread has
+ * ended, the heap is open: they also free into it directly, so that its regions can fall empty. */
 #ifndef PHI_MALLOC_HEAPS_H
 #define PHI_MALLOC_HEAPS_H
 
@@ -12,7 +12,7 @@
 phi_heap *phi_heaps_move_in(bool may_grow);
 void phi_heaps_move_out(phi_heap *home);
 
-/* From the room that `home`, which may be NULL, or an open heap has already. */
+/* From the room that `home`, which may be NULL, or a lender has already. */
 void *phi_heaps_serve(phi_heap *home, const phi_request *request);
 
 /* From a new region. */

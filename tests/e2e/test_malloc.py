@@ -62,6 +62,7 @@ def test_a_double_free_aborts_with_a_message(program, size):
     "producer_and_consumer_stay_small",
     "an_ended_threads_memory_is_reused",
     "a_sleeping_threads_memory_is_reused",
+    "a_sleeping_threads_memory_serves_large_blocks",
     "short_threads_and_late_destructors_leave_nothing",
     "more_threads_than_heaps",
 ])

@@ -142,6 +142,19 @@ static void a_sleeping_threads_memory_is_reused(void)
     reload_in_the_same_room();
 }
 
+static void a_sleeping_threads_memory_serves_large_blocks(void)
+{
+    pthread_barrier_init(&barrier, NULL, 2);
+    start_thread(load_level, true);
+    pthread_barrier_wait(&barrier);
+    size_t once = ph_malloc_stats().reach_bytes;
+    for (size_t i = 0; i < COUNT(level); i++)
+        free(level[i]);
+    for (int i = 0; i < 32; i++)
+        CHECK(malloc(MIB));
+    CHECK(ph_malloc_stats().reach_bytes < once + 4 * MIB);
+}
+
 static pthread_key_t late_key;
 
 static void allocate_in_every_round(void *block)
@@ -199,6 +212,7 @@ int main(int argc, char **argv)
         SCENARIO(producer_and_consumer_stay_small),
         SCENARIO(an_ended_threads_memory_is_reused),
         SCENARIO(a_sleeping_threads_memory_is_reused),
+        SCENARIO(a_sleeping_threads_memory_serves_large_blocks),
         SCENARIO(short_threads_and_late_destructors_leave_nothing),
         SCENARIO(more_threads_than_heaps),
     };
