@@ -11,7 +11,7 @@ check_PROGRAMS =
 noinst_DATA =
 lib_LIBRARIES =
 pkginclude_HEADERS = src/include/panoheap/marks.h
-EXTRA_DIST = LICENSE docs examples scripts tests
+EXTRA_DIST = LICENSE
 CLEANFILES =
 
 # Shared objects are linked as programs with -shared, so that they run from the build folder.

@@ -58,7 +58,7 @@ WORK = {
     "love": Work("love"),
     "doom": Work("doom", status=255),
     "vkcube": Work("vkcube"),
-    "godot-short": Work("godot", env={"WORKLOAD_FRAMES": "50"}),
+    "godot-short": Work("godot", env={"WORKLOAD_FRAMES": "10"}),
 }
 
 
