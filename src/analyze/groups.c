@@ -2,8 +2,10 @@
 
 #include "analyze/names.h"
 #include "analyze/wrappers.h"
+#include "base/map.h"
 #include "base/text.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,10 +14,14 @@ enum { MAJORITY_MIN = 100 };
 
 enum { HELPERS_MAX = 2 };
 
+/* Thousands of unnamed functions are no overview. The linker keeps the code of a source folder
+ * together, so ranges of addresses stand in for folders. */
+enum { UNNAMED_FUNCTIONS_MAX = 1500, BANDS_MAX = 128 };
+
 const char *phi_origin_name(enum phi_origin origin)
 {
-    static const char *const names[PHI_ORIGINS] = {"config", "tag",  "library", "namespace",
-                                                   "folder", "file", "thread",  "function"};
+    static const char *const names[PHI_ORIGINS] = {
+        "config", "tag", "library", "namespace", "folder", "file", "thread", "function", "address"};
     return names[origin];
 }
 
@@ -48,6 +54,27 @@ static void find_game_modules(phi_grouper *grouper)
         free(library);
     }
     free(locations);
+}
+
+static void find_bands(phi_grouper *grouper)
+{
+    const phi_trace *trace = grouper->scope->trace;
+    size_t *functions = phi_zalloc(trace->modules.count + 1, sizeof *functions);
+    uint64_t *bands = grouper->band_bytes = phi_zalloc(trace->modules.count + 1, sizeof *bands);
+    phi_map seen = {0};
+    for (size_t i = 0; i < trace->locations.count; i++) {
+        const phi_location *location = &trace->locations.items[i];
+        if (location->symbol_count && *location->symbols->function)
+            continue;
+        functions[location->module] +=
+            !(*phi_map_put(&seen, location->function_start ^ (uint64_t)location->module << 48))++;
+        while (bands[location->module] <= location->offset / BANDS_MAX)
+            bands[location->module] = PHI_MAX(2 * bands[location->module], 1);
+    }
+    for (size_t i = 0; i < trace->modules.count; i++)
+        bands[i] = functions[i] > UNNAMED_FUNCTIONS_MAX ? bands[i] : 0;
+    phi_map_fini(&seen);
+    free(functions);
 }
 
 static const phi_symbol *game_symbol(const phi_grouper *grouper, size_t index)
@@ -98,12 +125,14 @@ void phi_grouper_init(phi_grouper *grouper, const phi_scope *scope)
 {
     *grouper = (phi_grouper){.scope = scope};
     find_game_modules(grouper);
+    find_bands(grouper);
     survey_names(grouper);
 }
 
 void phi_grouper_fini(phi_grouper *grouper)
 {
     free(grouper->is_game);
+    free(grouper->band_bytes);
     free(grouper->umbrella);
     free(grouper->main_folder);
 }
@@ -203,6 +232,14 @@ phi_group phi_group_of_place(const phi_grouper *grouper, const phi_place *place)
         return group;
     if (*place->file)
         return by_source(grouper, place);
+    uint64_t band = !place->named && module < grouper->modules ? grouper->band_bytes[module] : 0;
+    if (band) {
+        uint64_t start = place->offset / band * band;
+        return (phi_group){
+            phi_format("%s 0x%" PRIx64 "-0x%" PRIx64, place->module->name, start, start + band),
+            {0},
+            PHI_ORIGIN_ADDRESS};
+    }
     char *name = phi_name_without_templates(place->qualified, "");
     return (phi_group){name, {PHI_RULE_FUNCTION, phi_strdup(name), 0}, PHI_ORIGIN_FUNCTION};
 }

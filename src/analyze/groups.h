@@ -13,6 +13,7 @@ enum phi_origin {
     PHI_ORIGIN_FILE,
     PHI_ORIGIN_THREAD,
     PHI_ORIGIN_FUNCTION,
+    PHI_ORIGIN_ADDRESS,
     PHI_ORIGINS
 };
 
@@ -28,7 +29,8 @@ typedef struct {
 /* What has to be known of the whole game to group one place. */
 typedef struct {
     const phi_scope *scope;
-    bool *is_game; /* by module: the executable and its engine, which are split further */
+    bool *is_game;        /* by module: the executable and its engine, which are split further */
+    uint64_t *band_bytes; /* by module: if not 0, unnamed code is grouped by ranges of this size */
     size_t modules;
     char *umbrella;    /* a namespace around most of the game, or NULL */
     char *main_folder; /* holds the source of main; or NULL */
@@ -40,7 +42,7 @@ void phi_grouper_fini(phi_grouper *grouper);
 /* The place that a stack is grouped by; NULL for an empty one. */
 const phi_place *phi_group_choose_place(phi_path path);
 
-/* The first of library, namespace, source folder, source file and function that says something. */
+/* The first that applies of library, namespace, source folder or file, and function or address. */
 phi_group phi_group_of_place(const phi_grouper *grouper, const phi_place *place);
 
 /* No group unless the game named the thread. */

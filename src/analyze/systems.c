@@ -148,7 +148,7 @@ static void group_stack(phi_systems *systems, uint32_t stack, phi_claim *claim)
     uint64_t *known = phi_map_put(&systems->place_groups, (uintptr_t)place);
     if (!*known) {
         phi_group group = phi_group_of_place(&systems->grouper, place);
-        bool is_vague = group.origin == PHI_ORIGIN_FUNCTION;
+        bool is_vague = group.origin >= PHI_ORIGIN_FUNCTION;
         *known = (uint64_t)adopt(systems, group) << 1 | is_vague;
     }
     claim->by_group = (uint32_t)(*known >> 1);

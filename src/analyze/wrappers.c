@@ -108,6 +108,8 @@ bool phi_wrapper_by_name(const phi_module *module, const char *function, const c
                                            NULL};
     if (phi_module_is_runtime(module) || strstr(file, "/include/c++/"))
         return true;
+    if (!*function)
+        return false;
     char *qualified = phi_name_qualified(function);
     char *name = phi_name_without_templates(qualified, "");
     const char *last = phi_name_last_part(name);

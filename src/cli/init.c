@@ -69,7 +69,7 @@ static bool deserves_section(const phi_systems *systems, uint32_t number)
     if (!is_writable(account->name, "\"]"))
         return false;
     return system->origin <= PHI_ORIGIN_TAG ||
-           (system->rules.count &&
+           ((system->rules.count || system->origin == PHI_ORIGIN_ADDRESS) &&
             (account->peak.bytes >= total->peak.bytes / 100 ||
              account->flow.allocated.blocks >= total->flow.allocated.blocks / 100));
 }
@@ -155,7 +155,7 @@ static char *compose(const phi_input *input, const phi_heap *heap)
             continue;
         put_section(&text, budget->kind == PHI_BUDGET_ARENA ? "arena" : "system", budget->name,
                     &budget->rules);
-        if (budget->rules.count && strstr(budget->rules.items[0].pattern, "+0x"))
+        if (strstr(budget->name, "+0x") || strstr(budget->name, "-0x"))
             phi_append(&text, "%-40s ; an address, which changes with each build\n",
                        "optional = yes");
         put_limits(&text, scope, subject);
