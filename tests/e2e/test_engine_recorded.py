@@ -57,7 +57,8 @@ def test_each_allocator_can_have_a_budget(known, spare, status, tmp_path):
     arenas = known.json("systems")["arenas"]
     config = tmp_path / "budgets.ini"
     config.write_text("".join(
-        f"[arena {arena['name']}]\nmax_bytes = {arena['peak_bytes'] + spare}\n" for arena in arenas))
+        f"[arena {arena['name']}]\nmax_bytes = {arena['peak_bytes'] + spare}\n"
+        for arena in arenas))
     verdict = known.text("check", "--config", config, "--junit", tmp_path / "out.xml",
                          status=status)
     assert all(arena["name"] in verdict for arena in arenas)
