@@ -143,6 +143,7 @@ __attribute__((constructor)) static void start(void)
     phi_malloc_start();
     phi_glibc_redirect(replacements, PHI_COUNT(replacements));
     phi_new_start();
+    phi_new_withdraw_unused();
     calls_at_start = phi_system_calls();
 }
 

@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <gnu/libc-version.h>
-#include <sys/mman.h>
 
 extern void libc_free(void *block) __asm__("__libc_free");
 
@@ -13,23 +12,11 @@ static size_t (*libc_usable_size)(void *);
 
 static const struct link_map *find_libc(void) { return phi_loaded_at(gnu_get_libc_version()); }
 
-/* The protection of the segment that holds an offset, or -1. libc is linked at address 0. */
-static int protection_at(const phi_loaded *libc, uintptr_t offset)
-{
-    const Elf64_Ehdr *header = (const Elf64_Ehdr *)libc->base;
-    const Elf64_Phdr *segments = (const Elf64_Phdr *)(libc->base + header->e_phoff);
-    for (const Elf64_Phdr *s = segments; s < segments + header->e_phnum; s++)
-        if (s->p_type == PT_LOAD && offset - s->p_vaddr < s->p_memsz)
-            return PROT_READ | (s->p_flags & PF_W ? PROT_WRITE : 0) |
-                   (s->p_flags & PF_X ? PROT_EXEC : 0);
-    return -1;
-}
-
 /* NULL also if somebody else, such as the recorder, has redirected it already. */
 static Elf64_Sym *find_original(const phi_loaded *libc, const char *name)
 {
     Elf64_Sym *symbol = phi_loaded_find(libc, name);
-    return symbol && protection_at(libc, symbol->st_value) >= 0 ? symbol : NULL;
+    return symbol && phi_loaded_protection(libc, symbol->st_value) >= 0 ? symbol : NULL;
 }
 
 static void remember_usable_size(void)
@@ -70,17 +57,13 @@ void phi_glibc_redirect(const phi_replacement *replacements, size_t count)
     if (!map)
         return;
 
-    /* The linker puts the names right after the symbols. */
     phi_loaded libc = phi_loaded_tables(map);
-    uintptr_t start = (uintptr_t)libc.symbols, end = (uintptr_t)libc.names;
-    int protection = protection_at(&libc, start - libc.base);
-    if (end <= start || protection < 0 || protection != protection_at(&libc, end - libc.base) ||
-        !phi_system_protect(libc.symbols, end - start, protection | PROT_WRITE))
+    if (!phi_loaded_allow_writes(&libc, true))
         return;
     for (size_t i = 0; i < count; i++) {
         Elf64_Sym *symbol = find_original(&libc, replacements[i].name);
         if (symbol)
             symbol->st_value = (uintptr_t)replacements[i].function - libc.base;
     }
-    phi_system_protect(libc.symbols, end - start, protection);
+    phi_loaded_allow_writes(&libc, false);
 }

@@ -1,7 +1,10 @@
 #include "malloc/loaded.h"
 
+#include "malloc/system.h"
+
 #include <dlfcn.h>
 #include <string.h>
+#include <sys/mman.h>
 
 const struct link_map *phi_loaded_at(const void *address)
 {
@@ -44,4 +47,38 @@ Elf64_Sym *phi_loaded_find(const phi_loaded *library, const char *name)
             break;
     }
     return NULL;
+}
+
+int phi_loaded_protection(const phi_loaded *library, uintptr_t offset)
+{
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)library->base;
+    const Elf64_Phdr *segments = (const Elf64_Phdr *)(library->base + header->e_phoff);
+    for (const Elf64_Phdr *s = segments; s < segments + header->e_phnum; s++)
+        if (s->p_type == PT_LOAD && offset - s->p_vaddr < s->p_memsz)
+            return PROT_READ | (s->p_flags & PF_W ? PROT_WRITE : 0) |
+                   (s->p_flags & PF_X ? PROT_EXEC : 0);
+    return -1;
+}
+
+/* The linker puts the names after the symbols. */
+bool phi_loaded_allow_writes(const phi_loaded *library, bool allow)
+{
+    uintptr_t start = (uintptr_t)library->symbols, end = (uintptr_t)library->names;
+    int protection = phi_loaded_protection(library, start - library->base);
+    return start < end && protection >= 0 &&
+           protection == phi_loaded_protection(library, end - library->base) &&
+           phi_system_protect(library->symbols, end - start, protection | (allow ? PROT_WRITE : 0));
+}
+
+bool phi_loaded_is_needed(const struct link_map *map, const char *name)
+{
+    while (map->l_prev)
+        map = map->l_prev;
+    for (; map; map = map->l_next) {
+        const char *names = phi_loaded_tables(map).names;
+        for (const Elf64_Dyn *entry = map->l_ld; names && entry->d_tag != DT_NULL; entry++)
+            if (entry->d_tag == DT_NEEDED && strcmp(names + entry->d_un.d_val, name) == 0)
+                return true;
+    }
+    return false;
 }

@@ -108,6 +108,24 @@ void phi_new_start(void)
     started = true;
 }
 
+void phi_new_withdraw_unused(void)
+{
+    const struct link_map *map = phi_loaded_at(forms);
+    if (!map || next[plain_new] || phi_loaded_is_needed(map, "libpanoheap-malloc.so"))
+        return;
+    phi_loaded own = phi_loaded_tables(map);
+    if (!phi_loaded_allow_writes(&own, true))
+        return;
+    for (enum form form = 0; form < FORMS; form++) {
+        Elf64_Sym *symbol = phi_loaded_find(&own, forms[form].symbol);
+        if (symbol) {
+            symbol->st_value = 0;
+            symbol->st_shndx = SHN_UNDEF;
+        }
+    }
+    phi_loaded_allow_writes(&own, false);
+}
+
 static bool is_nothrow(enum form form) { return strstr(forms[form].symbol, "nothrow"); }
 
 /* A C program has no next definition, but the C++ plugin that is calling has brought a runtime. */

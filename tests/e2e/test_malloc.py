@@ -10,6 +10,7 @@ from harness import BUILD, PROGRAMS, ROOT, build, run
 
 LIBRARY = BUILD / "libpanoheap-malloc.so"
 FLAGS = ("-D_GNU_SOURCE", "-fno-builtin", "-w", "-Wl,-z,now")
+LINKED = (f"-L{BUILD}", "-lpanoheap-malloc", f"-Wl,-rpath,{BUILD}")
 
 
 def on_malloc(*command, env=None, status=0, cwd=None, **settings):
@@ -131,8 +132,7 @@ def test_settings_can_skip_a_launcher():
 
 
 def test_it_can_be_linked(tmp_path):
-    linked = build("malloc/contract.c", tmp_path, *FLAGS, f"-L{BUILD}", "-lpanoheap-malloc",
-                   f"-Wl,-rpath,{BUILD}")
+    linked = build("malloc/contract.c", tmp_path, *FLAGS, *LINKED)
     run(linked, "before_constructors", env={"PANOHEAP_MALLOC_RESERVE": "8M"})
 
 
@@ -147,8 +147,9 @@ def test_it_exports_the_listed_names_and_needs_only_libc():
 
 def test_operators_in_a_program_and_in_a_c_programs_plugin(program, tmp_path):
     on_malloc(build("malloc/operators.cpp", tmp_path, *FLAGS))
-    on_malloc(program("host"),
-              build("malloc/operators.cpp", tmp_path, *FLAGS, "-shared", "-fPIC", name="p.so"))
+    plugin = build("malloc/operators.cpp", tmp_path, *FLAGS, "-shared", "-fPIC", name="p.so")
+    on_malloc(program("host"), plugin)
+    run(build("malloc/host.c", tmp_path, *FLAGS, *LINKED), plugin)
 
 
 @pytest.mark.parametrize("linking", [["-c"], ["-shared", "-fPIC", "-Wl,-Bsymbolic-functions"]],
