@@ -30,6 +30,7 @@ include src/malloc/Makemodule.am
 include src/symbols/Makemodule.am
 include src/trace/Makemodule.am
 include src/preload/Makemodule.am
+include src/scan/Makemodule.am
 include src/collect/Makemodule.am
 include src/analyze/Makemodule.am
 include src/export/Makemodule.am

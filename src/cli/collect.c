@@ -43,7 +43,9 @@ static bool start(phi_recording_job *job, pid_t game)
     char name[64];
     phi_process_read(game, "comm", name, sizeof name);
     name[strcspn(name, "/\n")] = '\0';
-    if (!phi_recording_init(job) || !phi_recording_open(job, *name ? name : "game") ||
+    bool has_options = phi_recording_init(job);
+    job->is_detached = true;
+    if (!has_options || !phi_recording_open(job, *name ? name : "game") ||
         !phi_recording_begin(job, game))
         return false;
     dprintf(ANSWER_FD, "%s", phi_collector_address(job->collector));

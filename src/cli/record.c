@@ -127,6 +127,8 @@ static void reap(supervision *s)
     int status;
     pid_t pid;
     while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+        if (WIFSTOPPED(status))
+            continue; /* for a scan that has given up on it */
         phi_collector_reaped(s->job->collector, pid, status);
         if (pid == s->game) {
             s->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);

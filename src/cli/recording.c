@@ -62,6 +62,10 @@ bool phi_recording_init(phi_recording_job *job)
              .value = &job->frames},
             {"config", "FILE", "warn as soon as a system breaks its budget", .value = &job->config},
             {"malloc", NULL, "run the game on libpanoheap-malloc.so", .flag = &job->own_malloc},
+            {"scan", NULL, "at exit, find lost, identical and untouched blocks",
+             .flag = &job->scan},
+            {"scan-at", "FRAME", "scan at this frame or mark too; a list, and may repeat",
+             .list = &job->scan_at},
             {"report", NULL, "write the panorama beside the trace", .flag = &job->report},
             {"free-stacks", NULL, "take a stack at every free, not only at slow ones",
              .flag = &job->free_stacks},
@@ -134,6 +138,38 @@ static int parse_sizes(const phi_recording_job *job, phi_collector_desc *desc, p
                : 0;
 }
 
+static int add_scan_point(phi_recording_job *job, const char *at, size_t length, phi_error *error)
+{
+    for (; length && isspace((unsigned char)*at); length--)
+        at++;
+    while (length && isspace((unsigned char)at[length - 1]))
+        length--;
+    char *point = *PHI_PUSH(&job->scan_points) = phi_format("%.*s", (int)length, at);
+    bool is_number = !point[strspn(point, "0123456789")];
+    if (is_number && strtoull(point, NULL, 10) - 1 >= INT32_MAX)
+        return phi_fail(error, "--scan-at cannot be '%s'; give a frame from 1 on, or a mark's name",
+                        point);
+    if (job->scan_points.count > PHI_SCAN_POINTS_MAX)
+        return phi_fail(error, "--scan-at takes up to %d frames and marks", PHI_SCAN_POINTS_MAX);
+    return 0;
+}
+
+static int parse_scans(phi_recording_job *job, phi_collector_desc *desc, phi_error *error)
+{
+    for (size_t i = 0; i < job->scan_at.count; i++) {
+        for (const char *at = job->scan_at.items[i], *end = at; *end || end == at; at = end + 1) {
+            end = strchrnul(at, ',');
+            if (add_scan_point(job, at, (size_t)(end - at), error) != 0)
+                return -1;
+        }
+    }
+    desc->recording.scan = job->scan || job->scan_points.count;
+    desc->scan_points = (const char *const *)job->scan_points.items;
+    desc->scan_point_count = job->scan_points.count;
+    desc->is_detached = job->is_detached;
+    return 0;
+}
+
 static int describe(const phi_recording_job *job, phi_collector_desc *desc, phi_error *error)
 {
     int unwinder = parse_choice("unwinder", job->unwinder, "fast, libunwind, check", error);
@@ -165,6 +201,10 @@ static char *default_path(const char *game)
 static void release(phi_recording_job *job)
 {
     phi_watch_stop(job->watch);
+    for (size_t i = 0; i < job->scan_points.count; i++)
+        free(job->scan_points.items[i]);
+    free(job->scan_points.items);
+    free(job->scan_at.items);
     free(job->symbol_folders.items);
     free(job->path);
 }
@@ -183,7 +223,7 @@ bool phi_recording_open(phi_recording_job *job, const char *game)
     phi_error error;
     phi_collector_desc desc;
     job->path = job->output ? phi_strdup(job->output) : default_path(game);
-    if (describe(job, &desc, &error) == 0 &&
+    if (describe(job, &desc, &error) == 0 && parse_scans(job, &desc, &error) == 0 &&
         (!job->config || (job->watch = phi_watch_start(job->path, job->config, &error))) &&
         (job->collector = phi_collector_open(&desc, &error)))
         return true;

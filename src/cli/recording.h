@@ -15,9 +15,12 @@ typedef struct {
     /* As typed. */
     const char *output, *frames, *config, *unwinder, *clock, *max_size, *checkpoint_events;
     bool free_stacks, own_malloc, report, paused, quiet;
-    phi_words symbol_folders;
+    bool scan;
+    phi_words symbol_folders, scan_at;
     phi_option options[PHI_RECORDING_OPTIONS_MAX];
 
+    bool is_detached;
+    PHI_VECTOR(char *) scan_points;
     char *path;
     phi_collector *collector;
     phi_watch *watch;

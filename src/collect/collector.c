@@ -51,6 +51,7 @@ static void settle_options(phi_collector *collector)
                                .use_tsc = !desc->avoid_tsc && phi_clock_can_use_tsc(),
                                .free_stacks = recording->free_stacks,
                                .announce_all = recording->frame_source == PHI_FRAMES_FUNCTION};
+    phi_scans_open(collector);
     phi_clock_init(&collector->clock, collector->session);
     settings->slow_ticks = phi_clock_ticks(&collector->clock, SLOW_FREE_NS);
     collector->limits = (phi_stream_limits){
@@ -163,6 +164,8 @@ static uint64_t run_round(phi_collector *collector, uint64_t settle_ns, bool sam
     return count;
 }
 
+void phi_collector_catch_up(phi_collector *collector) { run_round(collector, 0, false); }
+
 static void sleep_until_needed(phi_collector *collector)
 {
     _Atomic uint32_t *doorbell = &collector->session->doorbell;
@@ -188,6 +191,8 @@ void phi_collector_step(phi_collector *collector)
     uint64_t count = run_round(collector, collector->was_called ? 0 : SETTLE_NS, samples);
     collector->sleep_ns =
         count >= BUSY_RECORDS ? SLEEP_NS_MIN : PHI_MIN(2 * collector->sleep_ns, SLEEP_NS_MAX);
+
+    phi_scans_run(collector);
 
     const char *problem = phi_output_problem(collector->output);
     if (problem)
@@ -285,6 +290,8 @@ void phi_collector_wind_down(phi_collector *collector)
     phi_session_stop(collector->session, PHI_STOP_BY_COLLECTOR, collector->clock.now.stamp);
     phi_rings_abandon(collector);
     phi_images_close(collector, UINT64_MAX);
+
+    phi_scans_close(collector);
 
     const char *function = collector->desc.recording.frame_function;
     if (*function && !collector->found_frame_function)

@@ -32,6 +32,9 @@ typedef struct {
     uint64_t checkpoint_events;
     const char *const *symbol_folders;
     size_t symbol_folder_count;
+    const char *const *scan_points; /* frame numbers and names of marks */
+    size_t scan_point_count;
+    bool is_detached; /* the game does not descend from us */
 } phi_collector_desc;
 
 /* About the game, as phi_trace_game picks it. */

@@ -210,6 +210,9 @@ PHI_INLINE bool take_record(phi_collector *collector, phi_source *source)
     phi_timing timing = {phi_collector_advance(collector, source->stamp),
                          phi_clock_duration_ns(&collector->clock, phi_head_ticks(head)),
                          source->thread ? source->thread->index : 0};
+    if (PHI_UNLIKELY(timing.duration_ns > collector->scans.suspect_ns))
+        timing.duration_ns = phi_scans_discount(collector, source->image, record[PHI_WORD_STAMP],
+                                                phi_head_ticks(head));
     uint64_t address = record[PHI_WORD_ADDRESS];
     phi_block block;
     if (kind == PHI_RECORD_ALLOC) {

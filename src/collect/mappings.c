@@ -38,9 +38,10 @@ bool phi_mappings_remove(phi_mappings *mappings, uint64_t start, uint64_t end)
             (mappings->count - last) * sizeof highest);
     mappings->count -= last - first;
     if (highest.end > end)
-        insert(mappings, (phi_mapping){end, highest.end, highest.protection});
+        insert(mappings, (phi_mapping){end, highest.end, highest.protection, highest.by_allocator});
     if (lowest.start < start)
-        insert(mappings, (phi_mapping){lowest.start, start, lowest.protection});
+        insert(mappings,
+               (phi_mapping){lowest.start, start, lowest.protection, lowest.by_allocator});
     return true;
 }
 

@@ -9,6 +9,7 @@
 
 typedef struct {
     uint64_t start, end, protection;
+    bool by_allocator;
 } phi_mapping;
 
 /* From the highest address down, which is how the kernel hands them out. All zero is empty. */

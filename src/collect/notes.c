@@ -147,7 +147,8 @@ static void map(note *n, uint64_t address, uint64_t size, uint64_t protection, b
 {
     if (!size || (address | size) >> 56)
         return;
-    phi_mappings_add(&n->image->mappings, (phi_mapping){address, address + size, protection});
+    phi_mappings_add(&n->image->mappings,
+                     (phi_mapping){address, address + size, protection, by_allocator});
     write_event(
         n, (phi_event){.kind = PHI_EVENT_MAP, .as.map = {address, size, protection, by_allocator}});
 }
@@ -182,6 +183,8 @@ static void on_wait(note *n)
     write_event(n, (phi_event){.kind = PHI_EVENT_WAIT, .as.wait.wait_ns = wait_ns});
 }
 
+static void on_scan(note *n) { phi_scans_ask(n->collector, n->source, n->values, n->text); }
+
 static void on_notice(note *n) { phi_tables_notice(&n->collector->tables, "%s", n->text); }
 
 void phi_take_note(phi_collector *collector, phi_source *source, const uint64_t *words,
@@ -204,6 +207,7 @@ void phi_take_note(phi_collector *collector, phi_source *source, const uint64_t 
         [PHI_NOTE_UNMAP] = on_unmap,
         [PHI_NOTE_REMAP] = on_remap,
         [PHI_NOTE_WAIT] = on_wait,
+        [PHI_NOTE_SCAN] = on_scan,
         [PHI_NOTE_NOTICE] = on_notice};
 
     uint64_t shape = words[PHI_WORD_SHAPE];

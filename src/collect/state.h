@@ -8,6 +8,7 @@
 #include "collect/collector.h"
 #include "collect/foreign.h"
 #include "collect/mappings.h"
+#include "collect/scans.h"
 #include "collect/stream.h"
 #include "symbols/symbols.h"
 
@@ -50,8 +51,10 @@ typedef struct {
     bool is_sampled;
     phi_mappings mappings;
     phi_breakpoint *breakpoint;
-    uint64_t breakpoint_module; /* its start, or 0 */
-    phi_hit_times hits;         /* not yet written */
+    uint64_t breakpoint_module;         /* its start, or 0 */
+    phi_hit_times hits;                 /* not yet written */
+    uint64_t frozen_from, frozen_until; /* the stamps around its latest scan */
+    uint64_t frames_for_scans;          /* those ended from outside that scans have looked at */
     phi_code code;
     phi_stream stream;
 } phi_image;
@@ -116,6 +119,7 @@ struct phi_collector {
     phi_namer *namer;
     phi_tables tables;
     phi_stream_limits limits;
+    phi_scan_state scans;
 
     long sleep_ns;
     uint64_t sampled_ns, flushed_ns;
@@ -130,6 +134,20 @@ struct phi_collector {
 /* collector.c: ends the recording, and says so once. */
 void phi_collector_stop(phi_collector *collector, const char *reason);
 void phi_image_note_gap(phi_collector *collector, phi_image *image);
+
+/* Takes in all that has been published. */
+void phi_collector_catch_up(phi_collector *collector);
+
+/* scans.c */
+void phi_scans_open(phi_collector *collector);
+void phi_scans_close(phi_collector *collector);
+void phi_scans_ask(phi_collector *collector, phi_source *source, const uint64_t *values,
+                   const char *mark);
+/* Between rounds: takes the scans that are due. */
+void phi_scans_run(phi_collector *collector);
+/* The duration of a call, less the time for which a scan held its thread. */
+uint64_t phi_scans_discount(const phi_collector *collector, const phi_image *image,
+                            uint64_t end_stamp, uint64_t ticks);
 
 /* rings.c */
 int phi_rings_open(phi_collector *collector, phi_error *error);

@@ -2,6 +2,7 @@
 
 #include "preload/lane.h"
 #include "preload/object.h"
+#include "preload/scan.h"
 
 #include <string.h>
 #include <sys/resource.h>
@@ -27,16 +28,17 @@ bool phi_present_begin(const phi_caller *caller)
     return true;
 }
 
-void phi_present_end(void)
+void phi_present_end(const phi_caller *caller)
 {
     phi_thread.presenting = 0;
-    phi_frame_end(false);
+    phi_frame_end(false, caller);
 }
 
-void phi_frame_end(bool is_from_api)
+void phi_frame_end(bool is_from_api, const phi_caller *caller)
 {
     if (phi_recorder.off)
         return;
+    phi_scan_frame(is_from_api, caller);
     struct rusage usage = {0};
     PHI_SYS(getrusage, RUSAGE_SELF, &usage);
     phi_send(&(phi_note){PHI_NOTE_FRAME, PHI_VALUES(is_from_api, (uint64_t)usage.ru_minflt,

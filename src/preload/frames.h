@@ -7,8 +7,8 @@
 /* Whether this present is the game's own, rather than one layer presenting through another. If so,
  * call phi_present_end when it returns. */
 bool phi_present_begin(const phi_caller *caller);
-void phi_present_end(void);
+void phi_present_end(const phi_caller *caller);
 
-void phi_frame_end(bool is_from_api);
+void phi_frame_end(bool is_from_api, const phi_caller *caller);
 
 #endif

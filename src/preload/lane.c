@@ -94,6 +94,20 @@ void phi_lane_wait_for_collector(phi_lane *lane)
         note_wait(lane, since);
 }
 
+void phi_lane_ask(phi_lane *lane, const phi_note *note)
+{
+    phi_ring *ring = phi_lane_ring(lane);
+    uint32_t answers = atomic_load(&ring->answers);
+    uint64_t since = phi_ticks();
+    phi_lane_write(lane, note);
+    for (patience state = {0}; atomic_load(&ring->answers) == answers;) {
+        if (!keep_waiting(&state))
+            return;
+        phi_futex_wait(&ring->answers, answers, SLEEP_NS);
+    }
+    note_wait(lane, since);
+}
+
 static phi_ring *attach_ring(size_t index)
 {
     phi_ring *_Atomic *slot = &banks[index / PHI_BANK_RINGS];

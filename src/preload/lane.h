@@ -89,6 +89,9 @@ typedef struct {
 /* Writes a note to an open lane, which has room for another record afterwards. */
 void phi_lane_write(phi_lane *lane, const phi_note *note);
 
+/* Writes a note, and waits until the collector has answered it or is given up. */
+void phi_lane_ask(phi_lane *lane, const phi_note *note);
+
 /* Opens a lane, writes a note and closes it. */
 void phi_send(const phi_note *note);
 

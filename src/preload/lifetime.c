@@ -4,6 +4,7 @@
 #include "preload/lane.h"
 #include "preload/modules.h"
 #include "preload/rules.h"
+#include "preload/scan.h"
 #include "preload/scope.h"
 
 #include <errno.h>
@@ -57,9 +58,16 @@ static void note_exit(int status, void *unused)
         phi_process_stop(PHI_STOP_COLLECTOR_DIED);
 }
 
+static void scan_in_exit(int status, void *unused)
+{
+    (void)status, (void)unused;
+    phi_scan_exit(true, PHI_SAVED_CALLER());
+}
+
 PHI_EXPORT void _exit(int status)
 {
     phi_scope_ensure();
+    phi_scan_exit(false, PHI_SAVED_CALLER());
     note_exit(status, NULL);
     phi_next._exit(status);
     __builtin_unreachable();
@@ -76,6 +84,8 @@ __attribute__((constructor)) static void start(void)
     if (!phi_recorder.off) {
         pthread_atfork(before_fork, in_parent, in_child);
         on_exit(note_exit, NULL);
+        if (phi_recorder.settings.scan.is_on)
+            on_exit(scan_in_exit, NULL);
         phi_general_load();
     }
     errno = saved_errno;

@@ -22,6 +22,7 @@ extern struct phi_process {
     alignas(4096) _Atomic uint32_t image; /* 0 unless we are recording */
     _Atomic uint32_t starting;
     pid_t pid;
+    _Atomic uint32_t frames[2]; /* presents and API frames; counted only for scans */
 } phi_process;
 
 /* Starts this image, unless that was done. Returns whether it is being recorded. */

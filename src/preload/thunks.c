@@ -5,6 +5,7 @@
 #include "preload/calls.h"
 #include "preload/frames.h"
 #include "preload/hooks_new.h"
+#include "preload/scan.h"
 #include "preload/scope.h"
 #include "preload/thunk_count.h"
 
@@ -132,7 +133,7 @@ uintptr_t phi_thunk_call(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uin
         bool is_outermost = phi_present_begin(caller);
         uintptr_t result = CALL_REAL(t, arguments);
         if (is_outermost)
-            phi_present_end();
+            phi_present_end(PHI_SAVED_CALLER());
         return result;
     }
     if (!phi_call_begin(caller))

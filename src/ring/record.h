@@ -77,6 +77,7 @@ enum phi_note_kind {
     PHI_NOTE_REMAP,       /* old address and size, new address and size, flags, is inside */
     PHI_NOTE_WAIT,        /* ticks */
     PHI_NOTE_NOTICE,      /* "what the user should know" */
+    PHI_NOTE_SCAN,        /* enum phi_scan_reason, point, thread pointer, floor, padding, "mark" */
     PHI_NOTE_KINDS
 };
 

@@ -30,6 +30,7 @@ typedef struct {
     /* Written by the consumer. */
     alignas(64) _Atomic uint64_t tail;
     _Atomic uint32_t waiting; /* the producer sets it, and sleeps until it is cleared */
+    _Atomic uint32_t answers; /* counts the requests that the collector has carried out */
 
     /* Written once, by the thread that claims the ring. */
     alignas(64) uint32_t image, tid;

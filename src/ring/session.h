@@ -7,6 +7,7 @@
 #define PHI_RING_SESSION_H
 
 #include "ring/ring.h"
+#include "ring/scan_points.h"
 
 #include <pthread.h>
 
@@ -42,6 +43,7 @@ typedef struct {
     bool use_tsc;
     bool free_stacks;
     bool announce_all; /* the collector wants every module before its code runs */
+    phi_scan_points scan;
 } phi_settings;
 
 typedef struct {

@@ -1,0 +1,140 @@
+#include "scan/freeze.h"
+
+#include "base/map.h"
+#include "base/process.h"
+
+#include <dirent.h>
+#include <elf.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { NAP_US_MIN = 20, NAP_US_MAX = 2000, PATIENCE_US = 3000000 };
+
+/* The kernel's "restart unless a handler runs", which no header exports. */
+enum { ERESTARTNOHAND = 514 };
+
+static bool has_ended(pid_t tid)
+{
+    phi_process_stat stat;
+    return !phi_process_read_stat(tid, &stat) || stat.state == 'Z' || stat.state == 'X';
+}
+
+/* These fail with EINTR after a mere stop, where others restart; see signal(7). They have done
+ * nothing by then, so they can run again. */
+static bool fails_after_stop(uint64_t call)
+{
+    static const int calls[] = {
+        SYS_epoll_wait, SYS_epoll_pwait,  SYS_epoll_pwait2,   SYS_rt_sigtimedwait, SYS_semop,
+        SYS_semtimedop, SYS_io_getevents, SYS_io_uring_enter, SYS_accept,          SYS_accept4,
+        SYS_connect,    SYS_read,         SYS_readv,          SYS_recvfrom,        SYS_recvmsg,
+        SYS_recvmmsg,   SYS_write,        SYS_writev,         SYS_sendto,          SYS_sendmsg,
+        SYS_sendmmsg};
+    for (size_t i = 0; i < PHI_COUNT(calls); i++)
+        if (call == (uint64_t)calls[i])
+            return true;
+    return false;
+}
+
+/* The stop is left unreaped: should we die, the kernel then still delivers its signal. */
+static bool take_stop(phi_frozen_thread *thread)
+{
+    siginfo_t info = {0};
+    if (waitid(P_PID, (id_t)thread->tid, &info, WSTOPPED | WNOHANG | WNOWAIT | __WALL) != 0 ||
+        !info.si_pid || ptrace(PTRACE_GETREGS, thread->tid, 0, &thread->registers) != 0)
+        return false;
+    thread->is_stopped = true;
+    thread->signal = info.si_status >> 8 ? 0 : info.si_status;
+    if ((int64_t)thread->registers.rax == -EINTR && fails_after_stop(thread->registers.orig_rax))
+        ptrace(PTRACE_POKEUSER, thread->tid, offsetof(struct user, regs.rax),
+               (long)-ERESTARTNOHAND);
+    return true;
+}
+
+static int wait_for_stops(phi_frozen *threads)
+{
+    for (unsigned nap_us = NAP_US_MIN, waited_us = 0;; nap_us = PHI_MIN(2 * nap_us, NAP_US_MAX)) {
+        bool are_all_stopped = true;
+        for (size_t i = threads->count; i-- > 0;) {
+            phi_frozen_thread *thread = &threads->items[i];
+            if (thread->is_stopped || take_stop(thread))
+                continue;
+            if (nap_us == NAP_US_MAX && has_ended(thread->tid))
+                *thread = threads->items[--threads->count];
+            else
+                are_all_stopped = false;
+        }
+        if (are_all_stopped)
+            return 0;
+        if (waited_us >= PATIENCE_US)
+            return -ETIMEDOUT;
+        usleep(nap_us);
+        waited_us += nap_us;
+    }
+}
+
+/* Returns how many threads were new, or -errno. */
+static int seize_new(pid_t pid, phi_frozen *threads, phi_map *seen)
+{
+    char path[48];
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    DIR *folder = opendir(path);
+    if (!folder)
+        return errno == ENOENT ? -ESRCH : -errno;
+    int count = 0;
+    for (struct dirent *entry; count >= 0 && (entry = readdir(folder));) {
+        pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (tid <= 0 || (*phi_map_put(seen, (uint64_t)tid))++)
+            continue;
+        count++;
+        int error = ptrace(PTRACE_SEIZE, tid, 0, 0) == 0 ? 0 : errno;
+        if (!error) {
+            ptrace(PTRACE_INTERRUPT, tid, 0, 0);
+            *PHI_PUSH(threads) = (phi_frozen_thread){.tid = tid};
+        } else if (!has_ended(tid)) {
+            count = -error;
+        }
+    }
+    closedir(folder);
+    return count;
+}
+
+int phi_freeze(pid_t pid, phi_frozen *threads)
+{
+    /* A thread may start another until it has stopped, so look until nothing is new. */
+    phi_map seen = {0};
+    int result;
+    do {
+        result = seize_new(pid, threads, &seen);
+        int error = wait_for_stops(threads);
+        result = error ? error : result;
+    } while (result > 0);
+    phi_map_fini(&seen);
+    if (!result && !threads->count)
+        result = -ESRCH;
+    if (result)
+        phi_thaw(threads);
+    return result;
+}
+
+void phi_thaw(phi_frozen *threads)
+{
+    for (size_t i = 0; i < threads->count; i++)
+        ptrace(PTRACE_DETACH, threads->items[i].tid, 0, (long)threads->items[i].signal);
+    free(threads->items);
+    *threads = (phi_frozen){0};
+}
+
+size_t phi_frozen_vectors(const phi_frozen_thread *thread, uint64_t *words, size_t capacity)
+{
+    struct iovec area = {words, capacity * sizeof *words};
+    if (ptrace(PTRACE_GETREGSET, thread->tid, (long)NT_X86_XSTATE, &area) != 0 &&
+        ptrace(PTRACE_GETREGSET, thread->tid, (long)NT_PRFPREG, &area) != 0)
+        return 0;
+    return area.iov_len / sizeof *words;
+}
