@@ -32,6 +32,7 @@ static const struct {
     [PHI_LIMIT_GROWTH] = {"max_growth", phi_parse_bytes, phi_show_exact_bytes},
     [PHI_LIMIT_CALL_TIME] = {"max_call_time", phi_parse_time, phi_show_exact_time},
     [PHI_LIMIT_INCREASE] = {"max_increase", phi_parse_percent, show_percent},
+    [PHI_LIMIT_LOST] = {"max_lost", phi_parse_bytes, phi_show_exact_bytes},
 };
 
 static const char *const rule_keys[PHI_RULE_KINDS] = {"function", "source", "module", "thread"};
@@ -221,7 +222,7 @@ static int refuse_key(parser *in, const char *key)
         return refuse(in, "unknown key '%.200s'; did you mean '%s'?", key, guess.best);
     return refuse(in, "unknown key '%.200s'; this section takes %s", key,
                   in->in_settings ? "warmup, skip, suppressions and default_suppressions"
-                                  : "max_bytes, max_allocations_per_frame, max_growth, "
+                                  : "max_bytes, max_allocations_per_frame, max_growth, max_lost, "
                                     "max_call_time and max_increase, and a system also function, "
                                     "source, module, thread and optional");
 }
@@ -276,6 +277,8 @@ static int read_limit(parser *in, enum phi_limit_kind kind, const char *value)
         return refuse(in, "%s is already set on line %u; keep one of the two", key, limit->line);
     if (kind == PHI_LIMIT_CALL_TIME && in->budget->kind == PHI_BUDGET_ARENA)
         return refuse(in, "calls to arenas are not timed, so max_call_time cannot apply here");
+    if (kind == PHI_LIMIT_LOST && in->budget->kind == PHI_BUDGET_ARENA)
+        return refuse(in, "a scan does not look into arenas, so max_lost cannot apply here");
     *limit = (phi_limit){number, in->line};
     return 0;
 }

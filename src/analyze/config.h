@@ -14,6 +14,7 @@ enum phi_limit_kind {
     PHI_LIMIT_GROWTH,
     PHI_LIMIT_CALL_TIME,
     PHI_LIMIT_INCREASE, /* in millionths */
+    PHI_LIMIT_LOST,
     PHI_LIMITS
 };
 

@@ -3,12 +3,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Only a range that is bounded by a mark needs this; frames are in the blocks themselves. */
+static void feed_scans(void *self, const phi_event *event)
+{
+    phi_leaks *leaks = self;
+    leaks->scan_consumer.feed(&leaks->scans, event);
+}
+
+/* Only a range that is bounded by a mark needs ids; frames are in the blocks themselves. */
 static void feed(void *self, const phi_event *event)
 {
     phi_leaks *leaks = self;
     if (event->kind == PHI_EVENT_ALLOC || event->kind == PHI_EVENT_INHERIT)
         leaks->last_id = PHI_MAX(leaks->last_id, event->block.id);
+    else
+        feed_scans(self, event);
 }
 
 static void begin(void *self)
@@ -96,20 +104,51 @@ static void gather_arenas(phi_leaks *leaks)
               compare_arena_sites);
 }
 
+static void append(phi_sites *sites, const phi_sites *more)
+{
+    for (size_t i = 0; i < more->count; i++)
+        *PHI_PUSH(sites) = more->items[i];
+}
+
+static void rank_by_reach(phi_leaks *leaks)
+{
+    for (unsigned reach = 0; reach < PHI_REACHES; reach++) {
+        phi_sites *sites = &leaks->by_reach[reach];
+        sift(leaks, sites, false);
+        append(reach >= PHI_REACH_INDIRECT ? &leaks->lost_by_system : &leaks->referenced, sites);
+        phi_sites_rank(sites, PHI_BY_BYTES);
+    }
+    append(&leaks->lost, &leaks->lost_by_system);
+    sift(leaks, &leaks->unscanned, false);
+    phi_sites_rank(&leaks->lost, PHI_BY_BYTES);
+    phi_sites_rank(&leaks->referenced, PHI_BY_BYTES);
+    phi_sites_rank(&leaks->unscanned, PHI_BY_BYTES);
+}
+
 static void stop(void *self, const phi_replay *replay)
 {
     phi_leaks *leaks = self;
     const phi_ledger *ledger = &leaks->systems->ledger;
-    phi_map positions = {0};
+    const phi_scan *scan = phi_scans_latest(&leaks->scans);
+    phi_map positions = {0}, split_positions[PHI_REACHES + 1] = {0};
     size_t cursor = 0;
     for (const phi_block *block; (block = phi_replay_next_live(replay, &cursor));) {
         if (!is_in_range(leaks, block))
             continue;
         uint32_t account = phi_systems_of(leaks->systems, block);
-        if (is_wanted(leaks, ledger, account))
-            add_block(&leaks->sites, &positions, account, block);
+        if (!is_wanted(leaks, ledger, account))
+            continue;
+        add_block(&leaks->sites, &positions, account, block);
+        if (!scan)
+            continue;
+        unsigned reach = phi_scan_saw(scan, block) ? phi_scan_reach(scan, block) : PHI_REACHES;
+        add_block(reach < PHI_REACHES ? &leaks->by_reach[reach] : &leaks->unscanned,
+                  &split_positions[reach], account, block);
     }
     phi_map_fini(&positions);
+    for (size_t i = 0; i < PHI_COUNT(split_positions); i++)
+        phi_map_fini(&split_positions[i]);
+    rank_by_reach(leaks);
     phi_sites_rank(&leaks->sites, PHI_BY_BYTES);
     leaks->suppressed = sift(leaks, &leaks->sites, true);
     leaks->total = phi_sites_total(&leaks->sites);
@@ -132,13 +171,22 @@ phi_consumer phi_leaks_init(phi_leaks *leaks, phi_heap *heap, phi_suppressions *
                          .arenas = &heap->arenas,
                          .suppressions = suppressions};
     bool has_marks = scope->from.mark || scope->to.mark;
-    return (phi_consumer){leaks, .feed = has_marks ? feed : NULL, .begin = begin, .finish = finish,
-                          .stop = stop};
+    leaks->scan_consumer = phi_scans_init(&leaks->scans);
+    return (phi_consumer){
+        leaks,        .ignores_calls = !has_marks, .feed = feed, .begin = begin, .finish = finish,
+        .stop = stop, .feed_late = feed_scans};
 }
 
 void phi_leaks_fini(phi_leaks *leaks)
 {
     free(leaks->sites.items);
+    free(leaks->lost.items);
+    free(leaks->referenced.items);
+    free(leaks->unscanned.items);
+    free(leaks->lost_by_system.items);
+    for (size_t i = 0; i < PHI_REACHES; i++)
+        free(leaks->by_reach[i].items);
+    phi_scans_fini(&leaks->scans);
     free(leaks->growing.items);
     free(leaks->every_frame.items);
     free(leaks->in_arenas.items);

@@ -4,6 +4,7 @@
 #define PHI_ANALYZE_LEAKS_H
 
 #include "analyze/heap.h"
+#include "analyze/scan.h"
 #include "analyze/suppressions.h"
 
 typedef struct {
@@ -14,7 +15,14 @@ typedef struct {
     phi_sites in_arenas; /* ranked within each arena, and one arena after another */
     const char *only;    /* set it before the pass to keep to the system or arena of this name */
 
+    /* If phi_scans_latest(&scans) has a scan, `sites` is split into these three. */
+    phi_scans scans;
+    phi_sites lost, referenced, unscanned;
+    phi_sites by_reach[PHI_REACHES]; /* the first two again */
+    phi_sites lost_by_system;        /* unranked, with one entry for each stack and system */
+
     const phi_scope *scope;
+    phi_consumer scan_consumer;
     phi_systems *systems;
     const phi_arenas *arenas;
     phi_suppressions *suppressions;

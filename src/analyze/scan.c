@@ -43,7 +43,7 @@ static void add_site(phi_scan *scan, const phi_event *event)
                                               live,
                                               {site->zero_bytes, site->zero_blocks},
                                               {site->untouched_bytes, site->untouched_blocks},
-                                              site->unused_bytes};
+                                              {site->unused_bytes, site->unused_blocks}};
     phi_amount_add(&scan->moment.live, live);
 }
 
@@ -97,6 +97,17 @@ void phi_scans_fini(phi_scans *scans)
     clear(&scans->latest);
     clear(&scans->next);
     free(scans->moments.items);
+}
+
+const char *phi_scan_absence(const phi_scope *scope)
+{
+    if (!scope->trace->recording.scan)
+        return "the heap was not scanned; record with --scan";
+    if (scope->until.frame <= scope->frames)
+        return "the heap was not scanned by that frame; record with --scan-at FRAME";
+    if (phi_scope_process(scope)->ending != PHI_ENDING_EXIT)
+        return "the game never reached exit, where it is scanned; record with --scan-at FRAME";
+    return "the heap could not be scanned; `panoheap summary` shows what the recorder said";
 }
 
 enum phi_reach phi_scan_reach(const phi_scan *scan, const phi_block *block)
@@ -153,7 +164,6 @@ static void count_redundant(grouping *groups, const phi_scan *scan, bool for_sha
         uint64_t count = copies->count - (last_values[*number] != copies->value + 1);
         last_values[*number] = copies->value + 1;
         phi_amount_add(&group->redundant, (phi_amount){count * copies->size, count});
-        group->largest_size = PHI_MAX(group->largest_size, copies->size);
     }
     free(last_values);
 }

@@ -9,7 +9,7 @@
 typedef struct {
     uint32_t stack;
     phi_amount live, zero, untouched;
-    uint64_t unused_bytes;
+    phi_amount unused; /* the untouched pages of the other large blocks */
 } phi_scan_site;
 
 typedef struct {
@@ -57,6 +57,9 @@ static inline const phi_scan *phi_scans_latest(const phi_scans *scans)
     return scans->moments.count ? &scans->latest : NULL;
 }
 
+/* Why a replay met no scan, and what to do. */
+const char *phi_scan_absence(const phi_scope *scope);
+
 /* Whether a live block existed when the scan was taken. */
 static inline bool phi_scan_saw(const phi_scan *scan, const phi_block *block)
 {
@@ -72,7 +75,7 @@ typedef struct {
     PHI_VECTOR(uint32_t) stacks;
     phi_amount live;
     phi_amount redundant; /* what is left once each value has been counted once */
-    uint64_t distinct, largest_size;
+    uint64_t distinct;
 } phi_identical;
 
 typedef PHI_VECTOR(phi_identical) phi_identicals;

@@ -215,6 +215,66 @@ static void judge_limit(const phi_verdicts *verdicts, phi_verdict *verdict, phi_
         verdict->sites = blame(verdict, subject);
 }
 
+/* Returns why they cannot be found, or NULL. */
+static char *find_leaks(phi_verdicts *verdicts)
+{
+    const phi_scope *scope = verdicts->heap->scope;
+    const phi_config *config = scope->config;
+    phi_suppressions suppressions = {0};
+    phi_error error;
+    for (size_t i = 0; i < config->suppressions.count; i++) {
+        if (phi_suppressions_load(&suppressions, config->suppressions.items[i], &error) < 0) {
+            phi_suppressions_fini(&suppressions);
+            return phi_strdup(error.text);
+        }
+    }
+    if (config->default_suppressions)
+        phi_suppressions_add_defaults(&suppressions);
+    verdicts->leaks = phi_zalloc(1, sizeof *verdicts->leaks);
+    phi_consumer consumer = phi_leaks_init(verdicts->leaks, verdicts->heap, &suppressions);
+    if (scope->trace->recording.scan)
+        phi_pass_run(scope, &consumer, 1);
+    phi_suppressions_fini(&suppressions);
+    return NULL;
+}
+
+/* Any scan can prove a loss, but only a full one at the end can prove that there is none. */
+static const char *explain_weak_scan(const phi_scope *scope, const phi_scan *scan)
+{
+    if (!scan)
+        return phi_scan_absence(scope);
+    if (scan->moment.cause != PHI_SCAN_AT_EXIT && scan->moment.frame < scope->to.frame)
+        return "the last scan came before the end; judge up to its frame with --to";
+    if (scan->moment.is_partial)
+        return "the scan could not know every block, as after a fork, so more may be lost";
+    return NULL;
+}
+
+static void judge_lost(phi_verdicts *verdicts, phi_verdict *verdict, phi_subject subject)
+{
+    char *reason = subject.is_arena  ? phi_strdup("this is an arena, and a scan sees only the heap")
+                   : verdicts->leaks ? NULL
+                                     : find_leaks(verdicts);
+    if (reason) {
+        withhold(verdict, PHI_UNJUDGED, reason);
+        return;
+    }
+    const phi_sites *lost = &verdicts->leaks->lost_by_system;
+    for (size_t i = 0; i < lost->count; i++)
+        if (subject.account == PHI_TOTAL || lost->items[i].account == subject.account)
+            *PHI_PUSH(&verdict->sites) = lost->items[i];
+    phi_sites_rank(&verdict->sites, PHI_BY_BYTES);
+    verdict->measured = phi_sites_total(&verdict->sites).bytes;
+    verdict->outcome = verdict->measured > verdict->allowed ? PHI_FAILED : PHI_PASSED;
+    if (verdict->outcome == PHI_FAILED)
+        return;
+    verdict->sites.count = 0;
+    const char *weakness =
+        explain_weak_scan(verdicts->heap->scope, phi_scans_latest(&verdicts->leaks->scans));
+    if (weakness)
+        withhold(verdict, PHI_UNJUDGED, phi_strdup(weakness));
+}
+
 static uint64_t increase_figure(phi_subject subject, enum phi_order order)
 {
     const phi_account *account = phi_subject_account(subject);
@@ -284,6 +344,8 @@ static void judge_section(phi_verdicts *verdicts, const phi_budget *budget,
         if (!matched)
             withhold(verdict, budget->optional ? PHI_SKIPPED : PHI_UNJUDGED,
                      explain_no_match(heap, budget));
+        else if (verdict->kind == PHI_LIMIT_LOST)
+            judge_lost(verdicts, verdict, subject);
         else if (verdict->kind != PHI_LIMIT_INCREASE)
             judge_limit(verdicts, verdict, subject);
         else if (baseline)
@@ -318,4 +380,7 @@ void phi_verdicts_fini(phi_verdicts *verdicts)
     free(verdicts->breaches[0]);
     free(verdicts->breaches[1]);
     phi_map_fini(&verdicts->sections);
+    if (verdicts->leaks)
+        phi_leaks_fini(verdicts->leaks);
+    free(verdicts->leaks);
 }

@@ -2,7 +2,7 @@
 #ifndef PHI_ANALYZE_VERDICTS_H
 #define PHI_ANALYZE_VERDICTS_H
 
-#include "analyze/heap.h"
+#include "analyze/leaks.h"
 
 /* From best to worst: a run's outcome is the worst of its verdicts. */
 enum phi_outcome { PHI_SKIPPED, PHI_PASSED, PHI_FAILED, PHI_UNJUDGED, PHI_OUTCOMES };
@@ -38,6 +38,7 @@ typedef struct {
     phi_heap *heap;
     phi_breaches *breaches[2]; /* by section: of the system or total, and of the arena */
     phi_map sections;          /* of accounts */
+    phi_leaks *leaks;          /* found at the first max_lost, by a replay of their own */
 } phi_verdicts;
 
 /* Call it between phi_heap_init and the pass. It takes the frame hooks of both ledgers. */

@@ -17,6 +17,7 @@ int phi_command_spikes(int argc, char **argv);
 int phi_command_sites(int argc, char **argv);
 int phi_command_faults(int argc, char **argv);
 int phi_command_advise(int argc, char **argv);
+int phi_command_scan(int argc, char **argv);
 int phi_command_systems(int argc, char **argv);
 int phi_command_init(int argc, char **argv);
 int phi_command_check(int argc, char **argv);

@@ -63,6 +63,8 @@ static char *describe_measurement(const phi_scope *scope, const phi_verdict *ver
     case PHI_LIMIT_GROWTH:
         return phi_format("grew by %s over %s", measured.text,
                           phi_show_frames(scope, steady.first, steady.last).text);
+    case PHI_LIMIT_LOST:
+        return phi_format("lost %s", verdict->measured ? measured.text : "nothing");
     case PHI_LIMIT_CALL_TIME:
         if (!verdict->measured)
             return phi_format("made no call in %s",

@@ -1,6 +1,7 @@
 #include "analyze/leaks.h"
 #include "cli/choose.h"
 #include "cli/commands.h"
+#include "cli/scan_text.h"
 #include "cli/show.h"
 
 #include <stdlib.h>
@@ -70,7 +71,14 @@ static void write_leaks(const request *all)
     phi_site_list list = phi_list_sites(&all->input, &leaks->sites, 0);
     list.ledger = &all->heap.systems.ledger;
     list.owner = "system";
+    list.lost = phi_scans_latest(&leaks->scans) ? &leaks->lost : NULL;
     phi_json_sites(&json, "sites", &list);
+    if (list.lost) {
+        phi_json_lost(&json, leaks);
+        list.sites = list.lost;
+        list.lost = NULL;
+        phi_json_sites(&json, "lost", &list);
+    }
     list.sites = &leaks->growing;
     phi_json_sites(&json, "growing", &list);
     phi_site_list busy = list;
@@ -165,7 +173,13 @@ static void print_leaks(const request *all)
     phi_print_title(scope);
     print_verdict(all);
     phi_site_list list = phi_list_sites(&all->input, &all->leaks.sites, USUAL_ROWS);
-    phi_print_sites(&list);
+    if (phi_scans_latest(&all->leaks.scans)) {
+        phi_print_lost(&all->input, &all->leaks, USUAL_ROWS);
+    } else {
+        phi_print_sites(&list);
+        if (all->leaks.total.blocks)
+            phi_line(PHI_DIM, "  Some may still be in use: %s.", phi_scan_absence(scope));
+    }
     print_suppressions(all);
     print_arena_leaks(all);
 

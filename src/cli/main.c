@@ -32,6 +32,7 @@ static const command commands[] = {
     {"faults", phi_command_faults, "heap corruption and forbidden allocations"},
 
     {NULL, NULL, "Fix"},
+    {"scan", phi_command_scan, "identical, all-zero and untouched blocks, after record --scan"},
     {"advise", phi_command_advise, "which allocator each hot place needs, and what it saves"},
 
     {NULL, NULL, "Keep to a budget"},

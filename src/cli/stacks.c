@@ -34,12 +34,17 @@ void phi_json_stack(phi_json *json, const char *key, phi_places *places, uint32_
 
 void phi_json_sites(phi_json *json, const char *key, const phi_site_list *list)
 {
+    phi_map lost = {0};
+    for (size_t i = 0; list->lost && i < list->lost->count; i++)
+        *phi_map_put(&lost, list->lost->items[i].stack) = list->lost->items[i].amount.bytes;
     phi_json_array(json, key);
     for (size_t i = 0; i < PHI_MIN(list->sites->count, list->top); i++) {
         const phi_site *site = &list->sites->items[i];
         phi_json_object(json, NULL);
         phi_json_uint(json, "bytes", site->amount.bytes);
         phi_json_uint(json, list->counts_calls ? "allocations" : "blocks", site->amount.blocks);
+        if (list->lost)
+            phi_json_uint(json, "unreachable_bytes", *phi_map_put(&lost, site->stack));
         if (list->per_frames)
             phi_json_real(json, "allocations_per_frame",
                           (double)site->amount.blocks / list->per_frames);
@@ -54,6 +59,7 @@ void phi_json_sites(phi_json *json, const char *key, const phi_site_list *list)
         phi_json_end(json);
     }
     phi_json_end(json);
+    phi_map_fini(&lost);
 }
 
 static bool is_plumbing(const phi_place *place)

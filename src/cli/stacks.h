@@ -20,6 +20,7 @@ typedef struct {
     uint32_t per_frames;      /* if not 0, also give the count divided by this */
     const phi_ledger *ledger; /* if set, JSON names each site's account under the key `owner` */
     const char *owner;
+    const phi_sites *lost; /* if set, JSON gives each site's part of these */
 } phi_site_list;
 
 void phi_json_sites(phi_json *json, const char *key, const phi_site_list *list);

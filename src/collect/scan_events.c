@@ -97,8 +97,10 @@ static void write_sites(writer *out)
             site->zero_blocks++;
             site->zero_bytes += size;
         }
-        if (unused < graph->unused.count && graph->unused.items[unused].block == i)
+        if (unused < graph->unused.count && graph->unused.items[unused].block == i) {
+            site->unused_blocks++;
             site->unused_bytes += graph->unused.items[unused++].bytes;
+        }
     }
     phi_map_entry entry;
     for (size_t cursor = 0; sites.count && phi_map_next(&numbers, &cursor, &entry);)

@@ -190,12 +190,12 @@ typedef union {
              * first from the newest. */
             uint64_t verdicts[PHI_EVENT_VALUES - 1];
 
-            /* The live blocks of `phi_event.stack`. The last five count large blocks only. */
+            /* The live blocks of `phi_event.stack`. After the first pair, large ones only. */
             struct {
                 uint64_t blocks, bytes;
                 uint64_t zero_blocks, zero_bytes; /* touched, but all zero */
                 uint64_t untouched_blocks, untouched_bytes;
-                uint64_t unused_bytes; /* in the untouched pages of the others */
+                uint64_t unused_blocks, unused_bytes; /* the others' untouched pages */
             } site;
 
             /* How many blocks of `phi_event.stack` hold a value that occurs more than once. The
