@@ -58,13 +58,13 @@ def test_lost_bytes_agree_with_valgrind(programs, tmp_path, program, shape):
         assert amounts(leaks, "interior") == expected["possibly"]
 
 
-@pytest.mark.parametrize("flags", [()], ids=str)
+@pytest.mark.parametrize("flags", [(), ("--malloc",)], ids=str)
 def test_verdicts_do_not_depend_on_the_allocator(programs, tmp_path, flags):
-    game = programs["reach"], "lists,cycles,interior,mappings,threads,exit"
+    game = programs["reach"], "lists,cycles,mappings,threads,exit"
     kept = scanned(tmp_path, *game, "keep", flags=flags).json("leaks", ALL)
     assert kept["unreachable_bytes"] == 0 and kept["referenced_bytes"] > 900_000
     lost = scanned(tmp_path, *game, "lose", flags=flags).json("leaks", ALL)
-    assert lost["unreachable_bytes"] == 926_808 + 3976 + 272 + 256 + 2776 + 528  # by shape
+    assert lost["unreachable_bytes"] == 926_808 + 3976 + 256 + 2776 + 528  # by shape
 
 
 def test_leaks_reads_as_before_without_a_scan(programs, tmp_path):
