@@ -8,9 +8,15 @@ struct phi_rules phi_rules;
 /* A forked child must announce its modules again, and learning a rule is what does that. */
 void phi_rules_init(void) { phi_process_wipe_on_fork(&phi_rules, sizeof phi_rules); }
 
+static _Atomic uint64_t *set_of(uintptr_t return_address)
+{
+    uintptr_t mixed = return_address ^ return_address >> PHI_RULE_SET_BITS;
+    return phi_rules.sets[mixed % (1 << PHI_RULE_SET_BITS)];
+}
+
 static void remember(uintptr_t return_address, phi_rule rule)
 {
-    _Atomic uint64_t *set = phi_rules_set(return_address);
+    _Atomic uint64_t *set = set_of(return_address);
     unsigned way = 0;
     while (way < PHI_RULE_WAYS && atomic_load_explicit(&set[way], memory_order_relaxed))
         way++;
@@ -20,7 +26,7 @@ static void remember(uintptr_t return_address, phi_rule rule)
                           memory_order_release);
 }
 
-PHI_NOINLINE phi_rule phi_rules_learn(phi_lane *lane, uintptr_t return_address)
+PHI_NOINLINE static phi_rule learn(phi_lane *lane, uintptr_t return_address)
 {
     /* The call is before its return address, which may already be in the next function. */
     uintptr_t pc = return_address - 1;
@@ -39,6 +45,23 @@ PHI_NOINLINE phi_rule phi_rules_learn(phi_lane *lane, uintptr_t return_address)
     return rule;
 }
 
+phi_rule phi_rules_get_slow(phi_lane *lane, uintptr_t return_address)
+{
+    _Atomic uint64_t *set = set_of(return_address);
+    for (unsigned way = 0; way < PHI_RULE_WAYS; way++) {
+        uint64_t entry = atomic_load_explicit(&set[way], memory_order_acquire);
+        if (entry >> PHI_RULE_BITS != return_address >> PHI_RULE_SET_BITS || !entry)
+            continue;
+        phi_rule rule = entry & ((1u << PHI_RULE_BITS) - 1);
+        if (rule >> PHI_HOT_RULE_BITS == 0)
+            atomic_store_explicit(&phi_rules.hot[return_address % PHI_HOT_RULES],
+                                  (return_address / PHI_HOT_RULES + 1) << PHI_HOT_RULE_BITS | rule,
+                                  memory_order_release);
+        return rule;
+    }
+    return learn(lane, return_address);
+}
+
 void phi_rules_forget(phi_range range)
 {
     uint64_t first = range.start >> PHI_RULE_SET_BITS;
@@ -51,4 +74,6 @@ void phi_rules_forget(phi_range range)
                 atomic_store_explicit(slot, 0, memory_order_relaxed);
         }
     }
+    for (size_t i = 0; i < PHI_HOT_RULES; i++)
+        atomic_store_explicit(&phi_rules.hot[i], 0, memory_order_relaxed);
 }

@@ -3,6 +3,7 @@
 #define PHI_PRELOAD_UNWIND_H
 
 #include "preload/cfi.h"
+#include "preload/object.h"
 #include "ring/record.h"
 
 #include <stdalign.h>
@@ -15,12 +16,16 @@ typedef struct {
 /* Valid until the function that uses it returns, so the library is built without tail calls. */
 #define PHI_CALLER() ((const phi_caller *)__builtin_frame_address(0))
 
+/* A return address, which is in memory just below `sp`. */
 typedef struct {
-    uintptr_t pc, sp, bp;
-    phi_rule rule;
-    uint16_t checks; /* how many of the state's checks lie outward of this frame */
-    bool needs_bp;   /* the way outward depends on `bp` */
+    uintptr_t pc, sp;
 } phi_frame;
+
+/* What else walking knew in a frame. */
+typedef struct {
+    const uintptr_t *bp_slot; /* where its rbp is saved */
+    phi_rule rule;
+} phi_frame_origin;
 
 /* A word that unwinding read, and what it held. */
 typedef struct {
@@ -28,16 +33,31 @@ typedef struct {
     uintptr_t value;
 } phi_check;
 
+/* How the way outward from a frame depends on rbp. All zero: not at all, as in most code. */
+typedef struct {
+    uint16_t checks;   /* how many of the state's checks lie outward of it */
+    uint16_t needs_bp; /* on its own rbp too */
+} phi_dependence;
+
 enum { PHI_READABLE_PAGES = 512, PHI_SIDE_STACK_BYTES = 24 << 10 };
 
 typedef struct {
     uint32_t generation;
     uint32_t depth;
-    uint32_t reusable; /* `depth`, or 0 if the checks do not prove the whole stack */
+    uint32_t reusable; /* `depth`, or 0 if reading its words again would not prove it */
     bool cut;
-    phi_frame frames[PHI_DEPTH_MAX]; /* the previous stack, outermost first */
-    phi_check checks[3 * PHI_DEPTH_MAX];
-    phi_frame fresh[PHI_DEPTH_MAX]; /* being walked, innermost first */
+    phi_range safe; /* can be read, and so can the page before it */
+
+    /* The previous stack, outermost first, from index 1. Frame 0 stands for how it ended. */
+    phi_frame frames[PHI_DEPTH_MAX + 1];
+    phi_dependence dependences[PHI_DEPTH_MAX + 1];
+    uintptr_t bps[PHI_DEPTH_MAX + 1]; /* where `needs_bp` is set */
+    phi_check checks[2 * PHI_DEPTH_MAX];
+
+    /* Being walked, innermost first. */
+    phi_frame fresh[PHI_DEPTH_MAX];
+    phi_frame_origin origins[PHI_DEPTH_MAX + 1];
+
     uintptr_t readable[PHI_READABLE_PAGES];
     alignas(
         16) char side_stack[PHI_SIDE_STACK_BYTES]; /* libunwind needs more than a game may have */
@@ -52,7 +72,7 @@ uint64_t phi_unwind(phi_stack_state *state, const phi_caller *caller);
 /* Writes the return addresses that `head` adds, and returns the end. */
 PHI_INLINE uint64_t *phi_unwind_put(const phi_stack_state *state, uint64_t head, uint64_t *out)
 {
-    const phi_frame *frame = &state->frames[phi_head_keep(head)];
+    const phi_frame *frame = &state->frames[phi_head_keep(head) + 1];
     for (unsigned count = phi_head_add(head); count; count--)
         *out++ = frame++->pc;
     return out;
