@@ -81,6 +81,13 @@ static void stop_damaged(phi_replay *replay)
     replay->stopped = true;
 }
 
+/* Blocks that the caller was never given must not show up as live. */
+static void drop_blocks(phi_replay *replay)
+{
+    phi_live_fini(&replay->live);
+    phi_live_init(&replay->live);
+}
+
 static bool load_next_chunk(phi_replay *replay)
 {
     const phi_trace *trace = replay->trace;
@@ -101,6 +108,8 @@ static bool load_next_chunk(phi_replay *replay)
                                  replay->frame_ends.count, &replay->live);
         replay->inheriting = !replay->decoder.bad;
         replay->inherit_cursor = 0;
+        if (replay->decoder.bad)
+            drop_blocks(replay);
     }
     phi_decoder_load(&replay->decoder, &chunks->items[at], at < replay->resume_chunk);
     return true;
@@ -166,6 +175,8 @@ static void replay_ancestors(phi_replay *replay)
     }
     if (replay->stopped && trace->complete)
         stop_damaged(replay);
+    if (replay->stopped)
+        drop_blocks(replay);
     replay->inheriting = replay->live.last_id != 0;
     free(line.items);
 }
