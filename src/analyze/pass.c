@@ -1,5 +1,6 @@
 #include "analyze/pass.h"
 
+#include "analyze/ahead.h"
 #include "panoheap/marks.h"
 
 #include <stdlib.h>
@@ -111,9 +112,9 @@ static untimed_free *untimed_of(phi_pass *pass, const phi_event *event)
     return &pass->untimed.items[thread];
 }
 
-static bool ends_at(const phi_pass *pass, const phi_event *event, uint32_t frame, uint64_t mark)
+static bool ends_at(uint64_t marks, const phi_event *event, uint32_t frame, uint64_t mark)
 {
-    return mark ? event->kind == PHI_EVENT_MARK && pass->marks == mark
+    return mark ? event->kind == PHI_EVENT_MARK && marks == mark
                 : event->kind == PHI_EVENT_FRAME && event->frame == frame;
 }
 
@@ -133,22 +134,57 @@ static void deliver_slow(phi_pass *pass, const phi_event *event)
     deliver(&pass->for_others, event);
 
     const phi_scope *scope = pass->scope;
-    if (pass->phase == BEFORE && ends_at(pass, event, scope->from.frame - 1, scope->from.mark))
+    if (pass->phase == BEFORE &&
+        ends_at(pass->marks, event, scope->from.frame - 1, scope->from.mark))
         enter(pass, INSIDE);
-    if (pass->phase == INSIDE && ends_at(pass, event, scope->to.frame, scope->to.mark))
+    if (pass->phase == INSIDE && ends_at(pass->marks, event, scope->to.frame, scope->to.mark))
         enter(pass, AFTER);
-    if (pass->phase == AFTER && ends_at(pass, event, scope->until.frame, scope->until.mark))
+    if (pass->phase == AFTER && ends_at(pass->marks, event, scope->until.frame, scope->until.mark))
         enter(pass, DONE);
+}
+
+PHI_INLINE void take(phi_pass *pass, const phi_event *event)
+{
+    if (PHI_LIKELY(event->kind <= PHI_EVENT_FREE && (event->duration_ns || event->replaced)))
+        deliver(&pass->for_calls, event);
+    else
+        deliver_slow(pass, event);
 }
 
 void phi_pass_drain(phi_pass *pass)
 {
-    for (const phi_event *event; pass->phase != DONE && (event = phi_replay_next(pass->replay));) {
-        if (PHI_LIKELY(event->kind <= PHI_EVENT_FREE && (event->duration_ns || event->replaced)))
-            deliver(&pass->for_calls, event);
-        else
-            deliver_slow(pass, event);
+    for (const phi_event *event; pass->phase != DONE && (event = phi_replay_next(pass->replay));)
+        take(pass, event);
+}
+
+/* The decoder must stop where the pass does, since consumers then read its live blocks. */
+typedef struct {
+    phi_bound until;
+    uint64_t marks;
+} lookout;
+
+static bool is_at_end(void *context, const phi_event *event)
+{
+    lookout *own = context;
+    own->marks += event->kind == PHI_EVENT_MARK;
+    return ends_at(own->marks, event, own->until.frame, own->until.mark);
+}
+
+static bool drain_on_two_threads(phi_pass *pass)
+{
+    lookout end = {.until = pass->scope->until};
+    phi_ahead *ahead = phi_ahead_open(pass->replay, is_at_end, &end);
+    if (!ahead)
+        return false;
+    for (const char *at, *limit; phi_ahead_next(ahead, &at, &limit);) {
+        while (at < limit) {
+            const phi_event *event = (const phi_event *)at;
+            at += phi_ahead_stride(event);
+            take(pass, event);
+        }
     }
+    phi_ahead_close(ahead);
+    return true;
 }
 
 void phi_pass_close(phi_pass *pass)
@@ -166,6 +202,7 @@ void phi_pass_close(phi_pass *pass)
 void phi_pass_run(const phi_scope *scope, const phi_consumer *consumers, size_t count)
 {
     phi_pass *pass = phi_pass_open(scope, consumers, count);
-    phi_pass_drain(pass);
+    if (!drain_on_two_threads(pass))
+        phi_pass_drain(pass);
     phi_pass_close(pass);
 }

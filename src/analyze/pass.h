@@ -38,7 +38,8 @@ typedef struct {
     bool ignores_calls; /* it need not be fed ALLOC and FREE, which saves time */
 
     /* Gets each event up to the end of the range. Before the range, some may be left out, as
-     * phi_replay_open describes. A LATE_TIME call has the block and the call of its FREE. */
+     * phi_replay_open describes. A LATE_TIME call has the block and the call of its FREE, and ALLOC
+     * and FREE have no detail. */
     void (*feed)(void *self, const phi_event *event);
 
     /* The range starts: forget all counts, and keep what is live. */

@@ -1,5 +1,6 @@
 """summary, frames, peak, leaks, spikes, sites and faults, on games whose answers are known."""
 import json
+import os
 import shutil
 import unicodedata
 
@@ -54,6 +55,14 @@ def test_a_range_gives_the_same_rows_and_peak_as_the_whole(game, first, last):
     peak = game.json("peak", "--from", first, "--to", last)
     assert (peak["peak_bytes"], peak["peak_frame"]) == (highest["peak_bytes"], highest["frame"])
     assert sum(site["bytes"] for site in peak["sites"]) == peak["peak_bytes"]
+
+
+def test_one_core_gives_the_same_answers_as_two(game):
+    """With a second core, a thread decodes ahead, and must stop where the analysis does."""
+    def one_core():
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    for question in ["summary"], ["leaks", "--from", "level 1", "--alive-at", "level 1 gone"]:
+        assert game.json(*question, preexec_fn=one_core) == game.json(*question)
 
 
 def test_frames_of_one_system(game):

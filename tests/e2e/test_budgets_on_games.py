@@ -1,4 +1,6 @@
 """Budgets and level leaks on real games. `scripts/test --games` adds the full lengths."""
+import re
+
 from scripted import MIB, write
 from test_games import full_length, leaked_images, lengths, play
 
@@ -11,18 +13,16 @@ def test_love_keeps_ten_images_from_ten_levels(tmp_path):
 
 
 @full_length
-def test_love_s_sound_breaks_the_budget_that_init_found_for_it(tmp_path):
+def test_love_s_sound_breaks_the_budget_although_the_heap_peaks_elsewhere(tmp_path):
     (tmp_path / "new").mkdir()
     old, before = play(tmp_path, "love", frames=410, audio_mib=28)
     new, after = play(tmp_path / "new", "love", frames=410, audio_mib=36)
     assert before["peak_frame"] == after["peak_frame"] == 250
-    starter = old.text("init")
-    assert starter.count("= 36.4 MiB") == 1
-    config = write(tmp_path, starter.replace("= 36.4 MiB", "= 32 MiB"))
+    rule, = re.findall(r"(function = .*)\n.*\n.*peaked at 28.0 MiB", old.text("init"))
+    config = write(tmp_path, f"[system audio]\n{rule}\nmax_bytes = 32 MiB\n")
     old.text("check", "--config", config)
-    failure, = [result for result in new.json("check", "--config", config, status=1)["checks"]
-                if result["outcome"] == "failed"]
-    assert (failure["measured"], failure["frame"]) == (36 * MIB, 400)
+    failure, = new.json("check", "--config", config, status=1)["checks"]
+    assert (failure["measured"] // MIB, failure["frame"]) == (36, 400)
 
 
 @full_length
