@@ -94,10 +94,12 @@ def test_installation_needs_neither_sources_nor_build(prefix, tmp_path):
     game, log = build("exported.c", tmp_path, "-g0"), tmp_path / "files.log"
     script = """set -e
         "$0/bin/panoheap" record -o game.pht -- "$1"
+        "$0/bin/panoheap" report game.pht -o panorama.html
         "$0/bin/panoheap" export game.pht --format folded --metric calls"""
     done = run("strace", "-f", "--seccomp-bpf", "--decode-fds=path", "-e", "trace=openat",
                "-o", log, "sh", "-c", script, prefix, game, cwd=tmp_path)
     assert ";main;churn 100\n" in done.stdout
+    assert "particles" in (tmp_path / "panorama.html").read_text()
     used = re.findall(r"= \d+<(/[^>]*)>", log.read_text())
     assert f"{prefix}/lib/libpanoheap.so" in used
     assert [path for path in used if not Path(path).is_relative_to(tmp_path.parent) and
