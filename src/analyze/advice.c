@@ -266,8 +266,13 @@ static void on_scan(void *context, const phi_scan *scan)
 {
     phi_advice *advice = context;
     phi_identicals groups = phi_scan_identical(scan, advice->scope->places, true);
-    for (size_t i = 0; i < groups.count; i++)
+    for (size_t i = 0; i < scan->sites.count; i++)
+        phi_map_put(&advice->had_copies, scan->sites.items[i].stack);
+    for (size_t i = 0; i < groups.count; i++) {
+        for (size_t j = 0; j < groups.items[i].stacks.count; j++)
+            *phi_map_put(&advice->had_copies, groups.items[i].stacks.items[j]) = true;
         consider_sharing(advice, &groups.items[i], scan->moment.frame);
+    }
     phi_identicals_fini(&groups);
 }
 
@@ -275,11 +280,11 @@ static void on_scan(void *context, const phi_scan *scan)
  * level, belong to the same edit; and all blocks are taken to repeat as often as those it saw. */
 static void complete_flyweights(phi_advice *advice)
 {
-    const phi_scan *scan = phi_scans_latest(&advice->scans);
     size_t count = advice->scope->trace->stacks.count;
     bool *is_settled = phi_zalloc(count, sizeof *is_settled);
-    for (size_t i = 0; i < scan->sites.count; i++)
-        is_settled[scan->sites.items[i].stack] = true;
+    phi_map_entry entry;
+    for (size_t cursor = 0; phi_map_next(&advice->had_copies, &cursor, &entry);)
+        is_settled[entry.key] = !entry.value;
     for (size_t i = 0; i < advice->items.count; i++) {
         phi_advice_item *item = &advice->items.items[i];
         for (size_t j = 0; j < item->stacks.count; j++) {
@@ -376,4 +381,5 @@ void phi_advice_fini(phi_advice *advice)
     phi_habits_fini(&advice->habits);
     phi_scans_fini(&advice->scans);
     phi_map_fini(&advice->flyweight_of_place);
+    phi_map_fini(&advice->had_copies);
 }

@@ -71,6 +71,7 @@ typedef struct {
     phi_habits habits;
     phi_scans scans;
     phi_map flyweight_of_place; /* to an index of `items` plus 1 */
+    phi_map had_copies;         /* for each stack that a scan saw: whether it did */
 } phi_advice;
 
 enum { PHI_ADVICE_CONSUMERS = 2 };

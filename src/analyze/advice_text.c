@@ -162,6 +162,10 @@ phi_sentences phi_advice_cautions(const phi_advice *advice, const phi_advice_ite
 {
     phi_sentences out = {0};
     caution_on_place(advice, item, &out);
+    if (item->kind != PHI_ADVICE_FLYWEIGHT &&
+        item->habits.steady_calls < item->habits.allocated.blocks / 2)
+        *PHI_PUSH(&out) = phi_format("Only %s of its calls come between warm-up and shutdown.",
+                                     COUNT(item->habits.steady_calls));
     if (item->kind == PHI_ADVICE_POOL)
         caution_on_pool(advice, item, &out);
     else if (item->kind == PHI_ADVICE_FLYWEIGHT)

@@ -41,6 +41,7 @@ static void write_figures(phi_json *json, const phi_advice_item *item)
 static void write_place(phi_json *json, const phi_advice *advice, const phi_advice_item *item)
 {
     phi_json_uint(json, "allocations", item->habits.allocated.blocks);
+    phi_json_uint(json, "steady_allocations", item->habits.steady_calls);
     phi_json_uint(json, "min_size", item->habits.min_size);
     phi_json_uint(json, "max_size", item->habits.max_size);
     phi_json_uint(json, "longest_life_frames", item->habits.longest_frames);

@@ -33,7 +33,7 @@ static void print_place(const phi_input *input, const phi_advice_item *item)
     fputs(text, stdout);
     free(text);
     if (item->stacks.count > 1)
-        phi_line(PHI_DIM, "   and %s more stack%s, which the same edit covers",
+        phi_line(PHI_DIM, "   and %s more stack%s from the same place",
                  phi_show_count(item->stacks.count - 1).text, phi_plural(item->stacks.count - 1));
 }
 

@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from harness import PANOHEAP, ROOT, Trace, run
+from harness import BUILD, PANOHEAP, ROOT, Trace, run
 
 MIB = 1 << 20
 IMAGE_BYTES = 256 << 10
@@ -57,10 +57,23 @@ def test_love(tmp_path, frames):
 
 
 def test_doom(tmp_path):
-    trace, summary = play(tmp_path, "doom", status=255)
+    trace, summary = play(tmp_path, "doom", "--scan", status=255)
     assert summary["frames"] == 1571
     assert summary["allocations"] == pytest.approx(19_160, rel=0.05)
     assert largest_block(trace.json("peak")) == 16 * MIB
+    leaks = trace.json("leaks")
+    zone = leaks["sites"][0]
+    assert (zone["bytes"], zone["unreachable_bytes"]) == (16 * MIB, 0)
+    assert leaks["unreachable_bytes"] < 64 << 10
+
+
+@pytest.mark.parametrize("game, settings", [
+    ("godot", {"frames": 30}), pytest.param("godot", {}, marks=full_length),
+    pytest.param("openttd", {}, marks=full_length)], ids=["godot-short", "godot", "openttd"])
+def test_advice_holds_against_the_trace(tmp_path, game, settings):
+    flags = ("--frames", "function:StateGameLoop") if game == "openttd" else ()
+    trace, _ = play(tmp_path, game, *flags, **settings)
+    run(BUILD / "tests/unit/scan/audit_advice", trace.path)
 
 
 @lengths(260, 1000)
