@@ -3,6 +3,7 @@
 #include "analyze/wrappers.h"
 #include "base/text.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
@@ -64,6 +65,7 @@ static void add_run(phi_changes *changes, phi_map *positions, const phi_run runs
                                                      &known, cell->stack));
         if (number > changes->count)
             *PHI_PUSH(changes) = (phi_change){0};
+        assert(changes->items);
         __auto_type site = &changes->items[number - 1].in[side];
         /* The busiest of the matching stacks stands for them all. */
         if (!site->exists || cell->allocated.bytes > site->allocated.bytes) {

@@ -326,7 +326,7 @@ static void close_frame(phi_ledger *ledger)
     if (!ledger->is_steady)
         return;
     uint64_t done = ledger->frame - ledger->steady.first + 1;
-    while (ledger->window < done * WINDOWS / phi_steady_count(ledger->steady))
+    while (ledger->window < done * WINDOWS / (ledger->steady.last - ledger->steady.first + 1ull))
         close_window(ledger);
 }
 

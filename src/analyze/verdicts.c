@@ -3,6 +3,7 @@
 #include "analyze/compare.h"
 #include "base/text.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -259,6 +260,7 @@ static void judge_lost(phi_verdicts *verdicts, phi_verdict *verdict, phi_subject
         withhold(verdict, PHI_UNJUDGED, reason);
         return;
     }
+    assert(verdicts->leaks);
     const phi_sites *lost = &verdicts->leaks->lost_by_system;
     for (size_t i = 0; i < lost->count; i++)
         if (subject.account == PHI_TOTAL || lost->items[i].account == subject.account)

@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "base/text.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -181,6 +182,7 @@ static void find_functions(shapes *all)
                                              symbol.function, symbol.file)};
             *number = all->functions.count;
         }
+        assert(all->functions.items);
         all->function_of[i] = (uint32_t)(*number - 1);
         function_shape *function = &all->functions.items[*number - 1];
         uint64_t reach = location->function_start ? location->offset - start : UINT64_MAX;

@@ -177,7 +177,7 @@ static int read_number(const char *text, const quantity *kind, number *out, phi_
     const char *at = skip_blanks(text), *point = NULL;
     at += *at == '+';
     const char *start = at;
-    *out = (number){.scale = 1};
+    *out = (number){.scale = 1, .unit = ""};
     if (!is_digit(at[*at == '.']))
         return phi_fail(error, "'%s' is not %s; write it like %s", text, kind->what, kind->example);
     for (; is_digit(*at) || (*at == '.' && !point) || (*at == '_' && is_digit(at[1])); at++) {

@@ -179,6 +179,9 @@ static void print_findings(const request *all)
     static const char *const labels[PHI_OUTCOMES] = {"skip", "ok", "FAIL", "????"};
     const phi_findings *findings = &all->findings;
     phi_print_title(&all->input.scope);
+    if (all->input.config.path)
+        phi_line(PHI_DIM, "Limits are from %s, with a warm-up of %u.", all->input.config.path,
+                 all->input.config.warmup);
     putchar('\n');
     phi_table table = phi_table_start("<|~what|<check|>limit|>measured|<in");
     for (size_t i = 0; i < findings->list.count; i++) {

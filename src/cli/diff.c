@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/show.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -54,6 +55,7 @@ static pairs pair_accounts(const phi_ledger *old, const phi_ledger *new)
             uint32_t at = phi_strings_intern(&names, account->name);
             if (at == list.count)
                 *PHI_PUSH(&list) = (pair){account->name, {&absent, &absent}, 0};
+            assert(list.items);
             list.items[at].in[run] = account;
         }
     }

@@ -1,4 +1,4 @@
-"""The code outside the game under ASan and UBSan, the ring under TSan, and the reader fuzzed.
+"""The code outside the game under ASan and UBSan, the ring under TSan, and the parsers fuzzed.
 
 PANOHEAP_TEST_FUZZ_RUNS sets how long the fuzzer goes on.
 """
@@ -11,7 +11,7 @@ import pytest
 from harness import BUILD, ROOT, build, panoheap, record, run
 
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-UNITS = ["collect/test_order", "trace/test_round_trip"]
+UNITS = ["analyze/test_ledger", "collect/test_order", "trace/test_round_trip"]
 INSIDE = ["-D_GNU_SOURCE", f"-I{ROOT}/src"]
 
 # A command may leave its memory to the end of the process; the unit tests may not.
@@ -67,16 +67,31 @@ def test_recording_and_every_analysis_under_sanitizers(sanitized, tmp_path):
         assert command(*question) == panoheap(*question, cwd=tmp_path).stdout, question
 
 
+def fuzz(sanitized, target, corpus, usual_runs, *options):
+    folder = corpus.parent
+    run("clang", *SANITIZE, "-fsanitize=fuzzer", "-g", *INSIDE, f"-I{ROOT}/src/include",
+        ROOT / "tests/fuzz" / target, sanitized / "liboffline.a", "-lzstd", "-lxxhash", "-o",
+        folder / "fuzz")
+    runs = os.environ.get("PANOHEAP_TEST_FUZZ_RUNS", usual_runs)
+    done = run("setarch", "-R", folder / "fuzz", corpus, "-seed=1", f"-runs={runs}", *options,
+               "-malloc_limit_mb=128", "-timeout=60", cwd=folder, timeout=None)
+    assert f"Done {runs} runs" in done.stderr
+
+
 def test_the_reader_survives_fuzzing(sanitized, tmp_path):
     corpus = tmp_path / "corpus"
     corpus.mkdir()
     record(corpus, build("record/family.c", tmp_path), "fork", name="fork.pht")
     record(corpus, build("record/measured.c", tmp_path), name="measured.pht")
     shutil.copy(ROOT / "tests/fixtures/format-1.pht", corpus)
-    run("clang", *SANITIZE, "-fsanitize=fuzzer", "-g", *INSIDE, f"-I{ROOT}/src/include",
-        ROOT / "tests/fuzz/fuzz_trace.c", sanitized / "liboffline.a", "-lzstd", "-lxxhash", "-o",
-        tmp_path / "fuzz")
-    runs = os.environ.get("PANOHEAP_TEST_FUZZ_RUNS", "500")
-    done = run("setarch", "-R", tmp_path / "fuzz", corpus, "-seed=1", f"-runs={runs}",
-               "-max_len=65536", "-malloc_limit_mb=128", "-timeout=60", cwd=tmp_path, timeout=None)
-    assert f"Done {runs} runs" in done.stderr
+    fuzz(sanitized, "fuzz_trace.c", corpus, "500", "-max_len=65536")
+
+
+def test_the_text_parsers_survive_fuzzing(sanitized, tmp_path):
+    corpus = tmp_path / "corpus"
+    corpus.mkdir()
+    shutil.copyfile(ROOT / "examples/ci/panoheap.ini", corpus / "config")
+    (corpus / "wide").write_text("[arena 'a']\r\nmax_bytes = “1.5 GB”", encoding="utf-16")
+    (corpus / "suppressions").write_text("# a\nleak:^f*g$\n")
+    (corpus / "name").write_text("void a<b>::operator<< <c>(d) const::{lambda()#1} [clone .cold]")
+    fuzz(sanitized, "fuzz_config.c", corpus, "3000", "-max_len=600")
