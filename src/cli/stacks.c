@@ -4,6 +4,7 @@
 #include "analyze/wrappers.h"
 #include "base/text.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -176,6 +177,7 @@ static branches split(printer *out, const branch *trunk, size_t level)
             *PHI_PUSH(&parts) = (branch){.place = place};
             *position = parts.count;
         }
+        assert(parts.items);
         phi_site_add(&parts.items[*position - 1].sum, site);
         *PHI_PUSH(&parts.items[*position - 1].members) = site;
     }

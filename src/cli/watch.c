@@ -155,7 +155,7 @@ static void review(follower *image, const phi_ledger *ended)
             continue;
         const phi_account *account = phi_subject_account(*subject);
         compare(image, i, PHI_LIMIT_BYTES, account->peak.bytes);
-        if (subject->ledger != ended || !ended->is_steady || !has_real_frames(image))
+        if (!ended || subject->ledger != ended || !ended->is_steady || !has_real_frames(image))
             continue;
         compare(image, i, PHI_LIMIT_ALLOCATIONS_PER_FRAME, account->now.flow.allocated.blocks);
         compare(image, i, PHI_LIMIT_GROWTH,
