@@ -53,8 +53,9 @@ def test_recording_and_every_analysis_under_sanitizers(sanitized, tmp_path):
                    env=NO_LEAK_CHECK, **options).stdout
 
     family = build("record/family.c", tmp_path)
-    command("record", "-o", "game.pht", "--", "sh", "-c", '"$0" fork; "$1" --naive --leak --frames 9',
-            family, BUILD / "examples/battle/battle")
+    command("record", "-o", "game.pht", "--", "sh", "-c",
+            '"$0" fork; "$1" --naive --leak --frames 9', family,
+            BUILD / "examples/battle/battle")
     (tmp_path / "game.ini").write_text(command("init", "game.pht"))
     questions = [[name, "game.pht", *json] for json in ([], ["--json"])
                  for name in ("summary", "frames", "peak", "leaks", "spikes", "systems", "faults",
