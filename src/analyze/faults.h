@@ -10,6 +10,10 @@ typedef struct {
     phi_event event; /* its text lasts until fini */
     uint64_t count;
     uint32_t last_frame;
+
+    /* Corruption of one kind with the same stacks is one bug. Each entry is numbered from 0 among
+     * its like, and the first knows how many there are and when the last was found. */
+    uint32_t rank, alike, last_alike_frame;
 } phi_fault;
 
 enum { PHI_FAULTS_KEPT = 10000 };
@@ -21,7 +25,9 @@ typedef struct {
 
     bool begun;
     phi_strings texts;
-    phi_map forbidden;
+    phi_map forbidden, first_alike;
+    phi_map inherited_by_address; /* to an index into `inherited`, plus 1 */
+    PHI_VECTOR(phi_block) inherited;
 } phi_faults;
 
 phi_consumer phi_faults_init(phi_faults *faults);
@@ -29,5 +35,8 @@ void phi_faults_fini(phi_faults *faults);
 
 /* "overrun", "double-free", "forbidden-allocation" and so on. */
 const char *phi_fault_name(uint64_t kind);
+
+/* The last frame in which a damaged block is known to have been intact; 0 if it is not dated. */
+uint32_t phi_fault_intact_frame(const phi_scope *scope, const phi_event *event);
 
 #endif

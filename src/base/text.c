@@ -128,6 +128,19 @@ void phi_append(char **text, const char *format, ...)
     va_end(arguments);
 }
 
+char *phi_text_quoted(const char *word)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./,@=:";
+    if (*word && !word[strspn(word, plain)])
+        return phi_strdup(word);
+    char *text = phi_zalloc(4 * strlen(word) + 3, 1), *end = stpcpy(text, "'");
+    for (; *word; word++)
+        end = *word == '\'' ? stpcpy(end, "'\\''") : mempcpy(end, word, 1);
+    stpcpy(end, "'");
+    return text;
+}
+
 bool phi_text_starts(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

@@ -30,6 +30,9 @@ char *phi_text_fit(const char *text, size_t width);
 /* Adds to a string from malloc, which may move. */
 void phi_append(char **text, const char *format, ...) PHI_PRINTF(2, 3);
 
+/* A copy, to be freed, that a shell reads as this one word. */
+char *phi_text_quoted(const char *word);
+
 bool phi_text_starts(const char *text, const char *prefix);
 
 /* Whether all of `text` matches the shell pattern, or equals it. `*` also matches slashes. */

@@ -1,79 +1,291 @@
 #include "cli/fault_text.h"
 
+#include "analyze/systems.h"
 #include "base/text.h"
 #include "cli/show.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 static bool is_forbidden(const phi_event *event)
 {
     return event->as.fault.kind == PHI_FAULT_FORBIDDEN_ALLOC;
 }
 
+static bool is_trapped(const phi_event *event)
+{
+    return event->as.fault.found_by == PHI_FOUND_BY_READ ||
+           event->as.fault.found_by == PHI_FOUND_BY_WRITE;
+}
+
+static bool has_block(const phi_event *event)
+{
+    return event->as.fault.has_block || event->as.fault.allocated_stack || event->as.fault.size;
+}
+
 static char *describe(const phi_event *event)
 {
-    phi_shown size = phi_show_count(event->as.fault.size);
-    const char *kind = phi_fault_name(event->as.fault.kind);
+    char *size = phi_format("%s byte%s", phi_show_count(event->as.fault.size).text,
+                            phi_plural(event->as.fault.size));
+    char *text = phi_strdup(is_forbidden(event) ? "" : phi_fault_name(event->as.fault.kind));
     if (is_forbidden(event))
-        return phi_format("forbidden allocation of %s bytes inside '%s'", size.text, event->text);
-    if (!event->as.fault.allocated_stack && !event->as.fault.size)
-        return phi_format("%s of 0x%" PRIx64, kind, event->as.fault.address);
-    if (event->as.fault.kind == PHI_FAULT_DOUBLE_FREE)
-        return phi_format("%s of a block of %s bytes", kind, size.text);
-    return phi_format("%s at offset %" PRId64 " of a block of %s bytes", kind,
-                      event->as.fault.offset, size.text);
+        phi_append(&text, "forbidden allocation of %s inside '%s'", size, event->text);
+    else if (!has_block(event))
+        phi_append(&text, " of 0x%" PRIx64 ", which is not on the heap", event->as.fault.address);
+    else if (event->as.fault.kind == PHI_FAULT_DOUBLE_FREE)
+        phi_append(&text, " of a block of %s", size);
+    else
+        phi_append(&text, " at offset %" PRId64 " of a block of %s", event->as.fault.offset, size);
+    free(size);
+    return text;
 }
 
 char *phi_fault_headline(const phi_scope *scope, const phi_fault *fault)
 {
-    char *what = describe(&fault->event),
-         *thread = phi_thread_label(scope->trace, fault->event.thread);
-    char *repeats = fault->count > 1
-                        ? phi_format("; %s times, up to %s", phi_show_count(fault->count).text,
-                                     phi_show_frame(scope, fault->last_frame).text)
-                        : phi_strdup("");
-    char *line = phi_format("%s, in %s on thread %s%s", what,
-                            phi_show_frame(scope, fault->event.frame).text, thread, repeats);
+    const phi_event *event = &fault->event;
+    uint32_t intact = phi_fault_intact_frame(scope, event);
+    char *line = describe(event), *thread = phi_thread_label(scope->trace, event->thread);
+    phi_shown frame = phi_show_frame(scope, event->frame);
+    if (intact && intact < event->frame)
+        phi_append(&line, ": intact in %s, damaged by %s", phi_show_frame(scope, intact).text,
+                   frame.text);
+    else
+        phi_append(&line, ", in %s", frame.text);
+    if (event->as.fault.found_by == PHI_FOUND_BY_CALL || is_trapped(event))
+        phi_append(&line, "%s on thread %s", intact && intact < event->frame ? "; found" : "",
+                   thread);
+    if (fault->count > 1)
+        phi_append(&line, "; %s times, up to %s", phi_show_count(fault->count).text,
+                   phi_show_frame(scope, fault->last_frame).text);
     char *printable = phi_text_printable(line);
-    free(what);
     free(thread);
-    free(repeats);
     free(line);
     return printable;
 }
 
-static uint32_t allocated_stack(const phi_event *event)
+static phi_block owner_of(const phi_event *event)
 {
     uint32_t stack = (uint32_t)event->as.fault.allocated_stack;
-    return !stack && is_forbidden(event) ? event->stack : stack;
+    return (phi_block){.size = event->as.fault.size,
+                       .stack = !stack && is_forbidden(event) ? event->stack : stack,
+                       .thread = (uint32_t)event->as.fault.allocated_thread,
+                       .tag = (uint16_t)event->as.fault.allocated_tag};
+}
+
+static phi_block neighbour_of(const phi_event *event)
+{
+    return (phi_block){.address = event->as.fault.neighbour_address,
+                       .size = event->as.fault.neighbour_size,
+                       .stack = (uint32_t)event->as.fault.neighbour_stack,
+                       .thread = (uint32_t)event->as.fault.neighbour_thread,
+                       .tag = (uint16_t)event->as.fault.neighbour_tag};
+}
+
+static const char *system_of(phi_systems *systems, const phi_block *block)
+{
+    if (!block->stack)
+        return "";
+    uint32_t account = phi_systems_of(systems, block);
+    return phi_ledger_account(&systems->ledger, account)->name;
+}
+
+static char *spell_bytes(const phi_event *event, const char *separator)
+{
+    char *text = phi_strdup("");
+    for (size_t i = 0; i < PHI_MIN(event->as.fault.length, PHI_FAULT_BYTES_MAX); i++)
+        phi_append(&text, "%s%02x", i ? separator : "", event->as.fault.bytes[i]);
+    return text;
+}
+
+static void append_quoted(char **command, const char *word, size_t length)
+{
+    char *copy = phi_format("%.*s", (int)length, word), *quoted = phi_text_quoted(copy);
+    phi_append(command, " %s", quoted);
+    free(quoted);
+    free(copy);
+}
+
+static void append_site(char **command, const phi_scope *scope, const phi_event *event)
+{
+    phi_path path = phi_places_path(scope->places, (uint32_t)event->as.fault.allocated_stack);
+    const phi_place *place = path.count ? path.places[path.wrappers] : NULL;
+    if (!place || place->cut || !*place->module->path) {
+        phi_append(command, " --guard-size %" PRIu64, event->as.fault.size);
+        return;
+    }
+    char *site = phi_format("%s+0x%" PRIx64, place->module->name, place->offset);
+    phi_append(command, " --guard-site");
+    append_quoted(command, site, strlen(site));
+    free(site);
+}
+
+/* The recording that stops at the guilty instruction, to be freed; NULL if this one did. */
+static char *next_command(const phi_scope *scope, const phi_event *event)
+{
+    if (!event->as.fault.length)
+        return NULL;
+    char *command = phi_strdup("panoheap record --guard=pages");
+    append_site(&command, scope, event);
+    if (event->as.fault.kind == PHI_FAULT_UNDERRUN)
+        phi_append(&command, " --guard-side before");
+    else if (event->as.fault.kind == PHI_FAULT_OVERRUN && event->as.fault.size % 16)
+        phi_append(&command, " --guard-align 1");
+    phi_append(&command, " --");
+    for (const char *at = scope->trace->processes.items[0].command; *at;) {
+        size_t length = strcspn(at, " ");
+        append_quoted(&command, at, length);
+        at += length + (at[length] != '\0');
+    }
+    return command;
+}
+
+typedef struct {
+    const phi_scope *scope;
+    phi_systems systems;
+    size_t depth;
+    int indent;
+    char *text;
+} page;
+
+/* Takes over the line. */
+static void add_part(page *p, char *line, uint32_t stack, size_t depth)
+{
+    char *printable = phi_text_printable(line);
+    char *places = stack ? phi_stack_text(p->scope->places, stack, depth, p->indent + 2) : NULL;
+    phi_append(&p->text, "%*s%s\n%s", p->indent, "", printable, places ? places : "");
+    free(places);
+    free(printable);
+    free(line);
+}
+
+static void add_damage(page *p, const phi_event *event)
+{
+    static const char *const occasions[PHI_FAULT_CHECKS] = {
+        [PHI_FOUND_BY_CALL] = "as the block was freed or resized",
+        [PHI_FOUND_BY_SWEEP] = "by the sweep",
+        [PHI_FOUND_BY_RELEASE] = "as the block left the quarantine",
+        [PHI_FOUND_BY_EXIT] = "at exit",
+        [PHI_FOUND_BY_SIGNAL] = "as a signal ended the game"};
+    uint64_t length = event->as.fault.length;
+    char *bytes = spell_bytes(event, " "), letters[PHI_FAULT_BYTES_MAX + 1] = "";
+    for (size_t i = 0; i < PHI_MIN(length, PHI_FAULT_BYTES_MAX); i++) {
+        uint8_t byte = event->as.fault.bytes[i];
+        letters[i] = (char)(byte >= ' ' && byte <= '~' ? byte : '.');
+    }
+    add_part(p,
+             phi_format("written: %s%s |%s|, found %s", bytes,
+                        length > PHI_FAULT_BYTES_MAX ? " ..." : "", letters,
+                        occasions[event->as.fault.found_by]),
+             0, 0);
+    free(bytes);
+}
+
+static void add_owner(page *p, const char *title, const phi_block *block, size_t depth)
+{
+    char *thread = phi_thread_label(p->scope->trace, block->thread);
+    add_part(p,
+             block->stack ? phi_format("%sallocated on thread %s, for system %s, by", title, thread,
+                                       system_of(&p->systems, block))
+                          : phi_format("%sallocated while nothing was recorded", title),
+             block->stack, depth);
+    free(thread);
+}
+
+static void add_neighbour(page *p, const phi_event *event)
+{
+    enum { NEIGHBOUR_DEPTH = 3 };
+    phi_block block = neighbour_of(event);
+    char *title = phi_format("the block %s it, of %s byte%s, was ",
+                             block.address > event->as.fault.address ? "after" : "before",
+                             phi_show_count(block.size).text, phi_plural(block.size));
+    add_owner(p, title, &block, PHI_MIN(p->depth, NEIGHBOUR_DEPTH));
+    free(title);
+}
+
+static void add_corruption(page *p, const phi_event *event)
+{
+    phi_block owner = owner_of(event);
+    uint32_t freed_stack = (uint32_t)event->as.fault.freed_stack;
+    if (is_trapped(event))
+        add_part(
+            p, phi_strdup(event->as.fault.found_by == PHI_FOUND_BY_READ ? "read by" : "written by"),
+            event->stack, p->depth);
+    else if (event->as.fault.length)
+        add_damage(p, event);
+    else
+        add_part(p, phi_strdup("refused in"), event->stack, p->depth);
+    if (has_block(event))
+        add_owner(p, "", &owner, p->depth);
+    if (freed_stack) {
+        char *thread = phi_thread_label(p->scope->trace, (uint32_t)event->as.fault.freed_thread);
+        add_part(p, phi_format("freed on thread %s by", thread), freed_stack, p->depth);
+        free(thread);
+    }
+    if (event->as.fault.neighbour_address && event->as.fault.length)
+        add_neighbour(p, event);
+    char *command = next_command(p->scope, event);
+    if (command)
+        add_part(p, phi_format("to find the write: %s", command), 0, 0);
+    free(command);
 }
 
 char *phi_fault_details(const phi_scope *scope, const phi_fault *fault, size_t depth, int indent)
 {
-    const phi_event *event = &fault->event;
-    const struct {
-        const char *title;
-        uint32_t stack;
-    } parts[] = {{"allocated by", allocated_stack(event)},
-                 {"freed by", (uint32_t)event->as.fault.freed_stack},
-                 {"noticed in", is_forbidden(event) ? 0 : event->stack}};
-    char *text = phi_strdup("");
-    for (size_t i = 0; i < PHI_COUNT(parts); i++) {
-        if (!parts[i].stack)
-            continue;
-        char *stack = phi_stack_text(scope->places, parts[i].stack, depth, indent + 2);
-        phi_append(&text, "%*s%s\n%s", indent, "", parts[i].title, stack);
-        free(stack);
-    }
-    return text;
+    page p = {.scope = scope, .depth = depth, .indent = indent, .text = phi_strdup("")};
+    phi_systems_init(&p.systems, scope);
+    if (is_forbidden(&fault->event))
+        add_part(&p, phi_strdup("allocated by"), owner_of(&fault->event).stack, depth);
+    else
+        add_corruption(&p, &fault->event);
+    phi_systems_fini(&p.systems);
+    return p.text;
 }
 
-static void write_fault(phi_json *json, const phi_scope *scope, const phi_fault *fault)
+/* Takes over the text, and writes nothing for NULL. */
+static void write_owned(phi_json *json, const char *key, char *text)
 {
+    if (text)
+        phi_json_string(json, key, text);
+    free(text);
+}
+
+static void write_corruption(phi_json *json, phi_systems *systems, const phi_event *event)
+{
+    static const char *const checks[PHI_FAULT_CHECKS] = {"call",   "sweep", "release", "exit",
+                                                         "signal", "read",  "write"};
+    const phi_scope *scope = systems->scope;
+    const phi_thread *threads = scope->trace->threads.items;
+    phi_json_string(json, "found_by", checks[event->as.fault.found_by]);
+    phi_json_uint(json, "length", event->as.fault.length);
+    write_owned(json, "bytes", spell_bytes(event, ""));
+    if (event->as.fault.intact_ns)
+        phi_json_uint(json, "intact_frame", phi_fault_intact_frame(scope, event));
+    phi_json_string(json, "allocated_thread", threads[event->as.fault.allocated_thread].name);
+    if (event->as.fault.freed_stack) {
+        phi_json_string(json, "freed_thread", threads[event->as.fault.freed_thread].name);
+        phi_json_stack(json, "freed_stack", scope->places, (uint32_t)event->as.fault.freed_stack);
+    }
+    phi_block neighbour = neighbour_of(event);
+    if (neighbour.address) {
+        phi_json_object(json, "neighbour");
+        phi_json_uint(json, "address", neighbour.address);
+        phi_json_uint(json, "size", neighbour.size);
+        phi_json_string(json, "system", system_of(systems, &neighbour));
+        phi_json_stack(json, "stack", scope->places, neighbour.stack);
+        phi_json_end(json);
+    }
+    write_owned(json, "next", next_command(scope, event));
+}
+
+static void write_fault(phi_json *json, phi_systems *systems, const phi_fault *fault)
+{
+    const phi_scope *scope = systems->scope;
     const phi_event *event = &fault->event;
+    phi_block owner = owner_of(event);
     phi_json_object(json, NULL);
     phi_json_string(json, "kind", phi_fault_name(event->as.fault.kind));
+    write_owned(json, "summary", phi_fault_headline(scope, fault));
     phi_json_uint(json, "size", event->as.fault.size);
     phi_json_int(json, "offset", event->as.fault.offset);
     phi_json_uint(json, "address", event->as.fault.address);
@@ -82,20 +294,24 @@ static void write_fault(phi_json *json, const phi_scope *scope, const phi_fault 
     phi_json_uint(json, "last_frame", fault->last_frame);
     phi_json_uint(json, "tid", scope->trace->threads.items[event->thread].tid);
     phi_json_string(json, "thread", scope->trace->threads.items[event->thread].name);
+    phi_json_string(json, "system", system_of(systems, &owner));
+    phi_json_stack(json, "stack", scope->places, event->stack);
+    phi_json_stack(json, "allocated_stack", scope->places, owner.stack);
     if (is_forbidden(event))
         phi_json_string(json, "scope", event->text);
-    phi_json_stack(json, "stack", scope->places, event->stack);
-    phi_json_stack(json, "allocated_stack", scope->places, allocated_stack(event));
-    if (event->as.fault.freed_stack)
-        phi_json_stack(json, "freed_stack", scope->places, (uint32_t)event->as.fault.freed_stack);
+    else
+        write_corruption(json, systems, event);
     phi_json_end(json);
 }
 
 void phi_json_faults(phi_json *json, const phi_scope *scope, const phi_faults *faults, size_t top)
 {
+    phi_systems systems;
+    phi_systems_init(&systems, scope);
     phi_json_uint(json, "fault_count", faults->count);
     phi_json_array(json, "faults");
     for (size_t i = 0; i < PHI_MIN(faults->list.count, top); i++)
-        write_fault(json, scope, &faults->list.items[i]);
+        write_fault(json, &systems, &faults->list.items[i]);
     phi_json_end(json);
+    phi_systems_fini(&systems);
 }

@@ -16,18 +16,32 @@ static void print_faults(const phi_input *input, const phi_faults *faults)
     else
         phi_heading("%s",
                     !scope->is_empty ? "No faults were recorded" : "There is nothing to judge");
-    for (size_t i = 0; i < PHI_MIN(faults->list.count, top); i++) {
-        char *headline = phi_fault_headline(scope, &faults->list.items[i]);
-        char *details = phi_fault_details(scope, &faults->list.items[i], input->depth, 2);
+    size_t shown = 0;
+    uint64_t left_out = faults->unlisted;
+    for (size_t i = 0; i < faults->list.count; i++) {
+        const phi_fault *fault = &faults->list.items[i];
+        if (fault->rank || shown++ >= top) {
+            left_out += fault->alike;
+            continue;
+        }
+        char *headline = phi_fault_headline(scope, fault);
+        char *details = phi_fault_details(scope, fault, input->depth, 2);
         putchar('\n');
         phi_line(PHI_RED, "%s", headline);
         fputs(details, stdout);
+        if (fault->alike > 1)
+            phi_line(PHI_DIM, "  and %s more like it, up to %s; --json lists each",
+                     phi_show_count(fault->alike - 1).text,
+                     phi_show_frame(scope, fault->last_alike_frame).text);
         free(headline);
         free(details);
     }
-    uint64_t left_out = phi_excess(faults->list.count, top) + faults->unlisted;
     if (left_out)
         phi_line(PHI_DIM, "and %s more", phi_show_count(left_out).text);
+    if (scope->trace->unguarded_frees)
+        phi_line(PHI_DIM, "%s free%s of unknown blocks passed unchecked.",
+                 phi_show_count(scope->trace->unguarded_frees).text,
+                 phi_plural(scope->trace->unguarded_frees));
     if (!faults->count && !scope->trace->recording.guard)
         phi_line(
             PHI_DIM,
@@ -50,6 +64,7 @@ int phi_command_faults(int argc, char **argv)
         if (input.json) {
             phi_json json = phi_json_start(&input.scope);
             phi_json_bool(&json, "guarded", input.scope.trace->recording.guard);
+            phi_json_uint(&json, "unguarded_frees", input.scope.trace->unguarded_frees);
             phi_json_faults(&json, &input.scope, &faults, input.top);
             phi_json_end(&json);
         } else {

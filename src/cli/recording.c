@@ -80,6 +80,7 @@ bool phi_recording_init(phi_recording_job *job)
             {"quiet", NULL, "leave out the closing summary", .flag = &job->quiet, .letter = 'q'},
             {"checkpoint-events", "N", NULL, .value = &job->checkpoint_events},
         }};
+    phi_guard_options_add(&job->guard, job->options);
     for (const phi_option *option = job->options; option->name; option++)
         if (!take_variable(option))
             return false;
@@ -183,7 +184,8 @@ static int describe(const phi_recording_job *job, phi_collector_desc *desc, phi_
         .is_watched = job->config != NULL,
         .symbol_folders = job->symbol_folders.items,
         .symbol_folder_count = job->symbol_folders.count};
-    if (clock < 0 || parse_frames(job->frames, &desc->recording, error) != 0)
+    if (clock < 0 || parse_frames(job->frames, &desc->recording, error) != 0 ||
+        phi_guard_options_parse(&job->guard, desc, error) != 0)
         return -1;
     return parse_sizes(job, desc, error);
 }
@@ -271,18 +273,12 @@ void phi_recording_step(phi_recording_job *job)
     }
 }
 
-/* As a shell needs it; to be freed. */
+/* As a shell needs it, and never like an option; to be freed. */
 static char *quoted(const char *path)
 {
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./,@";
-    if (!path[strspn(path, plain)])
-        return phi_format("%s%s", *path == '-' ? "./" : "", path);
-    char *text = phi_zalloc(4 * strlen(path) + 3, 1), *end = stpcpy(text, "'");
-    for (; *path; path++)
-        end = *path == '\'' ? stpcpy(end, "'\\''") : mempcpy(end, path, 1);
-    stpcpy(end, "'");
-    return text;
+    char *text = phi_format("%s%s", *path == '-' ? "./" : "", path), *safe = phi_text_quoted(text);
+    free(text);
+    return safe;
 }
 
 static void say_figures(const phi_outcome *outcome)
@@ -322,6 +318,7 @@ static void say_outcome(const phi_recording_job *job, const phi_outcome *outcome
     if (outcome->has_all_counted)
         say_figures(outcome);
     char *trace = quoted(job->path), *html = quoted(page);
+    phi_guard_say_outcome(&job->guard, outcome, trace);
     phi_say("wrote %s (%s). Next:\n  panoheap summary %s%s%s%s%s", job->path,
             phi_show_bytes(outcome->file_bytes).text, trace,
             job->report ? "" : "\n  panoheap report ", job->report ? "" : trace,

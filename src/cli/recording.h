@@ -3,13 +3,14 @@
 #ifndef PHI_CLI_RECORDING_H
 #define PHI_CLI_RECORDING_H
 
+#include "cli/guard_options.h"
 #include "cli/options.h"
 #include "cli/watch.h"
 #include "collect/collector.h"
 
 #include <signal.h>
 
-enum { PHI_EXIT_NOT_STARTED = 125, PHI_RECORDING_OPTIONS_MAX = 24 };
+enum { PHI_EXIT_NOT_STARTED = 125, PHI_RECORDING_OPTIONS_MAX = 32 };
 
 typedef struct {
     /* As typed. */
@@ -17,6 +18,7 @@ typedef struct {
     bool free_stacks, own_malloc, report, paused, quiet;
     bool scan;
     phi_words symbol_folders, scan_at;
+    phi_guard_options guard;
     phi_option options[PHI_RECORDING_OPTIONS_MAX];
 
     bool is_detached;

@@ -15,6 +15,9 @@
 /* A limit is mentioned again only when the figure has doubled, and some seconds later. */
 enum { POLL_NS = 20000000, REPEAT_S = 5, WARNINGS_MAX = 60, FAULTS_MAX = 100, FAULT_DEPTH = 8 };
 
+/* Of one bug, the first fault is shown in full, and a few more by a line each. */
+enum { ALIKE_MAX = 10 };
+
 typedef struct {
     uint64_t measured;
     time_t when;
@@ -179,14 +182,19 @@ static void before_frame_ends(void *self, const phi_event *event)
 static void say_faults(follower *image)
 {
     for (; image->faults_said < image->faults.list.count; image->faults_said++) {
+        const phi_fault *fault = &image->faults.list.items[image->faults_said];
+        if (fault->rank == ALIKE_MAX)
+            phi_say("no more faults like the last will be shown; `panoheap faults` has them all");
+        if (fault->rank >= ALIKE_MAX)
+            continue;
         unsigned number = image->watch->faults++;
         if (number == FAULTS_MAX)
             phi_say("no more faults will be shown; `panoheap faults` has them all");
         if (number >= FAULTS_MAX)
             continue;
-        const phi_fault *fault = &image->faults.list.items[image->faults_said];
         char *headline = phi_fault_headline(&image->scope, fault);
-        char *details = phi_fault_details(&image->scope, fault, FAULT_DEPTH, 2);
+        char *details =
+            fault->rank ? phi_strdup("") : phi_fault_details(&image->scope, fault, FAULT_DEPTH, 2);
         say_in_red(image, headline, details);
         free(headline);
         free(details);

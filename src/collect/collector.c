@@ -49,7 +49,8 @@ static void settle_options(phi_collector *collector)
         recording->frame_function = "";
     *settings = (phi_settings){.unwinder = desc->unwinder,
                                .use_tsc = !desc->avoid_tsc && phi_clock_can_use_tsc(),
-                               .free_stacks = recording->free_stacks,
+                               .free_stacks = recording->free_stacks || desc->guard.mode,
+                               .guard = desc->guard,
                                .announce_all = recording->frame_source == PHI_FRAMES_FUNCTION};
     phi_scans_open(collector);
     phi_clock_init(&collector->clock, collector->session);
@@ -159,6 +160,7 @@ static uint64_t run_round(phi_collector *collector, uint64_t settle_ns, bool sam
 
     phi_collector_advance(collector, limit);
     phi_samples_write(collector);
+    phi_faults_pace_sweep(collector, false);
     phi_rings_tend(collector, samples && ++collector->sample_turns % 16 == 0);
     phi_images_close(collector, limit);
     return count;
@@ -293,6 +295,7 @@ void phi_collector_wind_down(phi_collector *collector)
 
     phi_scans_close(collector);
 
+    phi_faults_conclude(collector);
     const char *function = collector->desc.recording.frame_function;
     if (*function && !collector->found_frame_function)
         phi_tables_notice(&collector->tables,
@@ -342,11 +345,15 @@ static void write_end(phi_collector *collector, phi_outcome *outcome)
                  "recording was paused, and lacks what was allocated meanwhile");
     outcome->is_complete = !outcome->incomplete.text[0];
     outcome->has_all_counted = !problem;
+    outcome->guard_faults = collector->guard_faults;
+    outcome->paged_blocks = session->guard.paged_blocks;
+    outcome->unguarded_frees = session->guard.unguarded_frees;
     outcome->stacks_compared = session->stacks_compared;
     outcome->stacks_differing = session->stacks_differing;
 
     phi_chunk end = {.type = PHI_CHUNK_END,
                      .numbers = {[PHI_END_COMPLETE] = outcome->is_complete,
+                                 [PHI_END_UNGUARDED_FREES] = outcome->unguarded_frees,
                                  [PHI_END_LOST_EVENTS] = session->lost_events,
                                  [PHI_END_STACKS_COMPARED] = outcome->stacks_compared,
                                  [PHI_END_STACKS_DIFFERING] = outcome->stacks_differing}};

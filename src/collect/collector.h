@@ -25,6 +25,8 @@ typedef struct {
     const char *path;
     phi_recording recording; /* the collector fills in the time and the pids */
     uint8_t unwinder;        /* enum phi_unwinder */
+    phi_guard_settings guard;
+    const char *guard_site;
     bool avoid_tsc;
     bool start_paused;
     bool is_watched; /* somebody follows the trace, so write it often */
@@ -48,6 +50,7 @@ typedef struct {
     uint64_t peak_bytes, live_bytes, live_blocks;
     uint64_t duration_ns, waited_ns, file_bytes;
     uint64_t stacks_compared, stacks_differing;
+    uint64_t guard_faults, paged_blocks, unguarded_frees;
     bool is_complete;
     bool has_all_counted; /* the file holds what these figures count */
     phi_error incomplete;

@@ -98,8 +98,11 @@ PHI_INLINE uint64_t take_free(phi_collector *collector, phi_source *source,
     phi_block block;
     if (PHI_LIKELY(phi_stream_take(&source->image->stream, address, &block))) {
         phi_stream_free(&source->image->stream, timing, &block, call, stack);
+        if (PHI_UNLIKELY(source->image->stream.history))
+            phi_history_add(source->image->stream.history, &block, stack, timing->thread);
         return block.size;
     }
+    phi_faults_note_free(collector, source, NULL, address, stack);
     if (notes_unknown_blocks(collector, source->image))
         note_call(source, timing, call, stack, DETAIL(PHI_OUTCOME_UNKNOWN_BLOCK, 0, address));
     return 0;
@@ -112,6 +115,9 @@ static void take_realloc(phi_collector *collector, phi_source *source, const phi
     phi_block old;
     bool is_known = phi_stream_end_resize(stream, old_address, source->index, &old);
     bool notes_unknown = !is_known && notes_unknown_blocks(collector, source->image);
+    if (PHI_UNLIKELY(stream->history) && block->address != old_address &&
+        (block->address || !block->size))
+        phi_faults_note_free(collector, source, is_known ? &old : NULL, old_address, block->stack);
     if (block->size >= SIZE_LIMIT || (!block->address && block->size)) {
         if (is_known)
             phi_stream_put_back(stream, &old);
@@ -176,6 +182,13 @@ static void take_free_end(phi_collector *collector, phi_source *source, const ph
     source->is_joining = false;
 }
 
+PHI_INLINE void leave_out_guards(phi_collector *collector, phi_source *source, phi_timing *timing)
+{
+    uint64_t guard_ns = phi_clock_duration_ns(&collector->clock, source->guard_ticks);
+    timing->duration_ns -= PHI_MIN(guard_ns, timing->duration_ns - 1);
+    source->guard_ticks = 0;
+}
+
 PHI_INLINE bool is_sound(const phi_source *source, uint64_t head, unsigned fixed)
 {
     /* Bit N: call N may appear in such a record. */
@@ -213,6 +226,8 @@ PHI_INLINE bool take_record(phi_collector *collector, phi_source *source)
     if (PHI_UNLIKELY(timing.duration_ns > collector->scans.suspect_ns))
         timing.duration_ns = phi_scans_discount(collector, source->image, record[PHI_WORD_STAMP],
                                                 phi_head_ticks(head));
+    if (PHI_UNLIKELY(source->guard_ticks) && timing.duration_ns)
+        leave_out_guards(collector, source, &timing);
     uint64_t address = record[PHI_WORD_ADDRESS];
     phi_block block;
     if (kind == PHI_RECORD_ALLOC) {

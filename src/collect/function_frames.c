@@ -5,26 +5,24 @@
 #include <errno.h>
 #include <stdlib.h>
 
-/* MODULE+OFFSET, as stacks show an unnamed function. */
-static bool parse_offset(const char *wanted, size_t *module_length, uint64_t *offset)
+int phi_module_offset(const char *wanted, const char *path, uint64_t *offset)
 {
     const char *plus = strrchr(wanted, '+');
     char *end;
     if (!plus || plus == wanted || plus[1] < '0' || plus[1] > '9')
-        return false;
-    *module_length = (size_t)(plus - wanted);
+        return -1;
+    size_t length = (size_t)(plus - wanted);
     *offset = strtoull(plus + 1, &end, 16);
-    return !*end;
+    const char *name = memchr(wanted, '/', length) ? path : basename(path);
+    return *end ? -1 : strlen(name) == length && strncmp(name, wanted, length) == 0;
 }
 
 static size_t find_offsets(phi_collector *collector, phi_symbols_desc file, uint64_t *offsets)
 {
     const char *wanted = collector->desc.recording.frame_function;
-    size_t length;
-    if (parse_offset(wanted, &length, offsets)) {
-        const char *name = memchr(wanted, '/', length) ? file.path : basename(file.path);
-        return strlen(name) == length && strncmp(name, wanted, length) == 0;
-    }
+    int by_offset = phi_module_offset(wanted, file.path, offsets);
+    if (by_offset >= 0)
+        return (size_t)by_offset;
     file.folders = collector->desc.symbol_folders;
     file.folder_count = collector->desc.symbol_folder_count;
     phi_output_keep_alive(collector->output, true);
@@ -125,6 +123,7 @@ uint64_t phi_function_frames_drain(phi_collector *collector, uint64_t limit)
             collector, image,
             &(phi_event){.kind = PHI_EVENT_FRAME, .as.frame.source = PHI_FRAMES_FUNCTION});
         phi_stream_tend(&image->stream);
+        phi_faults_pace_sweep(collector, true);
     }
     return count;
 }

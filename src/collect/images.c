@@ -170,6 +170,8 @@ void phi_image_introduce(phi_collector *collector, phi_image *image, const uint6
     phi_code_init(&image->code, &collector->tables);
     phi_stream_init(&image->stream, &collector->tables, collector->limits, image->index,
                     collector->time_us);
+    if (collector->desc.guard.mode)
+        image->stream.history = phi_history_open(&collector->desc.guard, collector->time_us);
 }
 
 static const char *obstacle_of(const char *name)
@@ -248,6 +250,7 @@ static void close_known(phi_collector *collector, phi_image *image)
                           "a heap; each counts as freed when its address was used again",
                           process->name);
 
+    phi_guard_sites_remove(collector, image, 0);
     phi_stream_fini(stream);
     phi_code_fini(&image->code);
     if (image->gone_at && !collector->has_stopped)

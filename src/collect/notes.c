@@ -66,12 +66,15 @@ static void on_module(note *n)
         fd = phi_code_open_file(image->pid, "/proc/self/exe");
     phi_function_frames_arm(collector, image, &loaded,
                             &(phi_symbols_desc){.fd = fd, .path = n->text, .build_id = build_id});
+    phi_guard_sites_add(collector, image, &loaded,
+                        &(phi_symbols_desc){.fd = fd, .path = n->text, .build_id = build_id});
     phi_code_load(&image->code, loaded, fd, n->text, build_id);
 }
 
 static void on_unload(note *n)
 {
     phi_function_frames_disarm(n->collector, n->image, n->values[0]);
+    phi_guard_sites_remove(n->collector, n->image, n->values[0]);
     phi_code_unload(&n->image->code, n->values[0]);
 }
 
@@ -187,6 +190,18 @@ static void on_scan(note *n) { phi_scans_ask(n->collector, n->source, n->values,
 
 static void on_notice(note *n) { phi_tables_notice(&n->collector->tables, "%s", n->text); }
 
+static void on_fault(note *n) { phi_faults_take(n->collector, n->source, n->values, n->stack); }
+static void on_guard_time(note *n) { n->source->guard_ticks += n->values[0]; }
+
+static void on_guard_pages(note *n)
+{
+    phi_history *history = n->image->stream.history;
+    if (history) {
+        history->pages_start = n->values[0];
+        history->pages_size = n->values[1];
+    }
+}
+
 void phi_take_note(phi_collector *collector, phi_source *source, const uint64_t *words,
                    uint32_t stack)
 {
@@ -206,6 +221,9 @@ void phi_take_note(phi_collector *collector, phi_source *source, const uint64_t 
         [PHI_NOTE_MAP] = on_map,
         [PHI_NOTE_UNMAP] = on_unmap,
         [PHI_NOTE_REMAP] = on_remap,
+        [PHI_NOTE_FAULT] = on_fault,
+        [PHI_NOTE_GUARD_TIME] = on_guard_time,
+        [PHI_NOTE_GUARD_PAGES] = on_guard_pages,
         [PHI_NOTE_WAIT] = on_wait,
         [PHI_NOTE_SCAN] = on_scan,
         [PHI_NOTE_NOTICE] = on_notice};

@@ -76,6 +76,8 @@ typedef struct {
     unsigned late_words;
     uint64_t late_address, late_size;
 
+    uint64_t guard_ticks; /* to take off the next duration */
+
     /* A FREE that was passed over, to be written with the FREE_END at `position`. */
     bool is_joining;
     uint64_t joining_stamp;
@@ -113,7 +115,8 @@ struct phi_collector {
     phi_map expected;               /* the pids of processes that are starting a program */
     uint64_t pid_namespace;
     size_t next_to_sample;
-    bool found_frame_function;
+    bool found_frame_function, found_guard_site;
+    uint64_t guard_faults;
 
     phi_output *output;
     phi_namer *namer;
@@ -122,7 +125,7 @@ struct phi_collector {
     phi_scan_state scans;
 
     long sleep_ns;
-    uint64_t sampled_ns, flushed_ns;
+    uint64_t sampled_ns, flushed_ns, swept_ns;
     uint64_t sample_turns;
     bool was_called, has_faults;
     bool is_paused, was_paused;
@@ -163,6 +166,9 @@ size_t phi_rings_users(const phi_collector *collector);
 uint64_t phi_drain(phi_collector *collector, uint64_t limit);
 
 /* function_frames.c */
+/* Reads MODULE+OFFSET, as stacks show it. Returns 1 if that is in the file, 0 if it is in another,
+ * and -1 for any other text. */
+int phi_module_offset(const char *wanted, const char *path, uint64_t *offset);
 void phi_function_frames_arm(phi_collector *collector, phi_image *image,
                              const phi_loaded_module *loaded, const phi_symbols_desc *file);
 void phi_function_frames_disarm(phi_collector *collector, phi_image *image, uint64_t module_start);
@@ -173,6 +179,22 @@ uint64_t phi_function_frames_drain(phi_collector *collector, uint64_t limit);
 /* notes.c: `words` has been checked to hold all of the note. */
 void phi_take_note(phi_collector *collector, phi_source *source, const uint64_t *words,
                    uint32_t stack);
+
+/* faults.c */
+void phi_faults_take(phi_collector *collector, phi_source *source, const uint64_t *values,
+                     uint32_t stack);
+/* `block` is NULL if the trace has none at the address. */
+void phi_faults_note_free(phi_collector *collector, phi_source *source, const phi_block *block,
+                          uint64_t address, uint32_t stack);
+/* Asks for a step of the sweep, for a game that cannot see its frames end. */
+void phi_faults_pace_sweep(phi_collector *collector, bool has_frame_ended);
+void phi_faults_conclude(phi_collector *collector);
+
+/* guard_sites.c: tells the game which of its code --guard-site means. */
+void phi_guard_sites_add(phi_collector *collector, const phi_image *image,
+                         const phi_loaded_module *loaded, const phi_symbols_desc *file);
+/* Of the module that starts there, or of all if that is 0. Before the module is unloaded. */
+void phi_guard_sites_remove(phi_collector *collector, const phi_image *image, uint64_t start);
 
 /* images.c */
 phi_image *phi_image_for(phi_collector *collector, uint32_t id);

@@ -32,7 +32,17 @@ void phi_stream_fini(phi_stream *stream)
     phi_encoder_fini(&stream->encoder);
     phi_chunk_fini(&stream->checkpoint);
     phi_blocks_fini(&stream->blocks);
+    phi_history_close(stream->history);
     free(stream->resizing.items);
+}
+
+static void encode_note(phi_stream *stream, const phi_event *event)
+{
+    const uint64_t *numbers = stream->encoder.chunk.numbers;
+    phi_encode_note(&stream->encoder, event);
+    if (stream->history && event->kind == PHI_EVENT_FRAME)
+        phi_history_end_frame(stream->history, event->time_ns / 1000,
+                              numbers[PHI_EVENTS_ALLOCATIONS], numbers + PHI_EVENTS_FRAMES);
 }
 
 /* Marks where among the blocks a slice ends, for a reader that passes over them. */
@@ -41,15 +51,15 @@ void phi_stream_mark_slice(phi_stream *stream, uint64_t time_us)
     uint64_t slice_ns = stream->limits.slice_ns;
     uint64_t ended = 1000 * (time_us - stream->start_us) / slice_ns;
     stream->next_slice_us = stream->start_us + ((ended + 1) * slice_ns + 999) / 1000;
-    phi_encode_note(&stream->encoder, &(phi_event){.kind = PHI_EVENT_FRAME,
-                                                   .time_ns = 1000 * time_us,
-                                                   .as.frame.source = PHI_FRAMES_TIME});
+    encode_note(stream, &(phi_event){.kind = PHI_EVENT_FRAME,
+                                     .time_ns = 1000 * time_us,
+                                     .as.frame.source = PHI_FRAMES_TIME});
 }
 
 void phi_stream_note(phi_stream *stream, const phi_event *event)
 {
     phi_stream_advance(stream, event->time_ns / 1000);
-    phi_encode_note(&stream->encoder, event);
+    encode_note(stream, event);
 }
 
 void phi_stream_list_block(phi_stream *stream, const phi_block *block)

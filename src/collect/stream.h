@@ -4,6 +4,7 @@
 #define PHI_COLLECT_STREAM_H
 
 #include "collect/blocks.h"
+#include "collect/history.h"
 #include "collect/tables.h"
 #include "trace/encoder.h"
 
@@ -30,6 +31,7 @@ typedef struct {
     uint64_t start_us;
     phi_stream_limits limits;
     phi_tables *tables;
+    phi_history *history; /* NULL without guards */
     phi_blocks blocks;
 } phi_stream;
 

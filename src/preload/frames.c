@@ -1,5 +1,6 @@
 #include "preload/frames.h"
 
+#include "preload/guard/guard.h"
 #include "preload/lane.h"
 #include "preload/object.h"
 #include "preload/scan.h"
@@ -39,6 +40,8 @@ void phi_frame_end(bool is_from_api, const phi_caller *caller)
     if (phi_recorder.off)
         return;
     phi_scan_frame(is_from_api, caller);
+    if (phi_guard_is_on())
+        phi_guard_frame_end();
     struct rusage usage = {0};
     PHI_SYS(getrusage, RUSAGE_SELF, &usage);
     phi_send(&(phi_note){PHI_NOTE_FRAME, PHI_VALUES(is_from_api, (uint64_t)usage.ru_minflt,

@@ -1,5 +1,6 @@
 /* Wraps the functions that a game fetches by name. Every other question goes to the real dlsym by a
  * jump (see entry.S), so that it still sees who is asking. */
+#include "preload/guard/guard.h"
 #include "preload/modules.h"
 #include "preload/roles.h"
 #include "preload/scope.h"
@@ -65,8 +66,9 @@ verdict phi_dlsym(void *handle, const char *name, uintptr_t from)
 
     /* An allocator that looks up the one beneath it must get the real thing. */
     const phi_role *role = phi_role_of(name);
-    if (!role || (role->action > PHI_ACTION_LOOKUP &&
-                  (handle == RTLD_NEXT || phi_range_has(phi_scope.allocator, from))))
+    if (!role || (role->action == PHI_ACTION_GUARDED && !phi_guard_is_on()) ||
+        (role->action > PHI_ACTION_LOOKUP &&
+         (handle == RTLD_NEXT || phi_range_has(phi_scope.allocator, from))))
         return pass_on;
 
     void *found = NULL;

@@ -1,6 +1,7 @@
 /* Keeps the programs that a game starts in the recording, whatever became of the environment. These
  * run in vfork children too, so they use only the stack and the suspended thread's lane. */
 #include "preload/environment.h"
+#include "preload/guard/guard.h"
 #include "preload/lane.h"
 #include "preload/scope.h"
 
@@ -18,6 +19,8 @@
 
 static void note_exec(long pid, const char *path, bool searches_path)
 {
+    if (pid == phi_process.pid)
+        phi_guard_sweep_all(PHI_FOUND_BY_EXIT);
     phi_send(&(phi_note){PHI_NOTE_EXEC, PHI_VALUES((uint64_t)pid), .text = path,
                          .is_path = *path && (!searches_path || strchr(path, '/'))});
 }

@@ -1,6 +1,7 @@
 #include "preload/hooks_new.h"
 
 #include "preload/calls.h"
+#include "preload/guard/guard.h"
 #include "preload/scope.h"
 
 #include <string.h>
@@ -24,8 +25,12 @@ static void *runtime[PHI_COUNT(names)];
 PHI_INLINE void *allocate(const phi_caller *caller, unsigned form, size_t size, uintptr_t second,
                           uintptr_t third)
 {
-    size_t alignment = form & FORM_ALIGNED ? second : 0, rounded = size ? size : 1;
-    if (alignment)
+    size_t alignment = form & FORM_ALIGNED ? second : 0, rounded = size;
+
+    /* As the runtime does, but a guard starts at the exact size. */
+    if (PHI_UNLIKELY(!size) && !phi_guard_is_on())
+        rounded = 1;
+    if (alignment && !phi_guard_is_on())
         rounded = (rounded + alignment - 1) & ~(alignment - 1);
     if (PHI_LIKELY(rounded >= size && !(alignment & (alignment - 1)) && phi_call_begin(caller))) {
         uint64_t start = phi_call_enter();

@@ -1,6 +1,7 @@
 /* Start-up, fork and exit. */
 #include "preload/environment.h"
 #include "preload/general.h"
+#include "preload/guard/guard.h"
 #include "preload/lane.h"
 #include "preload/modules.h"
 #include "preload/rules.h"
@@ -50,6 +51,7 @@ static void note_exit(int status, void *unused)
     (void)unused;
     if (!phi_process.image || PHI_SYS(getpid) != phi_process.pid)
         return;
+    phi_guard_sweep_all(PHI_FOUND_BY_EXIT);
     struct rusage usage = {0};
     PHI_SYS(getrusage, RUSAGE_SELF, &usage);
     phi_send(&(phi_note){PHI_NOTE_EXIT, PHI_VALUES((uint8_t)status, (uint64_t)usage.ru_minflt,
@@ -87,6 +89,7 @@ __attribute__((constructor)) static void start(void)
         if (phi_recorder.settings.scan.is_on)
             on_exit(scan_in_exit, NULL);
         phi_general_load();
+        phi_guard_redirect(true);
     }
     errno = saved_errno;
 }

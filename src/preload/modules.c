@@ -1,5 +1,6 @@
 #include "preload/modules.h"
 
+#include "preload/guard/guard.h"
 #include "preload/patch.h"
 #include "preload/rules.h"
 #include "preload/scope.h"
@@ -124,6 +125,8 @@ void phi_modules_start(void)
     for (phi_object *object = phi_scope.executable; object; object = phi_scope_after(object))
         if (strncmp(object->l_name, "linux-vdso", 10) != 0)
             phi_modules_prepare(object);
+    phi_guard_redirect(false);
+    phi_guard_start();
 }
 
 void __gmon_start__(void);

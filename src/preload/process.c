@@ -1,6 +1,7 @@
 #include "preload/process.h"
 
 #include "preload/environment.h"
+#include "preload/guard/guard.h"
 #include "preload/lane.h"
 #include "preload/launch.h"
 #include "preload/modules.h"
@@ -118,6 +119,7 @@ static void join_session(void)
         phi_process_wipe_on_fork(&phi_process, sizeof phi_process);
         phi_modules_init();
         phi_rules_init();
+        phi_guard_install();
     }
 }
 

@@ -14,6 +14,7 @@
 #define REALLOC(name, subject, size, count)                                                        \
     {name, PHI_ACTION_REALLOC, PHI_CALL_REALLOC, subject, size, count, 0}
 #define FREE(name, call) {name, PHI_ACTION_FREE, PHI_CALL_##call, 1, 0, 0, 0}
+#define GUARDED(name, what) {name, PHI_ACTION_GUARDED, PHI_GUARDED_##what, 0, 0, 0, 0}
 
 #define STANDARD(prefix)                                                                           \
     ALLOC(prefix "malloc", MALLOC, 1, 0, 0), ALLOC(prefix "calloc", CALLOC, 2, 1, 0),              \
@@ -114,6 +115,34 @@ static const phi_role roles[] = {
     OPERATORS("tc_new", "tc_delete", NEW, DELETE, "_nothrow", "_aligned", "_sized"),
     OPERATORS("tc_newarray", "tc_deletearray", NEW_ARRAY, DELETE_ARRAY, "_nothrow", "_aligned",
               "_sized"),
+
+    REALLOC("reallocf", 1, 2, 0),
+    REALLOC("mi__expand", 1, 2, 0),
+    REALLOC("mi_aligned_recalloc", 1, 3, 2),
+    REALLOC("mi_aligned_offset_recalloc", 1, 3, 2),
+    REALLOC("mi_recalloc_aligned_at", 1, 3, 2),
+    REALLOC("mi_heap_recalloc_aligned_at", 2, 4, 3),
+    FREE("vfree", FREE),
+
+    GUARDED("malloc_usable_size", SIZE),
+    GUARDED("malloc_size", SIZE),
+    GUARDED("sallocx", SIZE),
+    GUARDED("mi_usable_size", SIZE),
+    GUARDED("mi_malloc_size", SIZE),
+    GUARDED("mi_malloc_usable_size", SIZE),
+    GUARDED("tc_malloc_size", SIZE),
+    GUARDED("MallocExtension_GetAllocatedSize", SIZE),
+    GUARDED("mprotect", PROTECT),
+    GUARDED("pkey_mprotect", PROTECT),
+    GUARDED("sigaction", SIGACTION),
+    GUARDED("__sigaction", SIGACTION),
+    GUARDED("signal", SIGNAL),
+    GUARDED("bsd_signal", SIGNAL),
+    GUARDED("sysv_signal", SIGNAL),
+    GUARDED("__sysv_signal", SIGNAL),
+    GUARDED("sigset", SIGNAL),
+    GUARDED("sigprocmask", MASK),
+    GUARDED("pthread_sigmask", MASK),
 };
 
 /* A large game imports tens of thousands of names, so they are looked up by a hash of their first

@@ -16,7 +16,21 @@ enum phi_action {
     PHI_ACTION_REALLOC,      /* of the block `subject` */
     PHI_ACTION_EXPAND,       /* the same in place; returns the usable size */
     PHI_ACTION_FREE,
+    PHI_ACTION_GUARDED, /* wrapped only under --guard, and not recorded; `call` is one of these: */
 };
+
+enum phi_guarded_call {
+    PHI_GUARDED_SIZE,
+    PHI_GUARDED_PROTECT,
+    PHI_GUARDED_SIGACTION,
+    PHI_GUARDED_SIGNAL,
+    PHI_GUARDED_MASK,
+};
+
+/* No wrapped function has more than five arguments, or any that is not an integer or a pointer. */
+typedef uintptr_t phi_any_function(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+
+#define PHI_CALL_WITH(function, a) ((function)((a)[1], (a)[2], (a)[3], (a)[4], (a)[5]))
 
 /* The last four say which argument it is, counting from 1; 0 if there is none. */
 typedef struct {
@@ -31,5 +45,8 @@ const phi_role *phi_role_of(const char *name);
 
 /* What to call instead of `real`, which has this role; `real` itself if it needs no wrapping. */
 void *phi_role_wrap(const phi_role *role, void *real);
+
+/* A wrapper for `real`, whether it needs one or not. */
+void *phi_role_thunk(const phi_role *role, void *real);
 
 #endif

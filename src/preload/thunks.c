@@ -4,6 +4,7 @@
 
 #include "preload/calls.h"
 #include "preload/frames.h"
+#include "preload/guard/guard.h"
 #include "preload/hooks_new.h"
 #include "preload/scan.h"
 #include "preload/scope.h"
@@ -11,11 +12,8 @@
 
 #include <string.h>
 
-/* No wrapped function has more than five arguments, or any that is not an integer or a pointer. */
-typedef uintptr_t any_function(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
-
 typedef struct {
-    any_function *real;
+    phi_any_function *real;
     const phi_object *object;
     const phi_role *_Atomic role; /* set last */
 } thunk;
@@ -25,7 +23,7 @@ extern const char phi_thunks[] __attribute__((visibility("hidden")));
 static thunk thunks[PHI_THUNKS];
 static _Atomic uint32_t thunk_count;
 
-static void *thunk_for(const phi_role *role, void *real)
+void *phi_role_thunk(const phi_role *role, void *real)
 {
     uint32_t index = 0, count = PHI_MIN(thunk_count, (uint32_t)PHI_THUNKS);
     while (index < count && (thunks[index].role != role || (void *)thunks[index].real != real))
@@ -39,7 +37,7 @@ static void *thunk_for(const phi_role *role, void *real)
     /* mimalloc and the like call their own entry points, but the C library does not. */
     const phi_object *object = phi_object_at((uintptr_t)real);
     thunks[index].object = object == phi_scope.libc ? NULL : object;
-    thunks[index].real = (any_function *)real;
+    thunks[index].real = (phi_any_function *)real;
     thunks[index].role = role;
     return (void *)(phi_thunks + (size_t)index * PHI_THUNK_BYTES);
 }
@@ -56,8 +54,10 @@ void *phi_role_wrap(const phi_role *role, void *real)
 {
     if (!real || phi_range_has(phi_scope.recorder, (uintptr_t)real))
         return real;
+    if (role->action == PHI_ACTION_GUARDED)
+        return phi_guard_is_on() ? phi_role_thunk(role, real) : real;
     if (role->action <= PHI_ACTION_LOOKUP)
-        return thunk_for(role, real);
+        return phi_role_thunk(role, real);
 
     void *ours = phi_object_find(phi_scope.self, role->name);
     if (ours && real == phi_scope_find_next(role->name))
@@ -66,10 +66,17 @@ void *phi_role_wrap(const phi_role *role, void *real)
         return real; /* it comes before us, and calls us if it is only a wrapper */
     if (role->name[0] == '_' && (ours = phi_operator_hook(role->name, real)))
         return ours;
-    return is_allocator(phi_object_at((uintptr_t)real)) ? thunk_for(role, real) : real;
+    return is_allocator(phi_object_at((uintptr_t)real)) ? phi_role_thunk(role, real) : real;
 }
 
-#define CALL_REAL(t, a) ((t)->real((a)[1], (a)[2], (a)[3], (a)[4], (a)[5]))
+#define CALL_REAL(t, a) PHI_CALL_WITH((t)->real, a)
+
+PHI_INLINE uintptr_t call_beneath(const phi_caller *caller, const thunk *t, uintptr_t *arguments)
+{
+    return PHI_UNLIKELY(phi_guard_is_on())
+               ? phi_guard_call(t->role, t->real, arguments, caller->return_address)
+               : CALL_REAL(t, arguments);
+}
 
 static uintptr_t look_up(const thunk *t, const uintptr_t *arguments)
 {
@@ -80,12 +87,12 @@ static uintptr_t look_up(const thunk *t, const uintptr_t *arguments)
     return (uintptr_t)phi_role_wrap(role, (void *)found);
 }
 
-static uintptr_t allocate(const phi_caller *caller, const thunk *t, const uintptr_t *arguments,
+static uintptr_t allocate(const phi_caller *caller, const thunk *t, uintptr_t *arguments,
                           size_t size)
 {
     const phi_role *role = t->role;
     uint64_t start = phi_call_enter();
-    uintptr_t result = CALL_REAL(t, arguments);
+    uintptr_t result = call_beneath(caller, t, arguments);
     void *block = (void *)result;
     if (role->action == PHI_ACTION_ALLOC_INTO)
         block = (int)result ? NULL : *(void **)arguments[role->subject];
@@ -95,20 +102,19 @@ static uintptr_t allocate(const phi_caller *caller, const thunk *t, const uintpt
     return result;
 }
 
-static uintptr_t call_allocator(const phi_caller *caller, const thunk *t,
-                                const uintptr_t *arguments)
+static uintptr_t call_allocator(const phi_caller *caller, const thunk *t, uintptr_t *arguments)
 {
     const phi_role *role = t->role;
     size_t size = phi_product(role->count ? arguments[role->count] : 1, arguments[role->size]);
     void *old = role->action >= PHI_ACTION_REALLOC ? (void *)arguments[role->subject] : NULL;
     if (!old)
-        return role->action == PHI_ACTION_FREE ? CALL_REAL(t, arguments)
+        return role->action == PHI_ACTION_FREE ? call_beneath(caller, t, arguments)
                                                : allocate(caller, t, arguments, size);
 
     bool frees = role->action == PHI_ACTION_FREE;
     phi_release release =
         phi_call_releasing(caller, frees ? PHI_RECORD_FREE : PHI_RECORD_RESIZING, role->call, old);
-    uintptr_t result = CALL_REAL(t, arguments);
+    uintptr_t result = call_beneath(caller, t, arguments);
     if (frees) {
         phi_call_freed(caller, role->call, old, release);
         return result;
@@ -125,7 +131,7 @@ uintptr_t phi_thunk_call(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uin
                          uint32_t index)
 {
     const phi_caller *caller = PHI_CALLER();
-    const uintptr_t arguments[] = {0, a, b, c, d, e};
+    uintptr_t arguments[] = {0, a, b, c, d, e};
     const thunk *t = &thunks[index];
     if (t->role->action == PHI_ACTION_LOOKUP)
         return look_up(t, arguments);
@@ -136,8 +142,8 @@ uintptr_t phi_thunk_call(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uin
             phi_present_end(PHI_SAVED_CALLER());
         return result;
     }
-    if (!phi_call_begin(caller))
-        return CALL_REAL(t, arguments);
+    if (t->role->action == PHI_ACTION_GUARDED || !phi_call_begin(caller))
+        return call_beneath(caller, t, arguments);
     phi_thread.wrapped_allocator = t->object;
     uintptr_t result = call_allocator(caller, t, arguments);
     phi_thread.wrapped_allocator = NULL;

@@ -78,6 +78,9 @@ enum phi_note_kind {
     PHI_NOTE_WAIT,        /* ticks */
     PHI_NOTE_NOTICE,      /* "what the user should know" */
     PHI_NOTE_SCAN,        /* enum phi_scan_reason, point, thread pointer, floor, padding, "mark" */
+    PHI_NOTE_FAULT,       /* phi_guard_fault */
+    PHI_NOTE_GUARD_TIME,  /* ticks of the running call that were not the allocator's */
+    PHI_NOTE_GUARD_PAGES, /* start and size of the addresses that paged blocks have */
     PHI_NOTE_KINDS
 };
 

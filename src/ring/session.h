@@ -6,6 +6,7 @@
 #ifndef PHI_RING_SESSION_H
 #define PHI_RING_SESSION_H
 
+#include "ring/guard.h"
 #include "ring/ring.h"
 #include "ring/scan_points.h"
 
@@ -44,6 +45,7 @@ typedef struct {
     bool free_stacks;
     bool announce_all; /* the collector wants every module before its code runs */
     phi_scan_points scan;
+    phi_guard_settings guard;
 } phi_settings;
 
 typedef struct {
@@ -62,6 +64,8 @@ typedef struct {
 
     alignas(64) _Atomic uint32_t images, forks; /* each hands out ids from 1 */
     _Atomic uint64_t lost_events, stacks_compared, stacks_differing;
+
+    alignas(64) phi_guard_shared guard;
 
     _Atomic uint32_t bank_count;
     int bank_segments[PHI_BANKS_MAX];

@@ -1,0 +1,58 @@
+/* Faults, as the recorder, the trace and the analyses all name them. These numbers are in trace
+ * files, so they never change. */
+#ifndef PHI_BASE_FAULT_H
+#define PHI_BASE_FAULT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum phi_fault_kind {
+    PHI_FAULT_OVERRUN = 0,
+    PHI_FAULT_UNDERRUN = 1,
+    PHI_FAULT_DOUBLE_FREE = 2,
+    PHI_FAULT_INVALID_FREE = 3,
+    PHI_FAULT_WRITE_AFTER_FREE = 4,
+    PHI_FAULT_READ_AFTER_FREE = 5,
+    PHI_FAULT_FORBIDDEN_ALLOC = 6, /* inside a no-allocation scope, which the event names */
+    PHI_FAULT_KINDS
+};
+
+/* A scan is a run of SCAN events: one BEGIN, any number of the next three, and one END. */
+enum phi_scan_part {
+    PHI_SCAN_BEGIN = 0,
+    PHI_SCAN_VERDICTS = 1,
+    PHI_SCAN_SITE = 2,
+    PHI_SCAN_COPIES = 3,
+    PHI_SCAN_END = 4,
+};
+
+enum phi_scan_cause { PHI_SCAN_AT_EXIT = 0, PHI_SCAN_AT_FRAME = 1, PHI_SCAN_AT_MARK = 2 };
+
+enum phi_reach {
+    PHI_REACH_START = 0,    /* a chain of pointers to blocks' starts leads from a root to it */
+    PHI_REACH_INTERIOR = 1, /* every chain has a pointer into the middle of a block */
+    PHI_REACH_INDIRECT = 2, /* lost, and only lost blocks point to it */
+    PHI_REACH_LOST = 3,
+    PHI_REACHES
+};
+
+enum phi_fault_check {
+    PHI_FOUND_BY_CALL = 0,    /* the free or realloc itself */
+    PHI_FOUND_BY_SWEEP = 1,   /* the rolling sweep */
+    PHI_FOUND_BY_RELEASE = 2, /* as the block left the quarantine */
+    PHI_FOUND_BY_EXIT = 3,
+    PHI_FOUND_BY_SIGNAL = 4, /* as a signal ended the game */
+    PHI_FOUND_BY_READ = 5,   /* on a guard page, at the instruction */
+    PHI_FOUND_BY_WRITE = 6,
+    PHI_FAULT_CHECKS
+};
+
+enum { PHI_FAULT_BYTES_MAX = 16 };
+
+/* A fault has the size that may be used, which pvalloc rounds up from the one requested. */
+static inline bool phi_fault_is_size_of(uint64_t size, uint64_t requested)
+{
+    return size == requested || size == (requested + 4095) / 4096 * 4096;
+}
+
+#endif

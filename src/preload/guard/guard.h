@@ -1,0 +1,32 @@
+/* --guard: a layer between the hooks and the real allocator, so that the hooks are the same with
+ * and without it, and the trace has the addresses and sizes that the game sees. */
+#ifndef PHI_PRELOAD_GUARD_GUARD_H
+#define PHI_PRELOAD_GUARD_GUARD_H
+
+#include "preload/process.h"
+#include "preload/roles.h"
+
+static inline bool phi_guard_is_on(void) { return phi_recorder.settings.guard.mode; }
+
+/* Puts the layer into phi_next, if the settings ask for it. Before the first allocation. */
+void phi_guard_install(void);
+
+/* Makes every later lookup of a function that releases a block find a thunk. Call it once the
+ * start-up scope is patched, and again once other preloads have run their constructors. */
+void phi_guard_redirect(bool includes_libc);
+
+/* Says so if this image cannot be guarded as asked, and watches for the signals that end it. */
+void phi_guard_start(void);
+
+/* What a thunk calls in place of a function of an allocator, or one with PHI_ACTION_GUARDED.
+ * `arguments` count from 1. */
+uintptr_t phi_guard_call(const phi_role *role, phi_any_function *real, uintptr_t *arguments,
+                         uintptr_t from);
+
+/* One step of the rolling sweep. */
+void phi_guard_frame_end(void);
+
+/* Checks every block, as the image ends. */
+void phi_guard_sweep_all(enum phi_fault_check occasion);
+
+#endif

@@ -1,0 +1,297 @@
+/* The allocator that the hooks call under --guard. */
+#include "preload/guard/pages.h"
+#include "preload/guard/shadow.h"
+
+#include <errno.h>
+
+#define SIZE_LIMIT ((size_t)1 << 47)
+#define ALIGNMENT_LIMIT ((size_t)1 << 30)
+
+struct phi_next phi_guard_real;
+__thread struct phi_guard_thread phi_guard_thread;
+
+static const char *obstacle;
+static bool libc_is_beneath;
+
+bool phi_guard_can_read(uintptr_t address)
+{
+    /* The kernel reads the signal set before it refuses the made-up operation. */
+    return address >= PHI_PAGE &&
+           PHI_SYS(rt_sigprocmask, -1, address & ~(uintptr_t)7, 0, sizeof(uint64_t)) != -EFAULT;
+}
+
+PHI_NOINLINE static void leave_slow(void)
+{
+    phi_sweep_serve_request();
+    uint64_t ticks = phi_guard_thread.own_ticks;
+    phi_guard_thread.own_ticks = 0;
+    if (ticks && phi_thread.in_allocator)
+        phi_send(&(phi_note){PHI_NOTE_GUARD_TIME, PHI_VALUES(ticks)});
+}
+
+PHI_INLINE void leave(void)
+{
+    uint32_t requests =
+        atomic_load_explicit(&phi_recorder.session->guard.sweep_requests, memory_order_relaxed);
+    if (PHI_UNLIKELY(phi_guard_thread.own_ticks || requests != phi_sweep.served_requests))
+        leave_slow();
+}
+
+PHI_INLINE void write_guard(uintptr_t start, size_t count, uint8_t value)
+{
+    if (PHI_LIKELY(count == 16))
+        memset((void *)start, value, 16);
+    else
+        memset((void *)start, value, count);
+}
+
+/* Returns the block's start; or, if it cannot be guarded, `base` with `size` bytes moved there. */
+PHI_INLINE void *adopt(void *base, size_t size, size_t lead_bytes)
+{
+    uintptr_t start = (uintptr_t)base + lead_bytes;
+    write_guard(start - PHI_GUARD.width, PHI_GUARD.width, PHI_HEAD_BYTE);
+    write_guard(start + size, phi_guard_tail_bytes(size), PHI_TAIL_BYTE);
+    if (PHI_LIKELY(start % 16 == 0 && phi_shadow_add(start, size, lead_bytes)))
+        return (void *)start;
+    return memmove(base, (void *)start, size);
+}
+
+PHI_INLINE void *allocate(size_t size, size_t alignment, bool zeroes)
+{
+    if (PHI_UNLIKELY(phi_guard_thread.is_beneath || size >= SIZE_LIMIT ||
+                     alignment & (alignment - 1) || alignment > ALIGNMENT_LIMIT))
+        return NULL;
+    void *base = PHI_UNLIKELY(phi_pages.size) ? phi_pages_allocate(size, alignment) : NULL;
+    if (PHI_UNLIKELY(base))
+        return base;
+
+    size_t lead_bytes = PHI_MAX(alignment, PHI_GUARD.width);
+    size_t bytes = lead_bytes + size + phi_guard_tail_bytes(size);
+    if (PHI_LIKELY(alignment <= 16)) {
+        base = PHI_BENEATH(zeroes ? phi_guard_real.calloc(1, bytes) : phi_guard_real.malloc(bytes));
+    } else if (PHI_BENEATH(phi_guard_real.posix_memalign(&base, alignment, bytes)) != 0) {
+        base = NULL;
+    } else if (zeroes) {
+        memset((char *)base + lead_bytes, 0, size);
+    }
+    return PHI_LIKELY(base) ? adopt(base, size, lead_bytes) : NULL;
+}
+
+void *phi_guard_allocate(size_t size, size_t alignment, bool zeroes)
+{
+    void *block = allocate(size, alignment, zeroes);
+    leave();
+    return block;
+}
+
+PHI_INLINE bool find(uintptr_t address, phi_guarded *block)
+{
+    return PHI_LIKELY(phi_shadow_find(address, block)) ||
+           (phi_pages_around(address, block) && block->start == address);
+}
+
+bool phi_guard_find(uintptr_t address, phi_guarded *block) { return find(address, block); }
+
+/* Makes a live block ours and checks it. Of two threads that free it at once, one fails. */
+PHI_INLINE bool claim(uintptr_t address, phi_guarded *block)
+{
+    if (PHI_UNLIKELY(!find(address, block)))
+        return false;
+    do {
+        if (PHI_UNLIKELY(phi_guarded_state(block) != PHI_SLOT_LIVE))
+            return false;
+    } while (!atomic_compare_exchange_weak(block->slot, &block->word,
+                                           phi_slot_in_state(block->word, PHI_SLOT_BUSY)));
+    block->word = phi_slot_in_state(block->word, PHI_SLOT_BUSY);
+    if (PHI_UNLIKELY(
+            block->word & PHI_SLOT_FLAGS || phi_range_has(phi_pages, address) ||
+            !phi_bytes_are(address - block->head_bytes, block->head_bytes, PHI_HEAD_BYTE) ||
+            !phi_bytes_are(address + block->size, block->tail_bytes, PHI_TAIL_BYTE)))
+        phi_damage_examine(block, 0, PHI_FOUND_BY_CALL);
+    return true;
+}
+
+PHI_INLINE void retire(phi_guarded *block)
+{
+    if (PHI_UNLIKELY(phi_range_has(phi_pages, block->start)))
+        phi_pages_close(block);
+    else
+        phi_quarantine_admit(block);
+}
+
+bool phi_guard_release(void *pointer, bool is_for_libc)
+{
+    phi_guarded block;
+    if (PHI_LIKELY(claim((uintptr_t)pointer, &block)))
+        retire(&block);
+    else if (phi_guard_thread.is_beneath || !phi_stray_is_refused((uintptr_t)pointer, is_for_libc))
+        return false;
+    leave();
+    return true;
+}
+
+static void *guarded_malloc(size_t size)
+{
+    void *block = allocate(size, 0, false);
+    if (PHI_UNLIKELY(!block))
+        return PHI_BENEATH(phi_guard_real.malloc(size));
+    leave();
+    return block;
+}
+
+/* Allocators differ on whether realloc to no bytes gives a block. */
+static bool real_keeps_empty_blocks(void)
+{
+    void *left = PHI_BENEATH(phi_guard_real.realloc(phi_guard_real.malloc(1), 0));
+    if (left)
+        phi_guard_real_free((uintptr_t)left);
+    return left != NULL;
+}
+
+/* A move puts the old block in the quarantine, where a stale pointer is caught. But a large block
+ * that grows by small steps would be copied at each. */
+static bool is_worth_moving(const phi_guarded *block, size_t size)
+{
+    return block->size <= PHI_GUARD_SMALL_BYTES || phi_pages.size || block->word & PHI_SLOT_FLAGS ||
+           phi_shadow_lead_bytes(block) != PHI_GUARD.width || size >= SIZE_LIMIT ||
+           (size >= block->size + block->size / 4 && block->size <= PHI_GUARD.quarantine_bytes / 2);
+}
+
+/* NULL leaves the block BUSY and unchanged. */
+static void *resize_beneath(const phi_guarded *block, size_t size)
+{
+    size_t lead_bytes = PHI_GUARD.width, bytes = lead_bytes + size + phi_guard_tail_bytes(size);
+    void *base = (void *)(block->start - lead_bytes);
+    base = phi_shadow_remove(block) ? PHI_BENEATH(phi_guard_real.realloc(base, bytes)) : NULL;
+    if (base)
+        return adopt(base, size, lead_bytes);
+    *block->slot = block->word;
+    return NULL;
+}
+
+static void *resize(phi_guarded *block, size_t size)
+{
+    if (!size && !real_keeps_empty_blocks()) {
+        retire(block);
+        return NULL;
+    }
+    void *moved = is_worth_moving(block, size) ? NULL : resize_beneath(block, size);
+    if (moved)
+        return moved;
+    if (!(moved = allocate(size, 0, false)) &&
+        !(moved = PHI_BENEATH(phi_guard_real.malloc(size)))) {
+        *block->slot = phi_slot_in_state(*block->slot, PHI_SLOT_LIVE);
+        return NULL;
+    }
+    memcpy(moved, (const void *)block->start, PHI_MIN(size, block->size));
+    retire(block);
+    return moved;
+}
+
+bool phi_guard_resize(void *pointer, size_t size, bool is_for_libc, void **resized)
+{
+    phi_guarded block;
+    if (PHI_LIKELY(claim((uintptr_t)pointer, &block)))
+        *resized = resize(&block, size);
+    else if (phi_guard_thread.is_beneath || !phi_stray_is_refused((uintptr_t)pointer, is_for_libc))
+        return false;
+    else
+        *resized = size ? allocate(size, 0, true) : NULL; /* so that the game can run on */
+    leave();
+    return true;
+}
+
+static void guarded_free(void *pointer)
+{
+    if (!phi_guard_release(pointer, libc_is_beneath))
+        phi_guard_real_free((uintptr_t)pointer);
+}
+
+static void *guarded_realloc(void *old, size_t size)
+{
+    void *block;
+    if (!old)
+        return guarded_malloc(size);
+    if (phi_guard_resize(old, size, libc_is_beneath, &block))
+        return block;
+    return PHI_BENEATH(phi_guard_real.realloc(old, size));
+}
+
+static void *guarded_calloc(size_t count, size_t size)
+{
+    size_t bytes;
+    void *block =
+        __builtin_mul_overflow(count, size, &bytes) ? NULL : phi_guard_allocate(bytes, 0, true);
+    return block ? block : PHI_BENEATH(phi_guard_real.calloc(count, size));
+}
+
+static int guarded_posix_memalign(void **result, size_t alignment, size_t size)
+{
+    void *block = alignment >= sizeof block ? phi_guard_allocate(size, alignment, false) : NULL;
+    if (!block)
+        return PHI_BENEATH(phi_guard_real.posix_memalign(result, alignment, size));
+    *result = block;
+    return 0;
+}
+
+static void *guarded_aligned_alloc(size_t alignment, size_t size)
+{
+    void *block = alignment ? phi_guard_allocate(size, alignment, false) : NULL;
+    return block ? block : PHI_BENEATH(phi_guard_real.aligned_alloc(alignment, size));
+}
+
+static void *guarded_memalign(size_t alignment, size_t size)
+{
+    void *block = alignment ? phi_guard_allocate(size, alignment, false) : NULL;
+    return block ? block : PHI_BENEATH(phi_guard_real.memalign(alignment, size));
+}
+
+static void *guarded_valloc(size_t size)
+{
+    void *block = phi_guard_allocate(size, PHI_PAGE, false);
+    return block ? block : PHI_BENEATH(phi_guard_real.valloc(size));
+}
+
+static void *guarded_pvalloc(size_t size)
+{
+    size_t rounded = size < SIZE_LIMIT ? (size + PHI_PAGE - 1) & -(size_t)PHI_PAGE : size;
+    void *block = phi_guard_allocate(rounded, PHI_PAGE, false);
+    return block ? block : PHI_BENEATH(phi_guard_real.pvalloc(size));
+}
+
+void phi_guard_install(void)
+{
+    if (!phi_guard_is_on())
+        return;
+    if (phi_scope.malloc_is_replaced)
+        obstacle = "a program that has its own malloc is not guarded; link the allocator as a "
+                   "shared library, or build without it";
+    else if (!phi_shadow_init() || !phi_quarantine_init())
+        obstacle = "a program is not guarded for lack of address space; raise `ulimit -v`";
+    if (obstacle) {
+        PHI_GUARD.mode = PHI_GUARD_OFF;
+        return;
+    }
+    if (PHI_GUARD.mode == PHI_GUARD_PAGES && !phi_pages_init())
+        obstacle = "a program gets no guard pages for lack of address space; raise `ulimit -v`";
+    phi_process_wipe_on_fork(&phi_sweep, sizeof phi_sweep);
+    libc_is_beneath = !phi_scope.allocator.size;
+    phi_guard_real = phi_next;
+    phi_next.malloc = guarded_malloc;
+    phi_next.calloc = guarded_calloc;
+    phi_next.realloc = guarded_realloc;
+    phi_next.free = guarded_free;
+    phi_next.posix_memalign = guarded_posix_memalign;
+    phi_next.aligned_alloc = guarded_aligned_alloc;
+    phi_next.memalign = guarded_memalign;
+    phi_next.valloc = guarded_valloc;
+    phi_next.pvalloc = guarded_pvalloc;
+}
+
+void phi_guard_start(void)
+{
+    if (obstacle)
+        phi_send(&(phi_note){PHI_NOTE_NOTICE, .text = obstacle});
+    if (phi_guard_is_on())
+        phi_signals_watch();
+}
