@@ -29,6 +29,8 @@ Row = dict[str, str]
 PROFILERS: dict[str, Command] = {
     "native": [],
     "panoheap": [PANOHEAP, "record", "-o", TRACE, "--"],
+    "guard": [PANOHEAP, "record", "--guard", "-o", TRACE, "--"],
+    "pages": [PANOHEAP, "record", "--guard=pages", "-o", TRACE, "--"],
     "heaptrack": ["heaptrack", "-o", "heaptrack"],
     "gperftools": ["env", "LD_PRELOAD=libtcmalloc.so.4", "HEAPPROFILE=./gperftools"],
     "massif": ["valgrind", "--tool=massif", "--massif-out-file=massif.out"],
@@ -128,6 +130,11 @@ def recording(bench: Bench, name: str) -> list[Row]:
                    "bytes per event": f"{Path(TRACE).stat().st_size / events:.2f}"}]
 
 
+def guards(bench: Bench, name: str) -> list[Row]:
+    costs = bench.record(name, ["native", "panoheap", "pages", "guard"])
+    return [{"work": name} | slowdowns(costs) | {"faults": str(ask("faults", "fault_count"))}]
+
+
 def rivals(bench: Bench, name: str) -> list[Row]:
     costs = bench.record(name, [*bench.profilers, "gperftools", "massif"])
     return [{"work": name} | slowdowns(costs)]
@@ -171,6 +178,7 @@ def hitches(bench: Bench, name: str) -> list[Row]:
 
 TABLES: dict[str, tuple[Callable[[Bench, str], list[Row]], list[str]]] = {
     "record": (recording, [name for name in WORK if name != "godot-short"]),
+    "guard": (guards, ["openttd", "wesnoth", "godot"]),
     "rivals": (rivals, ["godot-short"]),
     "hitches": (hitches, ["godot", "love"]),
     "analysis": (analysis, ["openttd", "wesnoth", "godot"]),

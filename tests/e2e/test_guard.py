@@ -12,6 +12,7 @@ import harness
 from harness import PROGRAMS, build, panoheap, record, run
 
 PAGES = ["--guard=pages"]
+UNSWEPT = ["--guard-sweep", "0"]  # so that no step of the sweep gets there first
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +37,7 @@ def plant(folder, *game, flags=("--guard",), **options):
     faults = faults_of(trace)
     planted = sorted(trace.recording.stdout.splitlines())
     assert planted
-    assert sorted(f"{fault['kind']} {fault['size']} {fault['offset']}" for fault in faults) == planted
+    assert sorted("{kind} {size} {offset}".format(**fault) for fault in faults) == planted
     return trace, faults
 
 
@@ -45,7 +46,7 @@ def plant(folder, *game, flags=("--guard",), **options):
 @pytest.mark.parametrize("scenario", ["overrun", "underrun", "write_after_free", "double_free",
                                       "invalid_free"])
 def test_every_size_and_entry_point(tmp_path, bugs, scenario, flags):
-    _, faults = plant(tmp_path, bugs, scenario, flags=flags)
+    _, faults = plant(tmp_path, bugs, scenario, flags=flags + UNSWEPT)
     for fault in faults:
         assert "make_by" in names(fault["allocated_stack"])
         assert fault["bytes"] == ("" if scenario in ("double_free", "invalid_free") else "41")
@@ -77,14 +78,15 @@ def test_the_sweep_dates_damage_and_names_the_neighbour(tmp_path, bugs):
 
 
 def test_without_the_sweep_damage_is_found_at_exit(tmp_path, bugs):
-    _, [fault] = plant(tmp_path, bugs, "dated", flags=["--guard-sweep", "0"])
+    _, [fault] = plant(tmp_path, bugs, "dated", flags=UNSWEPT)
     assert (fault["found_by"], fault["intact_frame"], fault["frame"]) == ("exit", 1, 81)
 
 
 @pytest.mark.parametrize("scenario, ending, found_by", [("crash", signal.SIGSEGV, "signal"),
                                                         ("frameless", signal.SIGKILL, "sweep")])
 def test_a_fault_outlives_the_game(tmp_path, bugs, scenario, ending, found_by):
-    trace, [fault] = plant(tmp_path, bugs, scenario, status=128 + ending)
+    trace, [fault] = plant(tmp_path, bugs, scenario, status=128 + ending,
+                           flags=UNSWEPT if scenario == "crash" else ["--guard"])
     assert fault["found_by"] == found_by
     assert "overrun at offset" in trace.recording.stderr
 
@@ -107,7 +109,7 @@ def test_abort_stops_at_the_first_fault(tmp_path, bugs):
 
 
 def test_a_forked_child_names_what_it_inherited(tmp_path, bugs):
-    _, [overrun, twice] = plant(tmp_path, bugs, "forked")
+    _, [overrun, twice] = plant(tmp_path, bugs, "forked", flags=UNSWEPT)
     assert names(overrun["allocated_stack"])[0] == names(twice["allocated_stack"])[0] == "make"
     assert names(overrun["freed_stack"])[0] == names(twice["freed_stack"])[0] == "drop"
 
@@ -161,7 +163,8 @@ def test_other_allocators_and_their_own_functions(tmp_path, allocators, library,
 @pytest.mark.parametrize("scenario, flags, access", [
     ("write_over", PAGES, "write"), ("read_over", PAGES, "read"), ("write_freed", PAGES, "write"),
     ("read_freed", PAGES, "read"), ("write_under", ["--guard-side", "before"], "write"),
-    ("write_odd", ["--guard-align", "1"], "write"), ("write_over", ["--guard-size", "40-50"], "write"),
+    ("write_odd", ["--guard-align", "1"], "write"),
+    ("write_over", ["--guard-size", "40-50"], "write"),
     ("write_over", ["--guard-site", "make"], "write")])
 def test_pages_name_the_instruction(tmp_path, bugs, scenario, flags, access):
     _, [fault] = plant(tmp_path, bugs, scenario, flags=flags)

@@ -117,7 +117,7 @@ def test_what_cannot_be_replayed_is_explained(trace, spy, arguments, env, messag
     assert message in done.stderr and done.stdout == ""
 
 
-@pytest.mark.parametrize("flags", [["--malloc"]], ids=" ".join)
+@pytest.mark.parametrize("flags", [["--malloc"], ["--malloc", "--guard"]], ids=" ".join)
 def test_record_malloc_sees_the_same_calls_on_the_drop_in(trace, game, tmp_path, flags):
     ours = record(tmp_path, game, flags=flags, env={"PANOHEAP_MALLOC_STATS": 1})
     reach, = re.findall(r"reach_bytes=(\d+)", ours.recording.stderr)

@@ -58,7 +58,7 @@ def test_lost_bytes_agree_with_valgrind(programs, tmp_path, program, shape):
         assert amounts(leaks, "interior") == expected["possibly"]
 
 
-@pytest.mark.parametrize("flags", [(), ("--malloc",)], ids=str)
+@pytest.mark.parametrize("flags", [(), ("--malloc",), ("--guard",), ("--guard=pages",)], ids=str)
 def test_verdicts_do_not_depend_on_the_allocator(programs, tmp_path, flags):
     game = programs["reach"], "lists,cycles,mappings,threads,exit"
     kept = scanned(tmp_path, *game, "keep", flags=flags).json("leaks", ALL)

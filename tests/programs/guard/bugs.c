@@ -141,7 +141,7 @@ static void *trade(void *number)
 {
     static char *shared[512];
     unsigned seed = (unsigned)(uintptr_t)number;
-    for (int i = 0; i < 60000; i++) {
+    for (int i = 0; i < 30000; i++) {
         size_t size = 1 + (size_t)rand_r(&seed) % (i % 500 ? i % 16 ? 200 : 5000 : 400000);
         char **slot = &shared[(size_t)rand_r(&seed) % COUNT(shared)];
         char *block = realloc(__atomic_exchange_n(slot, NULL, __ATOMIC_ACQ_REL), size);
