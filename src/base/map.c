@@ -17,7 +17,7 @@ static void grow(phi_map *map)
 {
     phi_map old = *map;
     map->capacity = old.capacity ? 2 * old.capacity : 16;
-    map->entries = phi_zalloc(map->capacity, sizeof *map->entries);
+    map->entries = phi_zalloc_table(map->capacity, sizeof *map->entries);
     for (size_t i = 0; i < old.capacity; i++)
         if (old.entries[i].key)
             *probe(map, old.entries[i].key) = old.entries[i];

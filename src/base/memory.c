@@ -3,9 +3,11 @@
 #include "base/message.h"
 
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static void *checked(void *memory)
@@ -20,6 +22,18 @@ static void *checked(void *memory)
 void *phi_zalloc(size_t count, size_t item_bytes)
 {
     return checked(calloc(count ? count : 1, item_bytes));
+}
+
+void *phi_zalloc_table(size_t count, size_t item_bytes)
+{
+    enum { PAGE_BYTES = 4096, HUGE_PAGE_BYTES = 2 << 20 };
+    char *table = phi_zalloc(count, item_bytes);
+    size_t bytes = count * item_bytes, skipped = -(uintptr_t)table % PAGE_BYTES;
+    if (bytes >= 2 * (size_t)HUGE_PAGE_BYTES)
+        madvise(table + skipped, bytes - skipped, MADV_HUGEPAGE);
+    if (bytes >= 16 * (size_t)PAGE_BYTES)
+        madvise(table + skipped, bytes - skipped, MADV_POPULATE_WRITE);
+    return table;
 }
 
 void *phi_resize(void *items, size_t count, size_t item_bytes)

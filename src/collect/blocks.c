@@ -49,7 +49,7 @@ static void grow(phi_block_shard *shard)
     shard->capacity = !old.capacity                    ? FIRST_CAPACITY
                       : old.capacity < SPARSE_CAPACITY ? 2 * old.capacity
                                                        : old.capacity + old.capacity / 3;
-    shard->entries = phi_zalloc(shard->capacity, sizeof *shard->entries);
+    shard->entries = phi_zalloc_table(shard->capacity, sizeof *shard->entries);
     shard->room = fill_limit(shard->capacity) - fill_limit(old.capacity);
     for (uint32_t i = 0; i < old.capacity; i++)
         if (old.entries[i].id_and_style)
@@ -97,11 +97,20 @@ static bool pull_in(phi_blocks *blocks, uint64_t address, phi_block_entry *taken
     return true;
 }
 
-void phi_blocks_put_slow(phi_blocks *blocks, uint64_t address, phi_block_entry *entry)
+void phi_blocks_prefetch_shard(const phi_blocks *blocks, uint64_t address)
 {
     const phi_block_shard *shard = &blocks->shards[phi_blocks_shard_index(address)];
-    if (shard->capacity)
+    if (shard->capacity) {
         __builtin_prefetch(shard->entries + home(shard, address));
+        __builtin_prefetch(shard->entries + home(shard, address) + 2);
+    }
+}
+
+void phi_blocks_put_slow(phi_blocks *blocks, uint64_t address, phi_block_entry *entry)
+{
+    /* A heap that grows pushes out one neighbour after another. */
+    if (entry->id_and_style && entry + 4 < blocks->recent + PHI_RECENT_BLOCKS)
+        phi_blocks_prefetch_shard(blocks, entry[4].address);
     if (entry->id_and_style)
         push_out(blocks, entry);
     pull_in(blocks, address, entry);

@@ -66,6 +66,15 @@ PHI_INLINE phi_block_entry *phi_blocks_recent(const phi_blocks *blocks, uint64_t
 
 size_t phi_blocks_shard_index(uint64_t address);
 
+void phi_blocks_prefetch_shard(const phi_blocks *blocks, uint64_t address);
+
+PHI_INLINE void phi_blocks_prefetch(const phi_blocks *blocks, uint64_t address)
+{
+    __builtin_prefetch(phi_blocks_recent(blocks, address));
+    if (blocks->count > 4 * (size_t)PHI_RECENT_BLOCKS)
+        phi_blocks_prefetch_shard(blocks, address);
+}
+
 void phi_blocks_put_slow(phi_blocks *blocks, uint64_t address, phi_block_entry *entry);
 
 /* The entry for an address, to be filled by phi_block_store. If its `id_and_style` is set, it still

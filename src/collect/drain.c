@@ -281,7 +281,7 @@ static void fetch_ahead(phi_source *source, const uint64_t *record)
         const uint64_t *ahead = record + (at - position);
         uint64_t head = load_head(ahead);
         unsigned fixed = fixed_words(ahead, head);
-        __builtin_prefetch(phi_blocks_recent(blocks, ahead[PHI_WORD_ADDRESS]));
+        phi_blocks_prefetch(blocks, ahead[PHI_WORD_ADDRESS] & ADDRESS_MASK);
         at = fixed ? at + fixed + phi_head_add(head) : segment_end;
     }
     source->fetched = at;
