@@ -38,7 +38,7 @@ PHI_NOINLINE static void note_call(phi_source *source, const phi_timing *timing,
                                                          .as = detail});
 }
 
-#define DETAIL(...) ((phi_event_detail){.call = {__VA_ARGS__}})
+#define DETAIL(kind, ...) ((phi_event_detail){.call = {.outcome = PHI_OUTCOME_##kind, __VA_ARGS__}})
 
 PHI_NOINLINE static void note_forbidden(phi_collector *collector, phi_source *source,
                                         const phi_block *block)
@@ -52,8 +52,12 @@ PHI_NOINLINE static void note_forbidden(phi_collector *collector, phi_source *so
                      .thread = block->thread,
                      .stack = block->stack,
                      .text = thread->no_alloc_scopes.items[thread->no_alloc_scopes.count - 1],
-                     .as.fault = {PHI_FAULT_FORBIDDEN_ALLOC, block->address, block->size,
-                                  block->stack, block->thread, block->tag}});
+                     .as.fault = {.kind = PHI_FAULT_FORBIDDEN_ALLOC,
+                                  .address = block->address,
+                                  .size = block->size,
+                                  .allocated_stack = block->stack,
+                                  .allocated_thread = block->thread,
+                                  .allocated_tag = block->tag}});
     collector->has_faults = true;
 }
 
@@ -74,8 +78,7 @@ PHI_INLINE void take_alloc(phi_collector *collector, phi_source *source, const p
 {
     phi_stream *stream = &source->image->stream;
     if (PHI_UNLIKELY(!block->address || block->size >= SIZE_LIMIT)) {
-        note_call(source, timing, block->call, block->stack,
-                  DETAIL(PHI_OUTCOME_FAILED, block->size));
+        note_call(source, timing, block->call, block->stack, DETAIL(FAILED, .size = block->size));
         return;
     }
     phi_stream_alloc(stream, timing, phi_stream_place(stream, timing, block->address), block);
@@ -104,7 +107,7 @@ PHI_INLINE uint64_t take_free(phi_collector *collector, phi_source *source,
     }
     phi_faults_note_free(collector, source, NULL, address, stack);
     if (notes_unknown_blocks(collector, source->image))
-        note_call(source, timing, call, stack, DETAIL(PHI_OUTCOME_UNKNOWN_BLOCK, 0, address));
+        note_call(source, timing, call, stack, DETAIL(UNKNOWN_BLOCK, .address = address));
     return 0;
 }
 
@@ -122,20 +125,21 @@ static void take_realloc(phi_collector *collector, phi_source *source, const phi
         if (is_known)
             phi_stream_put_back(stream, &old);
         note_call(source, timing, block->call, block->stack,
-                  DETAIL(PHI_OUTCOME_FAILED, block->size, old_address));
+                  DETAIL(FAILED, .size = block->size, .address = old_address));
     } else if (!block->address || collector->is_paused) {
         if (is_known)
             phi_stream_free(stream, timing, &old, block->call, block->stack);
         else if (notes_unknown)
             note_call(source, timing, block->call, block->stack,
-                      DETAIL(PHI_OUTCOME_UNKNOWN_BLOCK, 0, old_address));
+                      DETAIL(UNKNOWN_BLOCK, .address = old_address));
     } else {
         phi_block_entry *entry = phi_stream_place(stream, timing, block->address);
         if (is_known)
             phi_stream_replaced(stream, timing, &old);
         else if (notes_unknown)
             note_call(source, &(phi_timing){timing->time_us, 0, timing->thread}, block->call,
-                      block->stack, DETAIL(PHI_OUTCOME_UNKNOWN_BLOCK, 0, old_address, true));
+                      block->stack,
+                      DETAIL(UNKNOWN_BLOCK, .address = old_address, .replaced = true));
         phi_stream_alloc(stream, timing, entry, block);
         if (PHI_UNLIKELY(source->thread->no_alloc_scopes.count))
             note_forbidden(collector, source, block);
@@ -146,7 +150,7 @@ static void note_late_time(phi_source *source, const phi_timing *timing, unsigne
                            uint64_t address, uint32_t stack)
 {
     uint64_t size = address == source->late_address ? source->late_size : 0;
-    note_call(source, timing, call, stack, DETAIL(PHI_OUTCOME_LATE_TIME, size, address));
+    note_call(source, timing, call, stack, DETAIL(LATE_TIME, .size = size, .address = address));
 }
 
 /* A FREE without a duration: slow, or still running. Returns the words to move on by. */

@@ -160,7 +160,8 @@ static void unmap(note *n, uint64_t address, uint64_t size)
 {
     if (!((address | size) >> 56) &&
         phi_mappings_remove(&n->image->mappings, address, address + size))
-        write_event(n, (phi_event){.kind = PHI_EVENT_UNMAP, .as.map = {address, size}});
+        write_event(
+            n, (phi_event){.kind = PHI_EVENT_UNMAP, .as.map = {.address = address, .size = size}});
 }
 
 static void on_map(note *n) { map(n, n->values[0], n->values[1], n->values[2], n->values[3]); }

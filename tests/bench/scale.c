@@ -15,6 +15,7 @@ enum { SHORT_LIVED = 256 };
 static void *left(uint64_t path, unsigned depth);
 static void *right(uint64_t path, unsigned depth);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `name` is being declared */
 #define DEFINE_BRANCH(name, size)                                                                  \
     __attribute__((noinline)) static void *name(uint64_t path, unsigned depth)                     \
     {                                                                                              \
@@ -23,6 +24,8 @@ static void *right(uint64_t path, unsigned depth);
                                                          : right(path, depth - 1);                 \
         return block;                                                                              \
     }
+
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 DEFINE_BRANCH(left, 16)
 DEFINE_BRANCH(right, 24)

@@ -27,8 +27,9 @@ def header(source, key):
 
 def build_case(source, folder):
     for plugin in source.parent.glob(f"{source.stem}.plugin*.c*"):
-        build(plugin, folder, "-shared", "-fPIC", name=f"{plugin.stem}.so")
-    return build(source, folder, *(flag for line in header(source, "build") for flag in line))
+        build(plugin, folder, "-D_GNU_SOURCE", "-shared", "-fPIC", name=f"{plugin.stem}.so")
+    flags = [flag for line in header(source, "build") for flag in line]
+    return build(source, folder, "-D_GNU_SOURCE", *flags)
 
 
 def stacks(trace, metric):

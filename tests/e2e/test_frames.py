@@ -123,7 +123,8 @@ def test_times_mappings_faults_and_names(tmp_path, clock):
     for size, name, function, frame, least_ns in [(7001, "malloc", "allocate_slowly", 2, 30e6),
                                                   (7002, "free", "free_slowly", 3, 60e6)]:
         call = calls[size]
-        assert (call["call"], call["stack"][0]["function"], call["frame"]) == (name, function, frame)
+        assert (call["call"], call["frame"]) == (name, frame)
+        assert call["stack"][0]["function"] == function
         assert least_ns * 0.999 <= call["duration_ns"] <= frames[frame - 1]["duration_ns"] + 1000
 
     assert 4096 - 32 <= frames[3]["minor_faults"] <= 4096 + 32

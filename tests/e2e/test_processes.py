@@ -39,7 +39,8 @@ def test_a_child_is_recorded_through_an_emptied_environment_and_sees_it_empty(fa
 @pytest.mark.parametrize("bare", [False, True], ids=["record", "bare"])
 def test_a_daemon_is_waited_for(family, tmp_path, bare):
     if bare:
-        run("env", f"LD_PRELOAD={PRELOAD}", "PANOHEAP_OUTPUT=game.pht", family, "daemon", cwd=tmp_path)
+        run("env", f"LD_PRELOAD={PRELOAD}", "PANOHEAP_OUTPUT=game.pht", family, "daemon",
+            cwd=tmp_path)
     else:
         assert "waiting for" in record(tmp_path, family, "daemon").recording.stderr
     trace = Trace(tmp_path / "game.pht")

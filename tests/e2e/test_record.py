@@ -77,7 +77,7 @@ def test_a_trace_that_is_being_written_is_not_replaced(puppet, tmp_path):
 
 
 def make_32_bit(folder):
-    (folder / "old.s").write_text(".globl _start\n_start: mov $1, %eax; xor %ebx, %ebx; int $0x80\n")
+    (folder / "old.s").write_text(".globl _start; _start: mov $1,%eax; xor %ebx,%ebx; int $128\n")
     run("as", "--32", "old.s", "-o", "old.o", cwd=folder)
     run("ld", "-m", "elf_i386", "old.o", "-o", "old", cwd=folder)
     return folder / "old"
@@ -91,7 +91,8 @@ def make_setuid(folder):
 
 
 @pytest.mark.parametrize("make, cause", [
-    (lambda folder: build("record/own_malloc.c", folder, "-static", "-Wl,-z,muldefs"), "statically"),
+    (lambda folder: build("record/own_malloc.c", folder, "-static", "-Wl,-z,muldefs"),
+     "statically"),
     (lambda folder: build("record/own_malloc.c", folder, "-static-pie", "-Wl,-z,muldefs"),
      "statically"),
     (make_32_bit, "32-bit"),

@@ -1,10 +1,11 @@
 // about: Allocates at every level of an endless recursion, so the fatal signal may come anywhere.
-// build: -Wno-infinite-recursion
 // exit: 139
 // live: keep_first 1 77
 #include "case.h"
 
 #include <sys/resource.h>
+
+static volatile int is_endless = 1;
 
 KEEPER(keep_first, 77)
 
@@ -12,7 +13,8 @@ NOINLINE static void descend(void)
 {
     void *volatile block = malloc(16);
     free(block);
-    descend();
+    if (is_endless)
+        descend();
     kept = NULL;
 }
 

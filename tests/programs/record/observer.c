@@ -31,7 +31,7 @@ int main(void)
     char line[256];
     FILE *status = fopen("/proc/self/status", "r");
     while (fgets(line, sizeof line, status))
-        if (!strncmp(line, "Sig", 3) && strncmp(line, "SigQ", 4))
+        if (!strncmp(line, "Sig", 3) && strncmp(line, "SigQ", 4) != 0)
             fputs(line, stdout);
 
     struct rlimit files;
