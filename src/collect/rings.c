@@ -148,7 +148,9 @@ static size_t count_free_rings(const phi_collector *collector)
 
 void phi_rings_tend(phi_collector *collector, bool checks_all)
 {
-    checks_all |= count_free_rings(collector) < SPARE_RINGS;
+    phi_session *session = collector->session;
+    size_t demand = atomic_exchange(&session->ring_demand, 0), wanted = SPARE_RINGS + demand;
+    checks_all |= count_free_rings(collector) < wanted;
     for (size_t at = collector->sources.count; at-- > 0;) {
         phi_source *source = collector->sources.items[at];
         if (!source->is_gone && (checks_all || source->image->gone_at))
@@ -157,8 +159,14 @@ void phi_rings_tend(phi_collector *collector, bool checks_all)
             recycle(collector, at);
     }
     size_t spare = count_free_rings(collector);
-    if (spare < SPARE_RINGS && !add_bank(collector) && !spare)
+    while (spare < wanted && add_bank(collector))
+        spare += PHI_BANK_RINGS;
+    if (!spare)
         phi_collector_stop(collector, phi_stop_reason(PHI_STOP_NO_RING));
+    if (demand) {
+        session->ring_supply++;
+        phi_futex_wake(&session->ring_supply);
+    }
 }
 
 size_t phi_rings_users(const phi_collector *collector)

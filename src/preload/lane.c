@@ -9,7 +9,7 @@ enum {
     LANES_MAX = 8,
     SLEEP_NS = 10000000,
     STALL_NS = 2000000000,
-    CLAIM_SLEEP_NS = 100000,
+    CLAIM_SLEEP_NS = 5 * SLEEP_NS, /* thousands of threads may be waiting */
 };
 
 __thread struct phi_thread phi_thread = {.image = UINT32_MAX};
@@ -129,6 +129,7 @@ static long find_free_ring(void)
 {
     phi_session *session = phi_recorder.session;
     for (patience state = {0};;) {
+        uint32_t supply = atomic_load(&session->ring_supply);
         size_t count = PHI_BANK_RINGS * (size_t)atomic_load(&session->bank_count);
         for (size_t i = 0; i < count; i++) {
             uint8_t expected = PHI_RING_FREE;
@@ -137,9 +138,12 @@ static long find_free_ring(void)
                                                PHI_RING_CLAIMED))
                 return (long)i;
         }
-        if (!keep_waiting(&state))
-            return -1;
-        PHI_SYS(nanosleep, &(struct timespec){.tv_nsec = CLAIM_SLEEP_NS});
+        atomic_fetch_add(&session->ring_demand, 1);
+        while (atomic_load(&session->ring_supply) == supply) {
+            if (!keep_waiting(&state))
+                return -1;
+            phi_futex_wait(&session->ring_supply, supply, CLAIM_SLEEP_NS);
+        }
     }
 }
 

@@ -67,6 +67,8 @@ typedef struct {
 
     alignas(64) phi_guard_shared guard;
 
+    /* A thread that finds no free ring adds to the demand, and waits for the supply to change. */
+    _Atomic uint32_t ring_demand, ring_supply;
     _Atomic uint32_t bank_count;
     int bank_segments[PHI_BANKS_MAX];
     _Atomic uint8_t ring_states[PHI_RINGS_MAX]; /* enum phi_ring_state */
