@@ -167,17 +167,19 @@ static void unmap(note *n, uint64_t address, uint64_t size)
 static void on_map(note *n) { map(n, n->values[0], n->values[1], n->values[2], n->values[3]); }
 static void on_unmap(note *n) { unmap(n, n->values[0], n->values[1]); }
 
-static void on_remap(note *n)
+static void on_remapping(note *n)
 {
     const phi_mapping *old = phi_mappings_find(&n->image->mappings, n->values[0]);
-    uint64_t protection = old ? old->protection : 0;
-    bool is_anonymous = old != NULL;
-    if (!(n->values[4] & MREMAP_DONTUNMAP))
-        unmap(n, n->values[0], n->values[1]);
-    if (is_anonymous)
-        map(n, n->values[2], n->values[3], protection, n->values[5]);
+    n->source->remapping = old ? *old : (phi_mapping){0};
+    unmap(n, n->values[0], n->values[1]);
+}
+
+static void on_remapped(note *n)
+{
+    if (n->source->remapping.end)
+        map(n, n->values[0], n->values[1], n->source->remapping.protection, n->values[2]);
     else
-        unmap(n, n->values[2], n->values[3]);
+        unmap(n, n->values[0], n->values[1]);
 }
 
 static void on_wait(note *n)
@@ -221,10 +223,11 @@ void phi_take_note(phi_collector *collector, phi_source *source, const uint64_t 
         [PHI_NOTE_MARK] = on_mark,
         [PHI_NOTE_MAP] = on_map,
         [PHI_NOTE_UNMAP] = on_unmap,
-        [PHI_NOTE_REMAP] = on_remap,
         [PHI_NOTE_FAULT] = on_fault,
         [PHI_NOTE_GUARD_TIME] = on_guard_time,
         [PHI_NOTE_GUARD_PAGES] = on_guard_pages,
+        [PHI_NOTE_REMAPPING] = on_remapping,
+        [PHI_NOTE_REMAPPED] = on_remapped,
         [PHI_NOTE_WAIT] = on_wait,
         [PHI_NOTE_SCAN] = on_scan,
         [PHI_NOTE_NOTICE] = on_notice};

@@ -82,6 +82,8 @@ typedef struct {
     bool is_joining;
     uint64_t joining_stamp;
 
+    phi_mapping remapping; /* what a running mremap is moving; all 0 if that is not anonymous */
+
     uint64_t fetched; /* the records before this have had their blocks prefetched */
     phi_call_chain chain;
 } phi_source;

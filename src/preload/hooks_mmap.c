@@ -8,6 +8,11 @@ enum { PAGE_BYTES = 4096 };
 
 static uint64_t whole_pages(size_t size) { return (size + PAGE_BYTES - 1) & -(uint64_t)PAGE_BYTES; }
 
+static bool is_range(const void *address, size_t size)
+{
+    return (uintptr_t)address % PAGE_BYTES == 0 && ((uintptr_t)address | size) >> 47 == 0;
+}
+
 static void note_unmap(const void *address, size_t size)
 {
     if (phi_thread.is_internal)
@@ -41,7 +46,7 @@ PHI_EXPORT int munmap(void *address, size_t size)
 {
     /* Noted first, as a free is. Only arguments like these make it fail. */
     phi_scope_ensure();
-    if ((uintptr_t)address % PAGE_BYTES == 0 && size && ((uintptr_t)address | size) >> 47 == 0)
+    if (size && is_range(address, size))
         note_unmap(address, size);
     return phi_next.munmap(address, size);
 }
@@ -54,13 +59,19 @@ PHI_EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
     va_end(arguments);
 
     phi_scope_ensure();
-    void *address = phi_next.mremap(old, old_size, size, flags, wanted);
-    if (address == MAP_FAILED)
-        return address;
+    if (!is_range(old, old_size))
+        return phi_next.mremap(old, old_size, size, flags, wanted);
+
+    /* In two halves, as a realloc is: another thread can get the old address before we return. */
+    uint64_t given_up = flags & MREMAP_DONTUNMAP ? 0 : whole_pages(old_size);
     phi_recorder.generation++;
-    phi_send(&(phi_note){PHI_NOTE_REMAP,
-                         PHI_VALUES((uintptr_t)old, whole_pages(old_size), (uintptr_t)address,
-                                    whole_pages(size), (uint64_t)flags, phi_thread.in_allocator),
-                         .caller = PHI_CALLER()});
+    phi_send(&(phi_note){PHI_NOTE_REMAPPING, PHI_VALUES((uintptr_t)old, given_up)});
+    void *address = phi_next.mremap(old, old_size, size, flags, wanted);
+    bool has_failed = address == MAP_FAILED;
+    phi_send(
+        &(phi_note){PHI_NOTE_REMAPPED,
+                    PHI_VALUES((uintptr_t)(has_failed ? old : address),
+                               has_failed ? given_up : whole_pages(size), phi_thread.in_allocator),
+                    .caller = PHI_CALLER()});
     return address;
 }

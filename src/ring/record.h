@@ -74,7 +74,8 @@ enum phi_note_kind {
     PHI_NOTE_MARK,        /* enum ph_mark_kind, arena, address, value, "name" */
     PHI_NOTE_MAP,         /* address, size, protection, is inside the allocator */
     PHI_NOTE_UNMAP,       /* address, size */
-    PHI_NOTE_REMAP,       /* old address and size, new address and size, flags, is inside */
+    PHI_NOTE_REMAPPING,   /* old address, size that is given up */
+    PHI_NOTE_REMAPPED,    /* address, size, is inside the allocator */
     PHI_NOTE_WAIT,        /* ticks */
     PHI_NOTE_NOTICE,      /* "what the user should know" */
     PHI_NOTE_SCAN,        /* enum phi_scan_reason, point, thread pointer, floor, padding, "mark" */
