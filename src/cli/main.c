@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -112,8 +113,18 @@ static int dispatch(int argc, char **argv)
     return refuse(argv[0]);
 }
 
+/* Otherwise a trace could be opened as descriptor 2, and get our messages. The stand-ins refuse
+ * writes, and a game finds them closed again. */
+static void fill_closed_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDONLY | O_CLOEXEC);
+}
+
 int main(int argc, char **argv)
 {
+    fill_closed_streams();
     if (argc < 2) {
         print_help(stderr);
         return PHI_EXIT_USAGE;
