@@ -21,7 +21,11 @@ typedef struct {
 static int prepare(struct dl_phdr_info *info, size_t size, void *object)
 {
     (void)info, (void)size;
-    phi_modules_prepare(object);
+    phi_object *first = phi_scope_first(object);
+    if (first == phi_scope.executable)
+        phi_modules_prepare(object);
+    else
+        phi_modules_prepare_from(first);
     return 1;
 }
 
@@ -59,7 +63,8 @@ verdict phi_dlsym(void *handle, const char *name, uintptr_t from)
     if (!phi_process.image || phi_thread.is_internal)
         return pass_on;
 
-    /* An object that was linked without the usual start-up code is first seen here. */
+    /* An object that was linked without the usual start-up code is first seen here, and so is a
+     * namespace that dlmopen made. */
     bool is_object = handle != RTLD_DEFAULT && handle != RTLD_NEXT;
     if (is_object && !phi_scope_has(handle) && !phi_modules_is_prepared(handle))
         dl_iterate_phdr(prepare, handle);

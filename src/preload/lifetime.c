@@ -25,13 +25,14 @@ static void in_parent(void) { phi_thread.fork_id = 0; }
 /* The child becomes an image only when it has something to record. */
 static void in_child(void)
 {
-    if (phi_process.starting) {
+    if (phi_process.pid && phi_process.pid != PHI_SYS(getpid)) {
         /* The kernel did not wipe it: some sandboxes and emulators cannot. */
         phi_process.image = phi_process.starting = 0;
+        phi_process.pid = 0;
         phi_modules_forget_all();
         phi_rules_forget((phi_range){0, UINTPTR_MAX});
     }
-    phi_process.pid = (pid_t)PHI_SYS(getpid);
+    phi_process_identify();
 }
 
 PHI_EXPORT pid_t _Fork(void)
@@ -77,14 +78,44 @@ PHI_EXPORT void _exit(int status)
 
 PHI_EXPORT void _Exit(int status) __attribute__((alias("_exit"), nothrow, leaf));
 
+/* Other libraries' constructors may fork, add fork handlers or start programs, so this is done
+ * before the first of them if it can be. */
+static void start_early(bool has_environment)
+{
+    static bool has_started;
+    phi_modules_start();
+    if (has_started || !has_environment)
+        return;
+    has_started = true;
+    phi_environment_settle();
+    if (!phi_recorder.off)
+        pthread_atfork(before_fork, in_parent, in_child);
+}
+
+void __gmon_start__(void);
+
+/* See modules.h. */
+PHI_EXPORT void __gmon_start__(void)
+{
+    if (phi_thread.is_internal)
+        return;
+    int saved_errno = errno;
+    start_early(environ != NULL);
+    phi_modules_prepare_from(phi_object_at((uintptr_t)__builtin_return_address(0)));
+    errno = saved_errno;
+}
+
+const char *__asan_default_options(void);
+
+/* AddressSanitizer refuses to run behind another library. We pass every call on to it. */
+PHI_EXPORT const char *__asan_default_options(void) { return "verify_asan_link_order=0"; }
+
 /* Other libraries' constructors may have run, and been recorded, before this one. */
 __attribute__((constructor)) static void start(void)
 {
     int saved_errno = errno;
-    phi_modules_start();
-    phi_environment_settle();
+    start_early(true);
     if (!phi_recorder.off) {
-        pthread_atfork(before_fork, in_parent, in_child);
         on_exit(note_exit, NULL);
         if (phi_recorder.settings.scan.is_on)
             on_exit(scan_in_exit, NULL);

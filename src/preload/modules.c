@@ -5,7 +5,6 @@
 #include "preload/rules.h"
 #include "preload/scope.h"
 
-#include <errno.h>
 #include <string.h>
 
 /* Past this many at once, an object is merely announced again and again. */
@@ -129,20 +128,12 @@ void phi_modules_start(void)
     phi_guard_start();
 }
 
-void __gmon_start__(void);
-
-PHI_EXPORT void __gmon_start__(void)
+void phi_modules_prepare_from(phi_object *object)
 {
-    if (phi_thread.is_internal)
-        return;
-    int saved_errno = errno;
-    phi_modules_start();
-
-    /* Those that follow came with it, and their code can run before their own turn. */
-    for (phi_object *object = phi_object_at((uintptr_t)__builtin_return_address(0));
-         object && !phi_scope_has(object); object = object->l_next)
-        phi_modules_prepare(object);
-    errno = saved_errno;
+    for (; object && !phi_scope_has(object); object = object->l_next)
+        if (object->l_addr !=
+            _r_debug.r_ldbase) /* each namespace lists a stand-in for the loader */
+            phi_modules_prepare(object);
 }
 
 /* Objects that are loaded with RTLD_DEEPBIND bind this to the C library's, which gives them away.

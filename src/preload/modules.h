@@ -18,6 +18,9 @@ void phi_modules_start(void);
 /* Prepares an object that was loaded later, unless that was done: tells the collector of it, and
  * routes its calls through our hooks. Threads: with the loader's lock held. */
 void phi_modules_prepare(phi_object *object);
+/* The same for those that follow it: they came with it, and their code can run before their turn.
+ */
+void phi_modules_prepare_from(phi_object *object);
 bool phi_modules_is_prepared(const phi_object *object);
 
 /* Makes sure that the collector knows the object, so that its addresses may appear in stacks. */

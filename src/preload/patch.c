@@ -104,10 +104,10 @@ static bool is_deeply_bound(const phi_object *object)
     return false;
 }
 
-static void *find_anywhere(const char *name)
+static void *find_from(const phi_object *object, const char *name)
 {
     void *found = NULL;
-    for (const phi_object *object = phi_scope.last; object && !found; object = object->l_next)
+    for (; object && !found; object = object->l_next)
         found = phi_object_find(object, name);
     return found;
 }
@@ -127,6 +127,11 @@ static void *target_of(const imports *list, bool is_deep)
     if (!list->in_plt)
         return NULL; /* an executable's PLT entry stands for the function, and is patched itself */
 
+    /* Another namespace has a C library of its own, and a heap that must not be mixed with ours. */
+    const phi_object *first = phi_scope_first(object);
+    if (first != phi_scope.executable)
+        return find_from(first, list->name);
+
     void *found = is_deep ? phi_scope_find_below(object, list->name) : NULL;
     if (!found)
         found = phi_scope_find(list->name);
@@ -135,7 +140,7 @@ static void *target_of(const imports *list, bool is_deep)
      * in practice, one definition within an object's reach. */
     if (!found && strncmp(list->name, "_Z", 2) != 0) {
         found = phi_scope_find_below(object, list->name);
-        found = found ? found : find_anywhere(list->name);
+        found = found ? found : find_from(phi_scope.last, list->name);
     }
     return found;
 }

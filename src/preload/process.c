@@ -157,10 +157,19 @@ static void introduce_image(phi_lane *lane, uint32_t parent)
     phi_lane_write(lane,
                    &(phi_note){PHI_NOTE_IMAGE,
                                PHI_VALUES((uint64_t)phi_process.pid, pid_namespace.st_ino, parent,
-                                          phi_thread.fork_id, phi_scope.malloc_is_replaced),
+                                          phi_process.fork_id, phi_scope.malloc_is_replaced),
                                .text = path, .is_path = true});
     phi_modules_announce_executable(lane, path);
     phi_lane_introduce(lane, false);
+}
+
+void phi_process_identify(void)
+{
+    if (phi_process.pid)
+        return;
+    phi_process.fork_id = phi_thread.fork_id;
+    phi_process.pid = (pid_t)PHI_SYS(getpid);
+    phi_thread.fork_id = 0;
 }
 
 static void start_image(void)
@@ -171,14 +180,12 @@ static void start_image(void)
         phi_recorder.off = true;
         return;
     }
-    if (!phi_process.pid)
-        phi_process.pid = (pid_t)PHI_SYS(getpid);
+    phi_process_identify();
     uint32_t parent = phi_recorder.image;
     phi_recorder.image = atomic_fetch_add(&phi_recorder.session->images, 1) + 1;
     phi_lane *lane = phi_lane_claim_first(phi_recorder.image);
     if (lane)
         introduce_image(lane, parent);
-    phi_thread.fork_id = 0;
     if (!phi_recorder.off)
         phi_process.image = phi_recorder.image;
 }

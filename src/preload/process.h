@@ -22,8 +22,12 @@ extern struct phi_process {
     alignas(4096) _Atomic uint32_t image; /* 0 unless we are recording */
     _Atomic uint32_t starting;
     pid_t pid;
+    uint32_t fork_id;           /* of the fork that made this process; 0 if no handler saw it */
     _Atomic uint32_t frames[2]; /* presents and API frames; counted only for scans */
 } phi_process;
+
+/* Sets `pid` and `fork_id`, unless that was done. Threads: the one that forked. */
+void phi_process_identify(void);
 
 /* Starts this image, unless that was done. Returns whether it is being recorded. */
 bool phi_process_start(void);

@@ -66,9 +66,8 @@ void *phi_scope_find_below(const phi_object *root, const char *name)
 void phi_scope_init(void)
 {
     phi_object *self = phi_object_at((uintptr_t)phi_scope_init);
-    phi_scope.self = phi_scope.executable = phi_scope.last = self;
-    while (phi_scope.executable->l_prev)
-        phi_scope.executable = phi_scope.executable->l_prev;
+    phi_scope.self = phi_scope.last = self;
+    phi_scope.executable = phi_scope_first(self);
     while (phi_scope.last->l_next)
         phi_scope.last = phi_scope.last->l_next;
 

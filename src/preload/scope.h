@@ -68,6 +68,14 @@ void *phi_scope_find(const char *name);
 /* The first definition after ours; or NULL. */
 void *phi_scope_find_next(const char *name);
 
+/* The first object of its namespace: the executable, unless it was loaded by dlmopen. */
+static inline phi_object *phi_scope_first(const phi_object *object)
+{
+    while (object->l_prev)
+        object = object->l_prev;
+    return (phi_object *)object;
+}
+
 /* The first definition in an object or what it depends on, breadth first; or NULL.
  * Threads: with the loader's lock held, as in a constructor or inside dl_iterate_phdr. */
 void *phi_scope_find_below(const phi_object *root, const char *name);

@@ -1,0 +1,60 @@
+"""Unusual builds, surroundings and habits of a game, none of which may change it or its figures."""
+import pytest
+
+from harness import PANOHEAP, PRELOAD, Trace, build, record, run
+
+
+@pytest.fixture(scope="module")
+def awkward(tmp_path_factory):
+    return build("record/awkward.c", tmp_path_factory.mktemp("awkward"))
+
+
+def sound(trace, *arguments):
+    summary = trace.json("summary", *arguments)
+    assert summary["complete"] and summary["unknown_frees"] == 0 and not summary["notices"]
+    return summary
+
+
+def test_thousands_of_threads_can_ask_for_a_ring_at_once(awkward, tmp_path):
+    trace = record(tmp_path, awkward, "stampede")
+    assert sound(trace)["threads"] == 2001
+    assert trace.total("live-blocks", "keep_one") == 2000
+
+
+def test_a_child_inherits_when_a_new_thread_makes_its_first_call(awkward, tmp_path):
+    trace = record(tmp_path, awkward, "fork_then_thread")
+    sound(trace)
+    assert trace.total("live-blocks", "free_late") == trace.total("live-blocks", "keep_one") == 3
+
+
+def test_a_library_s_fork_handlers_may_allocate(tmp_path):
+    library = build("record/fork_handlers.c", tmp_path, "-shared", "-fPIC", name="libhandlers.so")
+    game = build("record/family.c", tmp_path, "-Wl,--no-as-needed", library)
+    trace = record(tmp_path, game, "fork")
+    assert sound(trace)["allocations"] == 1002
+    assert trace.total("live-bytes", "keep_in_handler") == 30
+    assert trace.total("live-bytes", "keep_after_fork") == 0
+
+
+def test_threads_that_remap_lose_no_mapping(awkward, tmp_path):
+    assert sound(record(tmp_path, awkward, "remap"))["mapped_bytes"] == 400 * 65536
+
+
+@pytest.mark.parametrize("sanitizer", ["address", "thread"])
+def test_a_game_built_with_a_sanitizer_is_recorded(tmp_path, sanitizer):
+    game = build("record/awkward.c", tmp_path, f"-fsanitize={sanitizer}")
+    if run(game, status=None).returncode != 0:
+        pytest.skip("the sanitizer does not run here")
+    assert record(tmp_path, game).total("live-bytes", "keep_one") == 1000
+
+
+def test_closed_streams_stay_closed_and_messages_stay_out_of_the_trace(tmp_path):
+    static = build("record/awkward.c", tmp_path, "-static")
+    run("sh", "-c", '"$@" <&- 2>&-', "-", PANOHEAP, "record", "-o", "game.pht", "--", "sh", "-c",
+        f"{static}; test ! -e /proc/$$/fd/0 -a ! -e /proc/$$/fd/2", cwd=tmp_path)
+    summary = Trace(tmp_path / "game.pht").json("summary")
+    assert summary["complete"] and "statically linked" in summary["notices"][0]
+
+
+def test_the_recorder_s_thread_state_needs_no_call_to_the_loader():
+    assert "__tls_get_addr" not in run("nm", "-Du", PRELOAD).stdout

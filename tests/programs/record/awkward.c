@@ -1,0 +1,77 @@
+/* Does the awkward thing that its argument names. */
+#include "cases/case.h"
+
+#include <stdbool.h>
+
+static pthread_barrier_t barrier;
+
+KEEPER(keep_one, 1000)
+
+static void run_threads(int count, void *(*function)(void *), void *argument)
+{
+    pthread_t threads[count];
+    pthread_attr_t small;
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, 64 << 10);
+    pthread_barrier_init(&barrier, NULL, (unsigned)count);
+    for (int i = 0; i < count; i++)
+        if (pthread_create(&threads[i], &small, function, argument) != 0)
+            errx(1, "cannot start a thread");
+    for (int i = 0; i < count; i++)
+        pthread_join(threads[i], NULL);
+}
+
+static void *stampede(void *unused)
+{
+    pthread_barrier_wait(&barrier);
+    keep_one();
+    pthread_barrier_wait(&barrier);
+    return unused;
+}
+
+static void *free_late(void *block)
+{
+    usleep(100000);
+    free(block);
+    keep_one();
+    keep_one();
+    keep_one();
+    return NULL;
+}
+
+/* The child's thread gets a stack that is cached, so it is the first there to allocate. */
+static void fork_then_thread(void)
+{
+    run_threads(1, stampede, NULL);
+    if (fork() == 0)
+        run_threads(1, free_late, kept);
+}
+
+/* Keeps one mapping in ten. */
+static void *remap(void *unused)
+{
+    pthread_barrier_wait(&barrier);
+    for (int i = 0; i < 1000; i++) {
+        void *pages = mmap(NULL, 8192, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (mremap(pages, 8192, (size_t)1 << 46, 0) != MAP_FAILED)
+            errx(1, "a mapping grew beyond belief");
+        pages = mremap(pages, 8192, 65536, MREMAP_MAYMOVE);
+        if (i % 10)
+            munmap(pages, 65536);
+    }
+    return unused;
+}
+
+int main(int argc, char **argv)
+{
+    const char *what = argv[argc - 1];
+    if (!strcmp(what, "stampede"))
+        run_threads(2000, stampede, NULL);
+    else if (!strcmp(what, "fork_then_thread"))
+        fork_then_thread();
+    else if (!strcmp(what, "remap"))
+        run_threads(4, remap, NULL);
+    else
+        keep_one();
+    return 0;
+}
