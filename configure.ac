@@ -27,7 +27,7 @@ AC_DEFUN([PH_NEED], [
     AC_SUBST([$1])])
 
 PH_NEED([UNWIND_LIBS], [libunwind.h], [unwind], [unw_backtrace], [libunwind-dev])
-PH_NEED([DW_LIBS], [elfutils/libdw.h], [dw], [dwarf_begin], [libdw-dev])
+PH_NEED([DW_LIBS], [elfutils/libdw.h], [dw], [dwfl_frame_reg], [libdw-dev])
 PH_NEED([ELF_LIBS], [gelf.h], [elf], [elf_begin], [libelf-dev])
 PH_NEED([IBERTY_LIBS], [libiberty/demangle.h], [iberty], [cplus_demangle], [libiberty-dev])
 PH_NEED([LZMA_LIBS], [lzma.h], [lzma], [lzma_stream_decoder], [liblzma-dev])

@@ -85,7 +85,7 @@ static void write_sites(writer *out)
     phi_map numbers = {0};
     for (size_t i = 0, unused = 0; i < graph->index.blocks.count; i++) {
         uint64_t number = phi_map_number(&numbers, out->survey->stacks[i]), size = size_of(out, i);
-        if (number > sites.count)
+        if (!sites.items || number > sites.count)
             *PHI_PUSH(&sites) = (__typeof__(*sites.items)){0};
         __typeof__(sites.items) site = &sites.items[number - 1];
         site->blocks++;

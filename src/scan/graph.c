@@ -121,7 +121,7 @@ static void read_blocks(phi_graph *graph, phi_reader *reader)
     XXH3_freeState(state);
 }
 
-int phi_graph_read(phi_graph *graph, const phi_roots_desc *roots, const phi_frozen *threads)
+int phi_graph_read(phi_graph *graph, const phi_roots_desc *roots, phi_frozen *threads)
 {
     size_t count = graph->index.blocks.count;
     graph->reaches = memset(phi_zalloc(count + 1, 1), PHI_REACH_LOST, count);

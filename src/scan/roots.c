@@ -1,6 +1,7 @@
 #include "scan/roots.h"
 
 #include "base/text.h"
+#include "scan/waits.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -8,7 +9,6 @@
 #include <string.h>
 
 enum {
-    RED_ZONE_BYTES = 128,
     VECTOR_WORDS = 336, /* an XSAVE area up to the end of AVX-512 */
 
     /* The C library's. */
@@ -34,7 +34,7 @@ typedef void word_visitor(finder *all, const region *in, uint64_t address, const
 
 struct finder {
     const phi_roots_desc *desc;
-    const phi_frozen *threads;
+    phi_frozen *threads;
     const phi_index *index;
     phi_reader *reader;
     phi_root_visitor *visit;
@@ -43,6 +43,8 @@ struct finder {
     PHI_VECTOR(region) regions;
     phi_extents holes; /* what is no root */
     bool has_other_allocator, has_our_allocator;
+    phi_extent libc;
+    char *libc_path;
     uint64_t bytes;
 };
 
@@ -99,6 +101,12 @@ static bool parse_region(finder *all, char *line, region *found)
     found->is_stack = phi_text_starts(path, "[stack]");
     found->is_anonymous = !*path || *path == '[';
     found->is_libc = phi_text_starts(name, "libc.so") || phi_text_starts(name, "libc-2.");
+    if (found->is_libc && !all->libc_path) {
+        all->libc_path = phi_format("%.*s", (int)strcspn(path, "\n"), path);
+        all->libc = found->extent;
+    } else if (found->is_libc && all->libc.end == found->extent.start) {
+        all->libc.end = found->extent.end;
+    }
     found->follows_file = !before.is_anonymous && before.extent.end == found->extent.start;
     all->has_other_allocator |= is_allocator(name);
     all->has_our_allocator |= phi_text_starts(name, "libpanoheap-malloc");
@@ -198,7 +206,7 @@ static bool has_asked(const finder *all, const phi_frozen_thread *thread)
 static void exclude_dead_part(finder *all, const phi_frozen_thread *thread, phi_extent stack)
 {
     uint64_t floor =
-        has_asked(all, thread) ? all->desc->floor : thread->registers.rsp - RED_ZONE_BYTES;
+        has_asked(all, thread) ? all->desc->floor : thread->registers.rsp - PHI_RED_ZONE_BYTES;
     if (contains(stack, floor))
         exclude(all, stack.start, floor);
 }
@@ -336,13 +344,14 @@ static void read_registers(finder *all, const phi_frozen_thread *thread)
         look_for_pointers(all, NULL, 0, words, phi_frozen_vectors(thread, words, VECTOR_WORDS));
 }
 
-int64_t phi_roots_visit(const phi_roots_desc *desc, const phi_frozen *threads,
-                        const phi_index *index, phi_reader *reader, phi_root_visitor *visit,
-                        void *context)
+int64_t phi_roots_visit(const phi_roots_desc *desc, phi_frozen *threads, const phi_index *index,
+                        phi_reader *reader, phi_root_visitor *visit, void *context)
 {
     finder all = {desc, threads, index, reader, visit, .context = context};
     int error = read_regions(&all);
     if (!error) {
+        if (all.libc_path && (threads->count > 1 || !desc->floor))
+            phi_leave_waits(threads, reader, all.libc, all.libc_path);
         if (!desc->is_partial)
             exclude_allocator(&all);
         if (desc->padding)
@@ -357,5 +366,6 @@ int64_t phi_roots_visit(const phi_roots_desc *desc, const phi_frozen *threads,
     }
     free(all.regions.items);
     free(all.holes.items);
+    free(all.libc_path);
     return error ? error : (int64_t)all.bytes;
 }

@@ -28,8 +28,7 @@ typedef struct {
 typedef void phi_root_visitor(void *context, size_t block, uint64_t pointer);
 
 /* Returns the bytes that were read, or -errno. */
-int64_t phi_roots_visit(const phi_roots_desc *desc, const phi_frozen *threads,
-                        const phi_index *index, phi_reader *reader, phi_root_visitor *visit,
-                        void *context);
+int64_t phi_roots_visit(const phi_roots_desc *desc, phi_frozen *threads, const phi_index *index,
+                        phi_reader *reader, phi_root_visitor *visit, void *context);
 
 #endif

@@ -41,7 +41,8 @@ def main() -> None:
                 sys.exit("the scan found the wrong number of lost blocks")
             seconds, mib = scan_s - plain_s, scan_mib - plain_mib
             print(f"| {blocks:,} | {leaks['scan']['pause_ns'] / 1e9:.2f} s | {seconds:.2f} s | "
-                  f"{mib:.0f} MiB | {seconds / blocks * 1e9:.0f} ns, {mib * 2**20 / blocks:.0f} B |")
+                  f"{mib:.0f} MiB | "
+                  f"{seconds / blocks * 1e9:.0f} ns, {mib * 2**20 / blocks:.0f} B |")
 
 
 if __name__ == "__main__":

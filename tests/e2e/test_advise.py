@@ -102,7 +102,8 @@ def naive(tmp_path_factory):
 
 
 def test_every_planted_pattern_of_the_sample_game_is_named(naive):
-    assert sorted((owner(item), item["kind"]) for item in naive["advice"]) == sorted(PLANTED.items())
+    named = [(owner(item), item["kind"]) for item in naive["advice"]]
+    assert sorted(named) == sorted(PLANTED.items())
     savings = [item["saves_calls"] for item in naive["advice"]]
     assert savings == sorted(savings, reverse=True) and sum(savings) == naive["saves_calls"]
 

@@ -58,6 +58,12 @@ def test_lost_bytes_agree_with_valgrind(programs, tmp_path, program, shape):
         assert amounts(leaks, "interior") == expected["possibly"]
 
 
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_a_waiting_thread_does_not_hide_its_last_block(tmp_path, level):
+    program = build("scan/idlers.c", tmp_path, level)
+    assert amounts(scanned(tmp_path, program).json("leaks"), "unreachable") == (255 * 16, 8)
+
+
 @pytest.mark.parametrize("flags", [(), ("--malloc",), ("--guard",), ("--guard=pages",)], ids=str)
 def test_verdicts_do_not_depend_on_the_allocator(programs, tmp_path, flags):
     game = programs["reach"], "lists,cycles,mappings,threads,exit"
@@ -149,7 +155,8 @@ def test_what_blocks_hold_does_not_reach_the_trace(programs, tmp_path):
     data = scanned(tmp_path, programs["contents"], "planted", env={"SECRET": secret}).path
     frames = [b"\x28\xb5\x2f\xfd" + part for part in data.read_bytes().split(b"\x28\xb5\x2f\xfd")]
     unpacked = data.read_bytes() + b"".join(
-        subprocess.run(["zstd", "-dc"], input=frame, capture_output=True).stdout for frame in frames)
+        subprocess.run(["zstd", "-dc"], input=frame, capture_output=True).stdout
+        for frame in frames)
     assert b"copy_text" in unpacked
     assert secret.encode() not in unpacked
 

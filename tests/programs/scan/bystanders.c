@@ -86,7 +86,7 @@ static void *signals(void *unused)
 
 int main(int argc, char **argv)
 {
-    if (argc > 1)
+    if (argc > 1 && strcmp(argv[1], "undumpable") == 0)
         prctl(PR_SET_DUMPABLE, 0);
     signal(SIGRTMIN, on_signal);
     socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
