@@ -6,15 +6,17 @@ legible on a narrow screen, follows the theme and can show any script.
 import io
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import matplotlib
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
-from matplotlib.patches import Polygon
+from matplotlib.lines import Line2D
+from matplotlib.patches import Polygon, Rectangle
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import Bbox, BboxTransform
 
 from panorama import units
 
@@ -23,7 +25,7 @@ ALARM = "#d1332e"
 WIDTH, HEIGHT = 8192, 600  # of a plot in the page, so that whole numbers are exact enough
 
 Tick = tuple[float, str]
-Style = Literal["area", "line", "dashed", "bars"]
+Style = Literal["area", "line", "bars"]
 
 
 @dataclass
@@ -99,43 +101,37 @@ def _outline(series: Series, top: float) -> list[tuple[float, float]]:
     return [*points, (series.edges[-1], points[-1][1])]
 
 
-def _draw_series(axes: Any, series: Series, top: float) -> None:
+def _artists(series: Series, top: float) -> Iterator[Any]:
     if series.style == "bars":
         for left, right, value in zip(series.edges, series.edges[1:], series.values):
             gap, height = (right - left) * 0.08, max(value, top / 150)
             if value:
-                axes.add_artist(Polygon([(left + gap, 0), (left + gap, height),
-                                         (right - gap, height), (right - gap, 0)],
-                                        facecolor=series.colour, linewidth=0))
+                yield Rectangle((left + gap, 0), right - left - 2 * gap, height,
+                                facecolor=series.colour, linewidth=0)
         return
     points = _outline(series, top)
     if series.style == "area":
         # The outline keeps a spike visible that is narrower than a pixel.
         floor = [(points[-1][0], -top / 20), (points[0][0], -top / 20)]
-        axes.add_artist(Polygon(points + floor, color=series.colour, linewidth=0.9,
-                                joinstyle="round"))
+        yield Polygon(points + floor, color=series.colour, linewidth=1.3, joinstyle="round")
     else:
-        axes.plot(*zip(*points), color=series.colour, linewidth=1.4, solid_joinstyle="round",
-                  linestyle=(0, (3, 2)) if series.style == "dashed" else "-")
+        yield Line2D(*zip(*points), color=series.colour, linewidth=1.4, solid_joinstyle="round")
 
 
-def draw(axes: Any, chart: Chart) -> None:
-    axes.set(xlim=(chart.left, chart.right), ylim=(0, chart.top))
+def artists(chart: Chart) -> Iterator[Any]:
     for series in chart.series:
         if series.values:
-            _draw_series(axes, series, chart.top)
+            yield from _artists(series, chart.top)
 
 
-def bare_axes(width: float, height: float) -> Any:
-    axes = Figure(figsize=(width / 72, height / 72), dpi=72, frameon=False).add_axes((0, 0, 1, 1))
-    axes.set_axis_off()
-    return axes
+def bare_figure(width: float, height: float) -> Any:
+    return Figure(figsize=(width / 72, height / 72), dpi=72, frameon=False)
 
 
-def to_svg(axes: Any) -> str:
+def to_svg(figure: Any) -> str:
     """The contents of the <svg> element, without what only a file of its own needs."""
     buffer = io.StringIO()
-    FigureCanvasSVG(axes.figure).print_svg(buffer)
+    FigureCanvasSVG(figure).print_svg(buffer)
     svg = buffer.getvalue()
     svg = svg[svg.index('<g id="figure_1"'):svg.rindex("</svg>")]
     svg = re.sub(r'<defs>.*?</defs>| (?:id|clip-path)="[^"]*"', "", svg, flags=re.DOTALL)
@@ -144,6 +140,9 @@ def to_svg(axes: Any) -> str:
 
 
 def inline(chart: Chart) -> str:
-    axes = bare_axes(WIDTH, HEIGHT)
-    draw(axes, chart)
-    return re.sub(r' d="[^"]*"', lambda path: re.sub(r"\.\d+", "", path[0]), to_svg(axes))
+    figure = bare_figure(WIDTH, HEIGHT)
+    scale = BboxTransform(Bbox([[chart.left, 0], [chart.right, chart.top]]), figure.bbox)
+    for artist in artists(chart):
+        artist.set_transform(scale)
+        figure.add_artist(artist)
+    return re.sub(r' d="[^"]*"', lambda path: re.sub(r"\.\d+", "", path[0]), to_svg(figure))

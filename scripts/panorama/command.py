@@ -7,6 +7,7 @@ from panorama.run import Run, load
 
 
 def run(chart_folder: str | None = None, chart_format: str = "png") -> bool:
+    templates = page.prepare()
     text = sys.stdin.buffer.read()
     if not text:
         return False
@@ -18,5 +19,5 @@ def run(chart_folder: str | None = None, chart_format: str = "png") -> bool:
             print(f"panoheap: cannot write {error.filename or chart_folder}: {error.strerror}; "
                   "name another folder with --charts", file=sys.stderr)
             return False
-    sys.stdout.buffer.write(page.render(figures).encode())
+    sys.stdout.buffer.write(page.render(templates, figures).encode())
     return True

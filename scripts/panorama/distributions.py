@@ -3,15 +3,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from matplotlib import colormaps
-from matplotlib.colors import to_rgba
+from matplotlib.colors import LinearSegmentedColormap, to_rgba
 
 from panorama import units
-from panorama.chart import Chart, Series, bare_axes, to_svg, value_axis
+from panorama.chart import Chart, Series, bare_figure, to_svg, value_axis
 from panorama.run import PALETTE, Json, Run
 
 BLUE, ORANGE, TEAL = PALETTE[:3]
-MAP_ASPECT = 1.9
+MAP_ASPECT = 2.2
+MAP_COLOURS = ("#d55e00", "#f2c468", "#9cc9e8", "#3a6aa0")  # from nearly empty to full
 LABELS_MAX = 7
 
 
@@ -66,11 +66,15 @@ def latency(run: Run) -> Chart:
     starts = [2 ** power for power in range(len(counts))]
     hints = [f"{units.time(start)} to {units.time(2 * start)}: {units.counted(calls, 'call')}"
              for start, calls in zip(starts, counts)]
-    chart = _bars("latency", "How long calls take", "time inside the allocator, from", ORANGE,
+    chart = _bars("latency", "How long calls take", "time inside the allocator", ORANGE,
                   [1 + math.log10(calls) if calls else 0 for calls in counts],
                   [units.time(start) for start in starts], hints, units.count)
     chart.y_ticks = [(power + 1, units.round_label(10 ** power, units.compact))
                      for power in range(int(chart.top))]
+    lowest = next((power for power, calls in enumerate(counts) if calls), 0)
+    decades = [(power * math.log2(10) - lowest, units.round_label(10 ** power, units.time))
+               for power in range(12)]
+    chart.x_ticks = [tick for tick in decades if 0 <= tick[0] <= chart.right] or chart.x_ticks
     return chart
 
 
@@ -83,7 +87,8 @@ class AddressMap:
 
 def address_map(run: Run, moment: str) -> AddressMap:
     """Cells run like text, and one blank cell parts a region from the next."""
-    scale = [colormaps["cividis_r"](percent / 100) for percent in range(101)]
+    ramp = LinearSegmentedColormap.from_list("fill", MAP_COLOURS)
+    scale = [ramp(percent / 100) for percent in range(101)]
     scale[0] = to_rgba("#8892a0", 0.2)
     blank = to_rgba("none")
     fills = iter(run["address_map"][moment]["cells"])
@@ -93,7 +98,8 @@ def address_map(run: Run, moment: str) -> AddressMap:
     columns = max(32, math.ceil(math.sqrt(len(cells) * MAP_ASPECT)))
     cells += [blank] * (-len(cells) % columns)
     rows = len(cells) // columns
-    axes = bare_axes(columns, rows)
+    axes = bare_figure(columns, rows).add_axes((0, 0, 1, 1))
+    axes.set_axis_off()
     axes.imshow([cells[at:at + columns] for at in range(0, len(cells), columns)],
                 interpolation="none", aspect="auto")
-    return AddressMap(columns, rows, to_svg(axes))
+    return AddressMap(columns, rows, to_svg(axes.figure))

@@ -56,7 +56,9 @@ def _figure(run: Run, chart: Chart) -> Any:
     axes = figure.add_subplot()
     for axis, ticks in ((axes.xaxis, chart.x_ticks), (axes.yaxis, chart.y_ticks)):
         axis.set_ticks([at for at, _ in ticks], [label for _, label in ticks])
-    charts.draw(axes, chart)
+    axes.set(xlim=(chart.left, chart.right), ylim=(0, chart.top))
+    for artist in charts.artists(chart):
+        axes.add_artist(artist)
     axes.set_title(f"{shorten(run['process']['name'], 40)} · {chart.title}", loc="left",
                    fontweight="bold", color=INK)
     axes.set_xlabel(f"{chart.x_label}. {chart.remark}" if chart.remark else chart.x_label,

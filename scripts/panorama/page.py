@@ -18,6 +18,7 @@ SCRIPTS = ("common.js", "tables.js", "timeline.js", "flame.js", "map.js")
 def _script_data(run: Run) -> Markup:
     data = {key: run[key] for key in ("frames", "columns", "marks", "flames", "catalog")}
     data["word"] = run.word
+    data["advice"] = {"catalog": run["advice"]["catalog"]}
     data["layers"] = [{**layer, "name": timelines.layer_label(layer), "colour": colour}
                       for layer, colour in zip(run["layers"], (*PALETTE, OTHERS))]
     data["map"] = {"cell_bytes": run["address_map"]["cell_bytes"],
@@ -33,7 +34,8 @@ def _asset(name: str) -> str:
     return (HERE / "assets" / name).read_text(encoding="utf-8")
 
 
-def _environment() -> Environment:
+def prepare() -> Environment:
+    """Compiles the templates, which can be done before the figures arrive."""
     environment = Environment(loader=FileSystemLoader(HERE / "templates"), autoescape=True,
                               undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters.update(
@@ -42,15 +44,17 @@ def _environment() -> Environment:
         svg=lambda drawing: Markup(chart.inline(drawing)))
     environment.globals.update(timelines=timelines, distributions=distributions, units=units,
                                plot_size=(chart.WIDTH, chart.HEIGHT), ink=chart.INK)
+    for name in environment.list_templates():
+        environment.get_template(name)
     return environment
 
 
-def render(run: Run) -> str:
+def render(environment: Environment, run: Run) -> str:
     chart.configure()
     script = "'use strict';\n" + "".join(_asset(name) for name in SCRIPTS)
     started = datetime.datetime.fromtimestamp(min(run["started_unix_s"], 2 ** 33),
                                               datetime.timezone.utc)
-    html = _environment().get_template("page.html").render(
+    html = environment.get_template("page.html").render(
         run=run, findings=verdict.findings(run), caveats=verdict.caveats(run),
         started=f"{started:%Y-%m-%d %H:%M} UTC", style=Markup(_asset("page.css")),
         data=_script_data(run), script=Markup(script),

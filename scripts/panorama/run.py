@@ -24,8 +24,9 @@ def _spell(match: re.Match[str]) -> str:
 def _clean(entry: Json) -> Json:
     for key, value in entry.items():
         if isinstance(value, str):
-            entry[key] = _printable(value) if key != "code" else value
-        elif key in ("files", "notices"):
+            entry[key] = "\n".join(map(_printable, value.split("\n"))) if key == "code" \
+                else _printable(value)
+        elif key in ("files", "notices", "cautions"):
             entry[key] = [_printable(text) for text in value]
         elif key == "names":
             entry[key] = [[_printable(text) for text in name] for name in value]
@@ -54,16 +55,21 @@ class Place:
 
 
 class Run:
-    def __init__(self, figures: Json) -> None:
+    def __init__(self, figures: Json, part: str = "") -> None:
         self.figures = figures
+        self.part = part  # the member of the outermost object that has its catalog
         self.is_sliced: bool = figures["frame_source"] == "time"
         self.word = "slice" if self.is_sliced else "frame"
-        self.baseline = Run(figures["baseline"]) if "baseline" in figures else None
+        self.baseline = Run(figures["baseline"], "baseline") if "baseline" in figures else None
         self._colours = {layer["name"]: colour
                          for layer, colour in zip(figures.get("layers", ()), PALETTE)}
 
     def __getitem__(self, key: str) -> Any:
         return self.figures[key]
+
+    def adviser(self) -> "Run":
+        """The same run, with the catalog to which the stacks of its advice refer."""
+        return Run({**self.figures, "catalog": self["advice"]["catalog"]}, "advice")
 
     def colour(self, system: str) -> str:
         return self._colours.get(system, OTHERS)

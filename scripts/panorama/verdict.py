@@ -6,10 +6,11 @@ from panorama import units
 from panorama.run import Json, Run, shorten
 from panorama.units import counted, share, size, time
 
-Tone = Literal["bad", "warn", "good", "plain"]
+Tone = Literal["bad", "warn", "good", "plain", "unchecked"]
 
 STEADY_FRAMES_MIN = 8
 HITCH_NS_MIN = 4_000_000  # nobody sees a shorter frame
+GROWTH_SHARE = 0.1  # of the peak
 NOISE = 0.01  # a smaller change counts as none
 
 
@@ -28,7 +29,7 @@ def _culprit(run: Run, ranking: Json, key: str) -> str:
     name = shorten(run.leads(site["stack"])[0].label, 48)
     if site[key] == ranking[key]:
         return f"All of it comes from {name}."
-    return f"The largest site, {name}, accounts for {share(site[key], ranking[key])}."
+    return f"{share(site[key], ranking[key])} comes from {name}."
 
 
 def _sentence(text: str) -> str:
@@ -44,8 +45,8 @@ def _corruption(run: Run) -> Finding:
     if run["guarded"]:
         return Finding("corruption", "good", "No corruption was found.",
                        "The run was recorded with guards.", "about")
-    return Finding("corruption", "plain", "Corruption was not checked.",
-                   "Record with --guard to look for overruns and double frees.", "about")
+    return Finding("corruption", "unchecked", "Corruption was not checked.",
+                   "Record with --guard to look for it.", "about")
 
 
 def _budgets(run: Run) -> Finding:
@@ -53,7 +54,7 @@ def _budgets(run: Run) -> Finding:
     failed, unjudged, passed = (budgets[key]["count"] for key in ("failed", "unjudged", "passed"))
     judged = failed + unjudged + passed
     if not judged:
-        return Finding("budgets", "plain", "No budgets apply.",
+        return Finding("budgets", "unchecked", "No budgets apply.",
                        "panoheap init writes a starter config from this trace.", "about")
     if failed or unjudged:
         first = budgets["failed" if failed else "unjudged"]["list"][0]
@@ -93,9 +94,15 @@ def _growth(run: Run) -> Finding:
         return Finding("growth", "warn", f"{counted(growing['count'], 'site')} {verb} growing, by "
                        f"{size(growing['bytes'])}.", f"{_culprit(run, growing, 'bytes')} {left}",
                        "growing")
+    grown = run["total"]["growth_bytes"]
+    if grown > GROWTH_SHARE * run["total"]["peak_bytes"] and run["grown"]["sites"]:
+        return Finding("growth", "warn",
+                       f"The heap grows by {size(grown)} over {run.steady_frames()}.",
+                       f"{_culprit(run, run['grown'], 'bytes')} {left}", "growing")
     if run["steady"]["count"] < STEADY_FRAMES_MIN:
         return Finding("growth", "plain", "The run is too short to show growth.", left, "leaks")
-    return Finding("growth", "good", "No site keeps growing.", left, "leaks")
+    return Finding("growth", "plain" if leaks["bytes"] > GROWTH_SHARE * run["total"]["peak_bytes"]
+                   else "good", "No site keeps growing.", left, "leaks")
 
 
 def _calls(run: Run) -> Finding:
@@ -109,12 +116,12 @@ def _calls(run: Run) -> Finding:
         return Finding("calls", "good", f"A steady {run.word} never calls malloc.",
                        f"There is no allocation in {run.steady_frames()}.", "frames")
     local = run["frame_local"]["blocks"]
-    return Finding("calls", "plain",
-                   f"A typical {run.word} makes {counted(spread['median'], 'allocation')}.",
-                   f"The mean is {units.rate(spread['mean'])}, and {run.frame(spread['worst_frame'])}"
-                   f" makes {units.count(spread['worst'])}." +
-                   (f" {share(local, sites['blocks'])} are freed in the same {run.word}."
-                    if local else ""), "steady-calls")
+    detail = f"The median is {units.count(spread['median'])}, and " \
+             f"{run.frame(spread['worst_frame'])} makes {units.count(spread['worst'])}."
+    if local:
+        detail += f" {share(local, sites['blocks'])} are freed in the same {run.word}."
+    return Finding("calls", "plain", f"A steady {run.word} makes {units.rate(spread['mean'])} "
+                   "allocations on average.", detail, "steady-calls")
 
 
 def _hitch(run: Run) -> Finding | None:
@@ -134,7 +141,7 @@ def _hitch(run: Run) -> Finding | None:
         return None
     call = run["slowest_calls"][0]
     return Finding("hitch", "plain", f"The slowest call takes {time(call['duration_ns'])}.",
-                   f"It is {call['call']} of {size(call['size'])} in {run.frame(call['frame'])}.",
+                   f"It is one {call['call']} of {size(call['size'])} in {run.frame(call['frame'])}.",
                    "slowest-calls")
 
 
@@ -182,7 +189,8 @@ def findings(run: Run) -> list[Finding]:
                         run["process"].get("not_recorded", ""), "about")]
     found = [*(_changes(run, run.baseline) if run.baseline else ()), _corruption(run),
              _budgets(run), *_failures(run), _peak(run), _growth(run), _calls(run), _hitch(run)]
-    return sorted(filter(None, found), key=lambda finding: finding.tone != "bad")
+    return sorted(filter(None, found),
+                  key=lambda finding: {"bad": 0, "unchecked": 2}.get(finding.tone, 1))
 
 
 def caveats(run: Run) -> list[str]:

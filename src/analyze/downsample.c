@@ -4,9 +4,18 @@
 
 PHI_INLINE phi_layer *layer_of(phi_layers *layers, size_t account)
 {
-    while (PHI_UNLIKELY(layers->count <= account))
-        *PHI_PUSH(layers) = (phi_layer){0};
-    return &layers->items[account];
+    while (PHI_UNLIKELY(layers->list.count <= account))
+        *PHI_PUSH(&layers->list) = (phi_layer){0};
+    return &layers->list.items[account];
+}
+
+static void activate(phi_layers *layers, uint32_t account, uint64_t peak_bytes)
+{
+    phi_layer *layer = layer_of(layers, account);
+    layer->own_peak = PHI_MAX(layer->own_peak, peak_bytes);
+    if (!layer->is_active)
+        *PHI_PUSH(&layers->active) = account;
+    layer->is_active = true;
 }
 
 static void open_column(phi_downsample *self)
@@ -19,16 +28,17 @@ static void note_frame(phi_layers *layers, const phi_ledger *ledger)
 {
     for (size_t i = 0; i < ledger->touched_accounts.count; i++) {
         uint32_t account = ledger->touched_accounts.items[i];
-        phi_layer *layer = layer_of(layers, account);
-        layer->own_peak = PHI_MAX(layer->own_peak, ledger->accounts.items[account].now.peak_bytes);
+        activate(layers, account, ledger->accounts.items[account].now.peak_bytes);
     }
 }
 
 static void close_layers(const phi_downsample *self, phi_layers *layers, const phi_ledger *ledger)
 {
-    for (size_t i = 0; i < ledger->accounts.count; i++) {
-        phi_layer *layer = layer_of(layers, i);
-        uint64_t live = ledger->accounts.items[i].live.bytes;
+    size_t kept = 0;
+    for (size_t i = 0; i < layers->active.count; i++) {
+        uint32_t account = layers->active.items[i];
+        phi_layer *layer = &layers->list.items[account];
+        uint64_t live = ledger->accounts.items[account].live.bytes;
         phi_step step = {self->closed_columns,
                          layer->epoch == self->epoch ? layer->saved_bytes : live,
                          PHI_MAX(layer->own_peak, live)};
@@ -37,7 +47,11 @@ static void close_layers(const phi_downsample *self, phi_layers *layers, const p
         if (step.at_heap_peak != last.at_heap_peak || step.own_peak != last.own_peak)
             *PHI_PUSH(&layer->steps) = step;
         layer->own_peak = 0;
+        layer->is_active = step.at_heap_peak != live || step.own_peak != live;
+        if (layer->is_active)
+            layers->active.items[kept++] = account;
     }
+    layers->active.count = kept;
 }
 
 static void end_frame(phi_downsample *self, bool ends_column)
@@ -81,6 +95,10 @@ static void begin(void *context)
 {
     phi_downsample *self = context;
     self->begun = true;
+    for (uint32_t i = 0; i < self->heap->systems.ledger.accounts.count; i++)
+        activate(&self->systems, i, 0);
+    for (uint32_t i = 0; i < self->heap->arenas.ledger.accounts.count; i++)
+        activate(&self->arenas, i, 0);
     open_column(self);
 }
 
@@ -137,9 +155,9 @@ phi_consumer phi_downsample_init(phi_downsample *self, phi_heap *heap, const phi
 void phi_downsample_add(const phi_downsample *self, const phi_layers *layers, uint32_t account,
                         bool own_peak, uint64_t *sums)
 {
-    if (account >= layers->count)
+    if (account >= layers->list.count)
         return;
-    const phi_layer *layer = &layers->items[account];
+    const phi_layer *layer = &layers->list.items[account];
     for (size_t i = 0; i < layer->steps.count; i++) {
         const phi_step *step = &layer->steps.items[i];
         size_t end = i + 1 < layer->steps.count ? step[1].column : SIZE_MAX;
@@ -150,9 +168,10 @@ void phi_downsample_add(const phi_downsample *self, const phi_layers *layers, ui
 
 static void free_layers(phi_layers *layers)
 {
-    for (size_t i = 0; i < layers->count; i++)
-        free(layers->items[i].steps.items);
-    free(layers->items);
+    for (size_t i = 0; i < layers->list.count; i++)
+        free(layers->list.items[i].steps.items);
+    free(layers->list.items);
+    free(layers->active.items);
 }
 
 void phi_downsample_fini(phi_downsample *self)

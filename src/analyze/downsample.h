@@ -18,9 +18,13 @@ typedef struct {
 typedef struct {
     PHI_VECTOR(phi_step) steps;
     uint64_t own_peak, saved_bytes, epoch; /* of the open column */
+    bool is_active;
 } phi_layer;
 
-typedef PHI_VECTOR(phi_layer) phi_layers;
+typedef struct {
+    PHI_VECTOR(phi_layer) list;  /* by account */
+    PHI_VECTOR(uint32_t) active; /* the accounts whose next step may differ from their last */
+} phi_layers;
 
 typedef struct {
     phi_frame_row worst; /* `frame` is that of the peak, and `live` is from the last frame */
@@ -31,7 +35,7 @@ typedef struct {
     uint32_t first_frame, last_frame; /* which may be shutdown */
     uint32_t width;                   /* frames in each column but the last */
     PHI_VECTOR(phi_column) columns;
-    phi_layers systems, arenas; /* by account */
+    phi_layers systems, arenas;
 
     phi_heap *heap;
     const phi_timeline *timeline;

@@ -61,8 +61,6 @@ static uint32_t pop_open(tree *all)
 static void join(tree *all, node *target, uint32_t site_index)
 {
     const phi_site *site = &all->sites->items[site_index];
-    bool agrees = !target->first_strand || target->box.account == site->account;
-    target->box.account = agrees ? site->account : PHI_FLAME_MIXED;
     phi_amount_add(&target->box.amount, site->amount);
     all->strands[site_index].next = target->first_strand;
     target->first_strand = site_index + 1;
@@ -70,7 +68,7 @@ static void join(tree *all, node *target, uint32_t site_index)
 
 static void plant(tree *all, phi_places *places)
 {
-    *PHI_PUSH(&all->nodes) = (node){.box.account = PHI_FLAME_MIXED};
+    *PHI_PUSH(&all->nodes) = (node){0};
     for (uint32_t i = 0; i < all->sites->count; i++) {
         if (!phi_amount_by(all->sites->items[i].amount, all->desc.order))
             continue;
@@ -86,9 +84,27 @@ static void plant(tree *all, phi_places *places)
     }
 }
 
+/* The account of the node's widest site, if it has three quarters of the node. */
+static uint32_t main_account(const tree *all, uint32_t index)
+{
+    const phi_site *widest = NULL, *sites = all->sites->items;
+    uint32_t first = all->nodes.items[index].first_strand;
+    enum phi_order order = all->desc.order;
+    for (uint32_t at = first; at; at = all->strands[at - 1].next)
+        if (!widest ||
+            phi_amount_by(sites[at - 1].amount, order) > phi_amount_by(widest->amount, order))
+            widest = &sites[at - 1];
+    uint64_t others = 0;
+    for (uint32_t at = first; at; at = all->strands[at - 1].next)
+        if (sites[at - 1].account != widest->account)
+            others += phi_amount_by(sites[at - 1].amount, order);
+    return widest && others <= width_of(all, index) / 4 ? widest->account : PHI_FLAME_MIXED;
+}
+
 /* Deals the node's sites out to its children. */
 static void split(tree *all, uint32_t parent)
 {
+    all->nodes.items[parent].box.account = main_account(all, parent);
     phi_map children = {0};
     size_t first_child = all->nodes.count;
     uint32_t depth = all->nodes.items[parent].box.depth + 1;

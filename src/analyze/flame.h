@@ -12,7 +12,7 @@ typedef struct {
     phi_amount amount;      /* with all below it, shown or not */
     uint64_t hidden;        /* the width of its children that were left out */
     uint32_t depth;
-    uint32_t account; /* of all its sites, or PHI_FLAME_MIXED */
+    uint32_t account; /* that has most of it, or PHI_FLAME_MIXED */
 } phi_flame_box;
 
 typedef struct {

@@ -7,17 +7,22 @@
 #include <string.h>
 
 enum {
-    SHORTEN_FROM_BYTES = 1500 << 10,
-    OMIT_FROM_BYTES = 2200 << 10,
+    SHORTEN_FROM_BYTES = 1600 << 10,
+    OMIT_FROM_BYTES = 2000 << 10,
     ENTRY_BYTES = 32, /* what a name or a place costs besides its text */
     NUMBER_BYTES = 6,
     LABEL_WIDTH = 100,
     TEXT_WIDTH = 4000,
-    LEADS = 4,
+    MINOR_BYTES = 100 << 10,
     SHORT_STACK = 8,
 };
 
 enum { KEY_NO_STACK, KEY_OMITTED, KEYS_RESERVED };
+
+phi_catalog phi_catalog_minor(phi_places *places)
+{
+    return (phi_catalog){.source = places, .spent_bytes = SHORTEN_FROM_BYTES - MINOR_BYTES};
+}
 
 /* Charges for the text as the page will hold it, where markup and backslashes are escaped. */
 static char *take_text(phi_catalog *catalog, const char *text, size_t width)
@@ -79,7 +84,7 @@ static void add_place(phi_catalog *catalog, const phi_place *place)
 static void add_stack(phi_catalog *catalog, uint32_t stack)
 {
     phi_place_list leads = {0};
-    phi_stack_visible(catalog->source, stack, LEADS, &leads);
+    phi_stack_visible(catalog->source, stack, PHI_CATALOG_LEADS, &leads);
     phi_path path = phi_places_path(catalog->source, stack);
     size_t first = 0, end = path.count;
     if (catalog->spent_bytes > SHORTEN_FROM_BYTES) {

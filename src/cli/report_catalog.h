@@ -7,6 +7,8 @@
 
 #include "cli/stacks.h"
 
+enum { PHI_CATALOG_LEADS = 4 }; /* the places that sum a stack up in a table */
+
 typedef struct {
     char *label, *function; /* `function` is "" if it adds nothing, or was left out */
     const char *module;
@@ -34,6 +36,9 @@ typedef struct {
     size_t spent_bytes;
     uint64_t shortened; /* names and stacks */
 } phi_catalog;
+
+/* A catalog with a small budget, for a part of the page that has few stacks. */
+phi_catalog phi_catalog_minor(phi_places *places);
 
 /* The number of the place's function; NULL stands for no stack. */
 uint32_t phi_catalog_function(phi_catalog *catalog, const phi_place *place);

@@ -22,7 +22,7 @@ static void write_finding(phi_report *report, const phi_finding *finding)
     phi_json_uint(json, "measured", verdict->measured);
     phi_json_uint(json, "allowed", verdict->allowed);
     phi_json_bool(json, "counts_bytes", verdict->order == PHI_BY_BYTES);
-    phi_report_sites(report, "sites", NULL, &verdict->sites, BUDGET_SITES);
+    phi_report_sites(report, "sites", NULL, &verdict->sites, verdict->order, BUDGET_SITES);
     phi_json_end(json);
 }
 
@@ -106,7 +106,7 @@ void phi_report_changes(phi_report *old, phi_report *new)
     for (int side = 0; side < PHI_RUNS; side++) {
         for (unsigned order = PHI_BY_BYTES; order <= PHI_BY_BLOCKS; order++) {
             phi_sites sites = phi_changes_excess(&changes, side, order);
-            phi_report_sites(reports[side], keys[side][order], ledgers[side], &sites,
+            phi_report_sites(reports[side], keys[side][order], ledgers[side], &sites, order,
                              CHANGED_SITES);
             free(sites.items);
         }

@@ -1,4 +1,4 @@
-/* The outline of the panorama's JSON, its lists of sites, and what went wrong in the run. */
+/* The outline of the panorama's JSON, its rankings, and what went wrong in the run. */
 #include "cli/report_data.h"
 
 #include "cli/fault_text.h"
@@ -13,31 +13,6 @@ void phi_report_amount(phi_json *json, phi_amount amount)
 {
     phi_json_uint(json, "bytes", amount.bytes);
     phi_json_uint(json, "blocks", amount.blocks);
-}
-
-void phi_report_sites(phi_report *report, const char *key, const phi_ledger *ledger,
-                      const phi_sites *sites, size_t top)
-{
-    phi_json *json = report->json;
-    phi_json_object(json, key);
-    phi_report_amount(json, phi_sites_total(sites));
-    phi_json_uint(json, "count", sites->count);
-    phi_json_array(json, "sites");
-    for (size_t i = 0; i < PHI_MIN(sites->count, top); i++) {
-        const phi_site *site = &sites->items[i];
-        phi_json_object(json, NULL);
-        phi_report_amount(json, site->amount);
-        if (ledger)
-            phi_json_string(json, "system", phi_ledger_account(ledger, site->account)->name);
-        if (site->last_frame) {
-            phi_json_uint(json, "first_frame", site->first_frame);
-            phi_json_uint(json, "last_frame", site->last_frame);
-        }
-        phi_catalog_refer(&report->catalog, json, "stack", site->stack);
-        phi_json_end(json);
-    }
-    phi_json_end(json);
-    phi_json_end(json);
 }
 
 static void write_thread(const phi_report *report, uint32_t thread)
@@ -128,15 +103,6 @@ static void write_census(phi_report *report)
     phi_json_end(json);
 }
 
-void phi_report_ranking(phi_report *report, const char *key, phi_subject subject,
-                        enum phi_measure measure, size_t top)
-{
-    enum phi_order order = measure == PHI_AT_PEAK ? PHI_BY_BYTES : PHI_BY_BLOCKS;
-    phi_sites sites = phi_ledger_sites(subject.ledger, subject.account, measure, order);
-    phi_report_sites(report, key, subject.ledger, &sites, top);
-    free(sites.items);
-}
-
 static void write_rankings(phi_report *report)
 {
     const phi_panorama *run = report->run;
@@ -145,12 +111,14 @@ static void write_rankings(phi_report *report)
     phi_subject mapped = {&run->timeline.mappings.ledger, .account = PHI_MAPPED};
     phi_report_ranking(report, "at_peak", heap, PHI_AT_PEAK, SITES);
     phi_report_ranking(report, "steady_sites", heap, PHI_STEADY, SITES);
+    phi_report_ranking(report, "grown", heap, PHI_GROWN, FEW_SITES);
     phi_report_ranking(report, "mappings", mapped, PHI_AT_PEAK, FEW_SITES);
-    phi_report_sites(report, "leaks", ledger, &run->leaks.sites, SITES);
-    phi_report_sites(report, "growing", ledger, &run->leaks.growing, SITES);
-    phi_report_sites(report, "frame_local", ledger, &run->histograms.frame_local, FEW_SITES);
-    phi_report_sites(report, "left_in_arenas", &run->heap.arenas.ledger, &run->leaks.in_arenas,
+    phi_report_sites(report, "leaks", ledger, &run->leaks.sites, PHI_BY_BYTES, SITES);
+    phi_report_sites(report, "growing", ledger, &run->leaks.growing, PHI_BY_BYTES, SITES);
+    phi_report_sites(report, "frame_local", ledger, &run->histograms.frame_local, PHI_BY_BLOCKS,
                      FEW_SITES);
+    phi_report_sites(report, "left_in_arenas", &run->heap.arenas.ledger, &run->leaks.in_arenas,
+                     PHI_BY_BYTES, FEW_SITES);
     phi_json_uint(report->json, "suppressed_bytes", run->leaks.suppressed.bytes);
     phi_json_uint(report->json, "suppressed_growth_bytes", run->leaks.suppressed_growth.bytes);
 }
@@ -178,7 +146,8 @@ static void write_recording(const phi_report *report)
 static void write_baseline(phi_report *new, phi_panorama *baseline)
 {
     phi_json *json = new->json;
-    phi_report report = {json, baseline, baseline->scope, {.source = baseline->scope->places}};
+    phi_report report = {json, baseline, baseline->scope,
+                         phi_catalog_minor(baseline->scope->places)};
     phi_json_object(json, "baseline");
     write_recording(&report);
     phi_report_totals(&report);
@@ -188,7 +157,8 @@ static void write_baseline(phi_report *new, phi_panorama *baseline)
     phi_json_end(json);
 }
 
-void phi_report_write(FILE *out, phi_panorama *panorama, phi_panorama *baseline)
+void phi_report_write(FILE *out, phi_panorama *panorama, phi_panorama *baseline,
+                      phi_adviser *adviser)
 {
     phi_json json = {.out = out};
     phi_report report = {&json, panorama, panorama->scope, {.source = panorama->scope->places}};
@@ -207,5 +177,6 @@ void phi_report_write(FILE *out, phi_panorama *panorama, phi_panorama *baseline)
     phi_report_heap(&report);
     phi_report_flames(&report);
     phi_catalog_finish(&report.catalog, &json);
+    phi_adviser_finish(adviser, &json);
     phi_json_end(&json);
 }

@@ -3,10 +3,12 @@
 #define PHI_CLI_REPORT_DATA_H
 
 #include "analyze/panorama.h"
+#include "cli/report_advice.h"
 #include "cli/report_catalog.h"
 
 /* `baseline` may be NULL. */
-void phi_report_write(FILE *out, phi_panorama *panorama, phi_panorama *baseline);
+void phi_report_write(FILE *out, phi_panorama *panorama, phi_panorama *baseline,
+                      phi_adviser *adviser);
 
 /* What follows is shared by the files that write its parts. */
 typedef struct {
@@ -18,8 +20,8 @@ typedef struct {
 
 /* An object with the totals of all sites, and the first `top` of them. `ledger` may be NULL. */
 void phi_report_sites(phi_report *report, const char *key, const phi_ledger *ledger,
-                      const phi_sites *sites, size_t top);
-/* The same for a measure of an account: by bytes at its peak, and otherwise by count. */
+                      const phi_sites *sites, enum phi_order order, size_t top);
+/* The same for a measure of an account: calls by count, and the others by bytes. */
 void phi_report_ranking(phi_report *report, const char *key, phi_subject subject,
                         enum phi_measure measure, size_t top);
 void phi_report_call(phi_report *report, const char *key, const phi_timed_call *call);

@@ -123,10 +123,10 @@ static void write_notable(phi_report *report, phi_notable_frame *frame)
     phi_json_end(json);
     if (frame->slowest.duration_ns)
         phi_report_call(report, "slowest", &frame->slowest);
-    phi_report_sites(report, "freed", ledger, &frame->freed, FRAME_SITES / 2);
-    phi_report_sites(report, "by_bytes", ledger, &frame->allocated, FRAME_SITES);
+    phi_report_sites(report, "freed", ledger, &frame->freed, PHI_BY_BYTES, FRAME_SITES / 2);
+    phi_report_sites(report, "by_bytes", ledger, &frame->allocated, PHI_BY_BYTES, FRAME_SITES);
     phi_sites_rank(&frame->allocated, PHI_BY_BLOCKS);
-    phi_report_sites(report, "by_count", ledger, &frame->allocated, FRAME_SITES / 2);
+    phi_report_sites(report, "by_count", ledger, &frame->allocated, PHI_BY_BLOCKS, FRAME_SITES / 2);
     phi_json_end(json);
 }
 

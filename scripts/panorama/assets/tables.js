@@ -2,7 +2,7 @@
 const LONG_NAME = 110;
 
 function stackOf(fold) {
-  const catalog = ('old' in fold.dataset ? figures.baseline : figures).catalog;
+  const catalog = (figures[fold.dataset.part] ?? figures).catalog;
   const stack = catalog.stacks[fold.dataset.stack];
   const places = stack.places.map((number, depth) => {
     const [name, file, line, offset, inlined] = catalog.places[number];
