@@ -37,8 +37,8 @@ def _hints(labels: Sequence[str], classes: Sequence[Json]) -> list[str]:
 def sizes(run: Run) -> list[Chart]:
     classes = run["sizes"]
     labels = [units.round_label(2 ** power, units.size) for power in range(len(classes))]
-    hints = _hints([f"over {below}, up to {label}" if at else f"up to {label}" for at, (below, label)
-                    in enumerate(zip(["", *labels], labels))], classes)
+    ranges = [f"over {below}, up to {label}" for below, label in zip(labels, labels[1:])]
+    hints = _hints([f"up to {labels[0]}", *ranges], classes)
     return [_bars(f"sizes-{key}", title, "block size, up to", colour,
                   [entry[key] for entry in classes], labels, hints, show)
             for key, title, colour, show in (("blocks", "Allocations by size", TEAL, units.compact),

@@ -112,8 +112,14 @@ class Run:
         return places or [Place("[no stack]", "[no stack]", "")]
 
     def leading(self, reason: str, figure: str) -> Json | None:
-        frames = [frame for frame in self["notable"] if reason in frame["reasons"]]
-        return max(frames, key=lambda frame: int(frame[figure]), default=None)
+        frames: list[Json] = [frame for frame in self["notable"] if reason in frame["reasons"]]
+        frames.sort(key=lambda frame: -int(frame[figure]))
+        return frames[0] if frames else None
+
+    def changed_systems(self) -> list[Json]:
+        """Of a baseline: the systems of both runs, those whose peak changed most first."""
+        return sorted(self["systems"], key=lambda pair: [
+            -abs(pair["new"][key] - pair["old"][key]) for key in ("peak_bytes", "allocations")])
 
     def fullest(self) -> Json:
         """The column in which most was resident, and what the resident set was made of."""

@@ -23,13 +23,9 @@ class Finding:
     link: str
 
 
-def _culprit(run: Run, ranking: Json, key: str) -> str:
-    """Names the first site of a ranking with its share."""
+def _culprit(run: Run, ranking: Json, verb: str) -> str:
     site = ranking["sites"][0]
-    name = shorten(run.leads(site["stack"])[0].label, 48)
-    if site[key] == ranking[key]:
-        return f"All of it comes from {name}."
-    return f"{share(site[key], ranking[key])} comes from {name}."
+    return f"{shorten(run.leads(site['stack'])[0].label, 48)} {verb} {size(site['bytes'])}."
 
 
 def _sentence(text: str) -> str:
@@ -87,22 +83,34 @@ def _peak(run: Run) -> Finding:
 
 def _growth(run: Run) -> Finding:
     growing, leaks = run["growing"], run["leaks"]
-    left = f"{size(leaks['bytes'])} is" if leaks["blocks"] else "Nothing is"
+    nothing = "Only suppressed blocks are" if run["suppressed_bytes"] else "Nothing is"
+    left = f"{size(leaks['bytes'])} is" if leaks["blocks"] else nothing
     left += " still live at the end."
     if growing["count"]:
         verb = "keeps" if growing["count"] == 1 else "keep"
         return Finding("growth", "warn", f"{counted(growing['count'], 'site')} {verb} growing, by "
-                       f"{size(growing['bytes'])}.", f"{_culprit(run, growing, 'bytes')} {left}",
+                       f"{size(growing['bytes'])}.", f"{_culprit(run, growing, 'gains')} {left}",
                        "growing")
     grown = run["total"]["growth_bytes"]
     if grown > GROWTH_SHARE * run["total"]["peak_bytes"] and run["grown"]["sites"]:
         return Finding("growth", "warn",
                        f"The heap grows by {size(grown)} over {run.steady_frames()}.",
-                       f"{_culprit(run, run['grown'], 'bytes')} {left}", "growing")
+                       f"{_culprit(run, run['grown'], 'gains')} {left}", "growing")
     if run["steady"]["count"] < STEADY_FRAMES_MIN:
         return Finding("growth", "plain", "The run is too short to show growth.", left, "leaks")
     return Finding("growth", "plain" if leaks["bytes"] > GROWTH_SHARE * run["total"]["peak_bytes"]
                    else "good", "No site keeps growing.", left, "leaks")
+
+
+def _lost(run: Run) -> Finding | None:
+    lost = run.figures.get("lost")
+    if not lost:
+        return None
+    if not lost["blocks"]:
+        return Finding("lost", "good", "No block is lost.",
+                       f"The heap was scanned in {run.frame(run['scan_frame'])}.", "lost")
+    return Finding("lost", "warn", f"{size(lost['bytes'])} is lost for good.",
+                   f"Nothing points to it. {_culprit(run, lost, 'loses')}", "lost")
 
 
 def _calls(run: Run) -> Finding:
@@ -129,7 +137,8 @@ def _hitch(run: Run) -> Finding | None:
     if frame:
         usual = run["steady"]["duration_ns"]["median"]
         is_hitch = frame["duration_ns"] > max(2 * usual, HITCH_NS_MIN)
-        waited = f" {time(frame['wait_ns'])} was a wait for the profiler." if frame["wait_ns"] else ""
+        wait = frame["wait_ns"]
+        waited = f" Its threads waited {time(wait)} for the profiler." if wait else ""
         return Finding("hitch", "warn" if is_hitch else "good",
                        f"The {'worst hitch' if is_hitch else 'slowest frame'} is "
                        f"{time(frame['duration_ns'])}, in frame {frame['frame']}.",
@@ -141,8 +150,8 @@ def _hitch(run: Run) -> Finding | None:
         return None
     call = run["slowest_calls"][0]
     return Finding("hitch", "plain", f"The slowest call takes {time(call['duration_ns'])}.",
-                   f"It is one {call['call']} of {size(call['size'])} in {run.frame(call['frame'])}.",
-                   "slowest-calls")
+                   f"It is one {call['call']} of {size(call['size'])} in "
+                   f"{run.frame(call['frame'])}.", "slowest-calls")
 
 
 def _failures(run: Run) -> list[Finding]:
@@ -159,10 +168,11 @@ def _failures(run: Run) -> list[Finding]:
                                 f"One is {first['call']} of {size(first['size'])} in "
                                 f"{run.frame(first['frame'])}.", "failures"))
     for arena in [arena for arena in run["arenas"] if arena["failed_allocations"]][:1]:
+        when = run.frame(arena["first_failure"]["frame"])
         findings.append(Finding("arenas", "warn",
                                 f"The arena {shorten(arena['name'], 48)} ran out.",
                                 f"{counted(arena['failed_allocations'], 'allocation')} did not fit,"
-                                f" first in {run.frame(arena['first_failure']['frame'])}.", "arenas"))
+                                f" first in {when}.", "arenas"))
     return findings
 
 
@@ -188,7 +198,8 @@ def findings(run: Run) -> list[Finding]:
         return [Finding("empty", "warn", "No allocation was recorded, so this page proves nothing.",
                         run["process"].get("not_recorded", ""), "about")]
     found = [*(_changes(run, run.baseline) if run.baseline else ()), _corruption(run),
-             _budgets(run), *_failures(run), _peak(run), _growth(run), _calls(run), _hitch(run)]
+             _budgets(run), *_failures(run), _peak(run), _growth(run), _lost(run), _calls(run),
+             _hitch(run)]
     return sorted(filter(None, found),
                   key=lambda finding: {"bad": 0, "unchecked": 2}.get(finding.tone, 1))
 

@@ -37,40 +37,65 @@ void phi_report_call(phi_report *report, const char *key, const phi_timed_call *
     phi_json_end(json);
 }
 
-static void write_faults(phi_report *report)
+static void write_fault(phi_report *report, const phi_fault *fault, uint64_t count)
 {
     phi_json *json = report->json;
+    const phi_event *event = &fault->event;
+    bool is_forbidden = event->as.fault.kind == PHI_FAULT_FORBIDDEN_ALLOC;
+    const struct {
+        const char *key;
+        uint64_t stack;
+    } stacks[] = {
+        {"allocated_stack", is_forbidden ? event->stack : event->as.fault.allocated_stack},
+        {"freed_stack", event->as.fault.freed_stack},
+        {"stack", is_forbidden ? 0 : event->stack},
+        {"neighbour_stack", event->as.fault.neighbour_stack}};
+    char *headline = phi_fault_headline(report->scope, fault);
+    phi_json_object(json, NULL);
+    phi_json_string(json, "kind", phi_fault_name(event->as.fault.kind));
+    phi_json_string(json, "headline", headline);
+    phi_json_uint(json, "count", count);
+    phi_json_uint(json, "alike", count - fault->count);
+    for (size_t i = 0; i < PHI_COUNT(stacks); i++)
+        if (stacks[i].stack)
+            phi_catalog_refer(&report->catalog, json, stacks[i].key, (uint32_t)stacks[i].stack);
+    phi_json_array(json, "bytes");
+    for (size_t i = 0; i < PHI_MIN(event->as.fault.length, PHI_FAULT_BYTES_MAX); i++)
+        phi_json_uint(json, NULL, event->as.fault.bytes[i]);
+    phi_json_end(json);
+    phi_json_end(json);
+    free(headline);
+}
+
+static uint64_t likeness(const phi_event *event)
+{
+    uint64_t stack = event->as.fault.allocated_stack;
+    return (stack ? stack : event->stack) * PHI_FAULT_KINDS + event->as.fault.kind;
+}
+
+/* The first fault of a kind in the blocks of a site stands for the later ones. */
+static void write_faults(phi_report *report)
+{
     const phi_faults *faults = &report->run->faults;
+    phi_map counts = {0};
+    for (size_t i = 0; i < faults->list.count; i++)
+        *phi_map_put(&counts, likeness(&faults->list.items[i].event)) +=
+            faults->list.items[i].count;
     uint64_t forbidden = 0;
-    phi_json_array(json, "faults");
+    phi_json_array(report->json, "faults");
     for (size_t i = 0, shown[2] = {0}; i < faults->list.count; i++) {
         const phi_fault *fault = &faults->list.items[i];
-        const phi_event *event = &fault->event;
-        bool is_forbidden = event->as.fault.kind == PHI_FAULT_FORBIDDEN_ALLOC;
+        bool is_forbidden = fault->event.as.fault.kind == PHI_FAULT_FORBIDDEN_ALLOC;
         forbidden += is_forbidden ? fault->count : 0;
-        if (shown[is_forbidden]++ >= FAULTS)
-            continue;
-        char *headline = phi_fault_headline(report->scope, fault);
-        phi_json_object(json, NULL);
-        phi_json_string(json, "kind", phi_fault_name(event->as.fault.kind));
-        phi_json_string(json, "headline", headline);
-        phi_json_uint(json, "frame", event->frame);
-        phi_json_uint(json, "count", fault->count);
-        uint32_t allocated =
-            is_forbidden ? event->stack : (uint32_t)event->as.fault.allocated_stack;
-        if (allocated)
-            phi_catalog_refer(&report->catalog, json, "allocated_stack", allocated);
-        if (event->as.fault.freed_stack)
-            phi_catalog_refer(&report->catalog, json, "freed_stack",
-                              (uint32_t)event->as.fault.freed_stack);
-        if (event->stack && !is_forbidden)
-            phi_catalog_refer(&report->catalog, json, "stack", event->stack);
-        phi_json_end(json);
-        free(headline);
+        uint64_t *count = phi_map_put(&counts, likeness(&fault->event));
+        if (*count && shown[is_forbidden]++ < FAULTS)
+            write_fault(report, fault, *count);
+        *count = 0;
     }
-    phi_json_end(json);
-    phi_json_uint(json, "fault_count", faults->count);
-    phi_json_uint(json, "forbidden_count", forbidden);
+    phi_json_end(report->json);
+    phi_json_uint(report->json, "fault_count", faults->count);
+    phi_json_uint(report->json, "forbidden_count", forbidden);
+    phi_map_fini(&counts);
 }
 
 static void write_census(phi_report *report)
@@ -119,6 +144,11 @@ static void write_rankings(phi_report *report)
                      FEW_SITES);
     phi_report_sites(report, "left_in_arenas", &run->heap.arenas.ledger, &run->leaks.in_arenas,
                      PHI_BY_BYTES, FEW_SITES);
+    const phi_scan *scan = phi_scans_latest(&run->leaks.scans);
+    if (scan) {
+        phi_json_uint(report->json, "scan_frame", scan->moment.frame);
+        phi_report_sites(report, "lost", ledger, &run->leaks.lost, PHI_BY_BYTES, SITES);
+    }
     phi_json_uint(report->json, "suppressed_bytes", run->leaks.suppressed.bytes);
     phi_json_uint(report->json, "suppressed_growth_bytes", run->leaks.suppressed_growth.bytes);
 }

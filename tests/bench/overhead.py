@@ -155,6 +155,14 @@ def analysis(bench: Bench, name: str) -> list[Row]:
         for key, cost in bench.in_turn(name, commands).items()}]
 
 
+def report(bench: Bench, name: str) -> list[Row]:
+    bench.time(f"{name} panoheap once", WORK[name].under("panoheap"), WORK[name])
+    cost = bench.in_turn(name, {"report": [PANOHEAP, "report", TRACE]})["report"]
+    return [{"work": name, "allocations": f"{ask('summary', 'allocations'):,}",
+             "wall": f"{cost.wall_s:.1f} s", "CPU": f"{cost.cpu_s:.1f} s",
+             "page": f"{Path('panorama.html').stat().st_size / 1e6:.1f} MB"}]
+
+
 def hitches(bench: Bench, name: str) -> list[Row]:
     """The game times its own frames, so that every profiler is judged by the same clock."""
     figures: dict[str, list[tuple[float, ...]]] = {tool: [] for tool in bench.profilers}
@@ -181,6 +189,7 @@ TABLES: dict[str, tuple[Callable[[Bench, str], list[Row]], list[str]]] = {
     "guard": (guards, ["openttd", "wesnoth", "godot"]),
     "rivals": (rivals, ["godot-short"]),
     "hitches": (hitches, ["godot", "love"]),
+    "report": (report, ["love", "openttd", "wesnoth", "godot", "godot4"]),
     "analysis": (analysis, ["openttd", "wesnoth", "godot"]),
 }
 

@@ -88,8 +88,8 @@ def test_sizes_and_lifetimes_fall_into_their_classes(figures):
     assert sizes == {64: 200, 128: 500, 256: 100, 4096: 100, 8192: 200, MIB: 1, 32 * MIB: 1}
     assert [entry["blocks"] for entry in figures["lifetimes"][:8]] == [501, 100, 0, 0, 0, 0, 0, 401]
     assert figures["never_freed"] == {"bytes": 25600, "blocks": 100}
-    assert {function_of(figures, site): site["blocks"] for site in figures["frame_local"]["sites"]} \
-        == {"use_scratch": 99 * 5, "decode_music": 1}
+    local = {function_of(figures, site): site["blocks"] for site in figures["frame_local"]["sites"]}
+    assert local == {"use_scratch": 99 * 5, "decode_music": 1}
 
 
 def test_pages_are_pinned_only_once_their_other_blocks_are_gone(figures):

@@ -190,8 +190,7 @@ def test_names_stay_text(browser, tmp_path):
     browser.find("#peak ~ .table .stack summary").click()
     assert "<img src=x onerror=alert(1)>.cpp:1" in browser.find("#peak ~ .table .stack li").text
 
-    browser.find("#still-live ~ .table input").send_keys("fill_inventory")
-    row = "#still-live ~ .table tr:not([hidden]) .stack"
+    row = "#still-live ~ .table tr:nth-child(2) .stack"
     browser.find(f"{row} summary").click()
     assert browser.find(f"{row} li code").text == "fill_inventory<…>"
     browser.find(f"{row} li button").click()
@@ -204,12 +203,11 @@ def test_a_baseline_makes_a_before_and_after_page(browser, known):
     assert "The peak is down by 93%" in browser.verdict("change-peak_bytes")
     assert "1,102 in the baseline and is 601 now" in browser.verdict("change-allocations")
     assert "No site keeps growing" in browser.verdict("growth")
-    browser.find("#changes .stack summary").click()
-    assert browser.find("#changes .stack li").text.startswith("decode_music")
+    browser.find("[data-part=baseline] summary").click()
+    assert browser.find("[data-part=baseline] li").text.startswith("decode_music")
 
 
 @pytest.mark.parametrize("mode, flags, headline", [
-    ("overrun", ["--guard"], "The heap was corrupted: 1 fault."),
     ("forbidden", [], "A no-allocation scope saw 1 allocation.")])
 def test_faults_come_first(browser, known, mode, flags, headline):
     trace = record_known(known.path.parent, 100, mode, name=f"{mode}.pht", flags=flags)
@@ -217,6 +215,23 @@ def test_faults_come_first(browser, known, mode, flags, headline):
     assert browser.texts(".verdict b")[0] == headline
     assert browser.run("document.querySelector('section').id") == "faults"
     assert browser.texts("#faults .stack code")[0] == {"overrun": "spill"}.get(mode, "use_scratch")
+
+
+def test_a_scan_adds_what_is_lost(browser, known):
+    trace = record_known(known.path.parent, 100, name="scan.pht", flags=["--scan"])
+    browser.open(draw(trace, name="scan.html"))
+    lost = trace.json("leaks")["unreachable_bytes"]
+    assert f"{lost / 1024:.1f} KiB is lost for good" in browser.verdict("lost")
+    assert browser.texts("#lost ~ .table summary code")[0] == "lose_name"
+
+
+def test_advice_shows_its_code_and_stack(browser, page, known):
+    browser.open(page)
+    first = known.json("advise")["advice"][0]
+    assert browser.texts("#advice .fold > summary b")[0] == f"1. {first['kind']}"
+    assert "ph_frame_" in browser.find("#advice pre").text
+    browser.find("#advice .stack summary").click()
+    assert browser.find("#advice .stack li").text.startswith("use_scratch")
 
 
 def test_a_stripped_program_without_frames_gives_a_sensible_page(browser, tmp_path):

@@ -1,5 +1,5 @@
 // Stacks that unfold, and tables that sort and filter.
-const LONG_NAME = 110;
+const LONG_NAME = 110, FEW_ROWS = 7;
 
 function stackOf(fold) {
   const catalog = (figures[fold.dataset.part] ?? figures).catalog;
@@ -89,7 +89,7 @@ function enliven(holder) {
       update();
     }));
   }
-  if (body.rows.length > usual) {
+  if (body.rows.length > Math.min(usual, FEW_ROWS)) {
     filter.setAttribute('aria-label', 'Filter the rows');
     filter.addEventListener('input', update);
     holder.append(element('div', 'tools', more, none, ...all('.cut', holder), filter));
