@@ -17,14 +17,15 @@ LABELS_MAX = 7
 
 def _bars(name: str, title: str, x_label: str, colour: str, values: Sequence[float],
           labels: Sequence[str], hints: Sequence[str], show: units.Show) -> Chart:
-    """Leaves out the empty classes at both ends. The last bar always has its label."""
+    """Leaves out the empty classes at both ends. The first and last bars have labels."""
     used = [at for at, value in enumerate(values) if value] or [0]
     kept = slice(used[0], used[-1] + 1)
     values, labels = values[kept], labels[kept]
     top, y_ticks = value_axis(max(values), show, 4)
     step = (len(values) - 1) // LABELS_MAX + 1
-    x_ticks = [(at + 0.5, labels[at]) for at in range(len(values) - 1, -1, -step)]
-    return Chart(name, title, 0, len(values), top, x_label, x_ticks[::-1], y_ticks,
+    last = len(values) - 1
+    x_ticks = [(at + 0.5, labels[at]) for at in (*range(0, last - step + 1, step), last)]
+    return Chart(name, title, 0, len(values), top, x_label, x_ticks, y_ticks,
                  [Series(title, colour, "bars", values, range(len(values) + 1))],
                  hints=list(hints[kept]))
 

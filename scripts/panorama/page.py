@@ -21,6 +21,8 @@ def _script_data(run: Run) -> Markup:
     data["advice"] = {"catalog": run["advice"]["catalog"]}
     data["layers"] = [{**layer, "name": timelines.layer_label(layer), "colour": colour}
                       for layer, colour in zip(run["layers"], (*PALETTE, OTHERS))]
+    data["systems"] = {one["account"]: {"name": one["name"], "colour": run.colour(one["name"])}
+                       for one in run["systems"]}
     data["map"] = {"cell_bytes": run["address_map"]["cell_bytes"],
                    "regions": run["address_map"]["regions"],
                    **{moment: run["address_map"][moment]["cells"] for moment in ("peak", "end")}}

@@ -10,6 +10,7 @@ Json = dict[str, Any]
 
 # Paul Tol's and Okabe and Ito's colours, which the colour-blind can tell apart on light and dark.
 PALETTE = ("#4477aa", "#e69f00", "#44aa99", "#cc6677", "#88ccee", "#aa4499", "#ddcc77", "#117733")
+BUSY_PALETTE = ("#ee7733", "#8877dd", "#99aa33", "#ee99aa", "#0099bb", "#aa7744")
 OTHERS = "#a4abb6"
 TEXT_MAX = 4000
 
@@ -63,6 +64,10 @@ class Run:
         self.baseline = Run(figures["baseline"], "baseline") if "baseline" in figures else None
         self._colours = {layer["name"]: colour
                          for layer, colour in zip(figures.get("layers", ()), PALETTE)}
+        # The systems that call most are often too small to be stacked, yet fill the flame graph.
+        busy = [one for one in figures.get("systems", ()) if one["name"] not in self._colours]
+        busy.sort(key=lambda one: -int(one["allocations"]))
+        self._colours.update(zip((one["name"] for one in busy), BUSY_PALETTE))
 
     def __getitem__(self, key: str) -> Any:
         return self.figures[key]
@@ -118,7 +123,7 @@ class Run:
 
     def changed_systems(self) -> list[Json]:
         """Of a baseline: the systems of both runs, those whose peak changed most first."""
-        return sorted(self["systems"], key=lambda pair: [
+        return sorted(self["pairs"], key=lambda pair: [
             -abs(pair["new"][key] - pair["old"][key]) for key in ("peak_bytes", "allocations")])
 
     def fullest(self) -> Json:

@@ -25,7 +25,9 @@ class Finding:
 
 def _culprit(run: Run, ranking: Json, verb: str) -> str:
     site = ranking["sites"][0]
-    return f"{shorten(run.leads(site['stack'])[0].label, 48)} {verb} {size(site['bytes'])}."
+    name = run.leads(site["stack"])[0].label
+    system = "" if site["system"] in name else f" ({shorten(site['system'], 32)})"
+    return f"{shorten(name, 48)}{system} {verb} {size(site['bytes'])}."
 
 
 def _sentence(text: str) -> str:
@@ -73,8 +75,8 @@ def _peak(run: Run) -> Finding:
     detail = ""
     if systems and total["peak_bytes"]:
         largest = max(systems, key=lambda layer: int(layer["bytes"][at]))
-        detail = f"{shorten(largest['name'], 48)} holds " \
-                 f"{share(largest['bytes'][at], total['peak_bytes'])} of it. "
+        detail = f"{share(largest['bytes'][at], total['peak_bytes'])} of it belongs to " \
+                 f"{shorten(largest['name'], 48)}. "
     if total["rss_bytes"]:
         detail += f"Resident memory reaches {size(total['rss_bytes'])}."
     return Finding("peak", "plain", f"The heap peaks at {size(total['peak_bytes'])} in "
@@ -128,8 +130,8 @@ def _calls(run: Run) -> Finding:
              f"{run.frame(spread['worst_frame'])} makes {units.count(spread['worst'])}."
     if local:
         detail += f" {share(local, sites['blocks'])} are freed in the same {run.word}."
-    return Finding("calls", "plain", f"A steady {run.word} makes {units.rate(spread['mean'])} "
-                   "allocations on average.", detail, "steady-calls")
+    return Finding("calls", "plain", f"Steady {run.word}s average {units.rate(spread['mean'])} "
+                   "allocations.", detail, "steady-calls")
 
 
 def _hitch(run: Run) -> Finding | None:

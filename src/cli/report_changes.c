@@ -78,7 +78,7 @@ static void write_systems(phi_json *json, const phi_ledger *const ledgers[PHI_RU
             phi_strings_intern(&names, phi_ledger_account(ledger, ranked[j])->name);
         free(ranked);
     }
-    phi_json_array(json, "systems");
+    phi_json_array(json, "pairs");
     for (size_t i = 0; i < names.texts.count; i++) {
         phi_json_object(json, NULL);
         write_side(json, "old", ledgers[PHI_OLD], names.texts.items[i]);

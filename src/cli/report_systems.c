@@ -38,7 +38,6 @@ static void write_layers(const phi_report *report, const uint32_t *ranked, size_
         size_t members = i < STACKED ? 1 : count - STACKED;
         phi_json_object(json, NULL);
         phi_json_uint(json, "members", members);
-        phi_json_uint(json, "account", ranked[i]);
         phi_json_string(json, "name", phi_ledger_account(ledger, ranked[i])->name);
         write_curve(report, "bytes", &report->run->downsample.systems, ranked + i, members, false);
         phi_json_end(json);

@@ -90,10 +90,10 @@ def page(known):
 def test_the_first_screen_gives_the_verdict(browser, page, known):
     browser.open(page)
     assert browser.texts(".verdict b")[0] == "1 of 2 budgets is broken."
-    assert "peaks at 34.6 MiB in frame 75. audio holds 93%" in browser.verdict("peak")
+    assert "34.6 MiB in frame 75. 93% of it belongs to audio" in browser.verdict("peak")
     assert "1 site keeps growing" in browser.verdict("growth")
     assert "lose_name" in browser.verdict("growth")
-    assert "makes 7.01 allocations" in browser.verdict("calls")
+    assert "average 7.01 allocations" in browser.verdict("calls")
     assert "not checked" in browser.verdict("corruption")
     slowest = max(known.json("frames")["frames"][1:100], key=lambda row: row["duration_ns"])
     assert f"in frame {slowest['frame']}." in browser.verdict("hitch")

@@ -5,8 +5,6 @@
   const search = document.getElementById('flame-search');
   const ROW_PIXELS = 22, NUMBERS = 5, LABEL_PIXELS = 26;
   const names = figures.catalog.names;
-  const systems = new Map(figures.layers.filter(layer => layer.members === 1)
-                              .map(layer => [layer.account, layer]));
   const meanings = {
     peak: 'held at the peak', leaked: 'still live at the end', calls: 'in all',
     frame_local: `freed in the steady ${figures.word} that made them`};
@@ -44,7 +42,7 @@
     const kind = shape !== box ? 'above' : box.account < 0 ? 'mixed' : '';
     const node = addNode(kind, box.depth, shape.start, shape.width);
     node.classList.toggle('match', isMatch(box));
-    node.style.setProperty('--colour', systems.get(box.account)?.colour ?? '#a4abb6');
+    node.style.setProperty('--colour', figures.systems[box.account]?.colour ?? '#a4abb6');
     node.textContent = shape.width * pixels > LABEL_PIXELS ? labelOf(box) : '';
     node.tabIndex = box === focused ? 0 : -1;
     node.setAttribute('role', 'button');
@@ -108,7 +106,7 @@
 
   function describe(box, x, y) {
     const [label, full, module] = box.parent ? names[box.name] : ['all', '', ''];
-    const name = full || label, system = systems.get(box.account);
+    const name = full || label, system = figures.systems[box.account];
     const own = box.children.reduce((left, child) => left - child.width, box.width - box.hidden);
     showReadout(x, y, ...[
       element('code', '', name.length > 700 ? `${name.slice(0, 700)}…` : name),
