@@ -208,6 +208,7 @@ def test_a_baseline_makes_a_before_and_after_page(browser, known):
 
 
 @pytest.mark.parametrize("mode, flags, headline", [
+    ("overrun", ["--guard"], "The heap was corrupted: 1 fault."),
     ("forbidden", [], "A no-allocation scope saw 1 allocation.")])
 def test_faults_come_first(browser, known, mode, flags, headline):
     trace = record_known(known.path.parent, 100, mode, name=f"{mode}.pht", flags=flags)
