@@ -200,7 +200,8 @@ phi_consumer phi_fragmentation_init(phi_fragmentation *self, phi_systems *system
                                 .systems = systems,
                                 .cells_max = PHI_MAX(cells_max, 2),
                                 .last_frame = PHI_MIN(scope->to.frame, scope->frames)};
-    return (phi_consumer){self, .feed = feed, .begin = begin, .stop = stop};
+    return (phi_consumer){self, .reads_addresses = true, .feed = feed, .begin = begin,
+                          .stop = stop};
 }
 
 void phi_fragmentation_fini(phi_fragmentation *self)

@@ -193,7 +193,8 @@ phi_consumer phi_habits_init(phi_habits *habits, const phi_scope *scope)
                            .scope = scope,
                            .steady = phi_scope_steady(scope),
                            .function_of = phi_zalloc(count, sizeof *habits->function_of)};
-    return (phi_consumer){habits, .feed = feed, .begin = begin, .stop = stop};
+    return (phi_consumer){habits, .reads_addresses = true, .feed = feed, .begin = begin,
+                          .stop = stop};
 }
 
 void phi_habits_fini(phi_habits *habits)

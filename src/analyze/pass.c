@@ -88,6 +88,9 @@ phi_pass *phi_pass_open(const phi_scope *scope, const phi_consumer *consumers, s
 {
     phi_replay_desc desc = scope->replay;
     desc.first_frame = scope->from.frame > 1 ? scope->from.frame : 0;
+    desc.ignores_addresses = true;
+    for (size_t i = 0; i < count; i++)
+        desc.ignores_addresses &= !consumers[i].reads_addresses;
     phi_pass *pass = phi_zalloc(1, sizeof *pass);
     *pass = (phi_pass){.scope = scope,
                        .replay = phi_replay_open(scope->trace, &desc),

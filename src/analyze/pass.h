@@ -35,7 +35,8 @@ typedef struct {
 /* Any function may be NULL. */
 typedef struct {
     void *self;
-    bool ignores_calls; /* it need not be fed ALLOC and FREE, which saves time */
+    bool ignores_calls;   /* it need not be fed ALLOC and FREE, which saves time */
+    bool reads_addresses; /* of heap blocks; decoding them takes time */
 
     /* Gets each event up to the end of the range. Before the range, some may be left out, as
      * phi_replay_open describes. A LATE_TIME call has the block and the call of its FREE, and ALLOC

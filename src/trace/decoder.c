@@ -35,7 +35,9 @@ void phi_decoder_load(phi_decoder *decoder, const phi_chunk_entry *entry, bool n
         return;
     }
     for (size_t i = 0; i < PHI_COLUMNS; i++) {
-        bool wanted = !notes_only || i == PHI_COLUMN_NOTE;
+        bool is_address = i == PHI_COLUMN_PLACE || i == PHI_COLUMN_ADDRESS;
+        bool wanted =
+            notes_only ? i == PHI_COLUMN_NOTE : !(is_address && decoder->ignores_addresses);
         decoder->columns[i] = wanted ? phi_chunk_unpack(&decoder->chunk, i) : (phi_cursor){0};
         decoder->bad |= decoder->columns[i].bad;
     }
@@ -139,6 +141,18 @@ static uint64_t get_fresh_address(phi_decoder *decoder, unsigned place)
     return model->fresh_ends[0] + (place == PHI_PLACE_NEAR ? 16 * step : step);
 }
 
+PHI_INLINE bool get_address(phi_decoder *decoder, phi_block *block)
+{
+    unsigned place = phi_get_byte(COLUMN(PLACE));
+    if (PHI_LIKELY(place < PHI_PLACE_SAME)) {
+        block->address = phi_model_reuse(decoder->model, phi_model_class(block->size), place);
+    } else {
+        block->address = get_fresh_address(decoder, place);
+        phi_model_fresh(decoder->model, place - PHI_PLACE_AFTER, block);
+    }
+    return block->address - 1 < QUANTITY_MAX && !COLUMN(PLACE)->bad;
+}
+
 PHI_INLINE bool get_alloc(phi_decoder *decoder, unsigned op, phi_event *event)
 {
     phi_model *model = decoder->model;
@@ -164,6 +178,7 @@ PHI_INLINE bool get_alloc(phi_decoder *decoder, unsigned op, phi_event *event)
     }
 
     phi_block block = {.id = decoder->live->last_id + 1,
+                       .address = PHI_SOME_ADDRESS,
                        .size = habit->size,
                        .stack = stack,
                        .thread = decoder->thread,
@@ -171,14 +186,7 @@ PHI_INLINE bool get_alloc(phi_decoder *decoder, unsigned op, phi_event *event)
                        .tag = (uint16_t)(habit->style >> 16),
                        .call = (uint8_t)habit->style,
                        .align_log2 = (uint8_t)(habit->style >> 8)};
-    unsigned place = phi_get_byte(COLUMN(PLACE));
-    if (PHI_LIKELY(place < PHI_PLACE_SAME)) {
-        block.address = phi_model_reuse(model, phi_model_class(block.size), place);
-    } else {
-        block.address = get_fresh_address(decoder, place);
-        phi_model_fresh(model, place - PHI_PLACE_AFTER, &block);
-    }
-    if (PHI_UNLIKELY(block.address - 1 >= QUANTITY_MAX || COLUMN(PLACE)->bad))
+    if (!decoder->ignores_addresses && !get_address(decoder, &block))
         return false;
 
     *phi_live_add(decoder->live) = block;
@@ -214,7 +222,9 @@ PHI_INLINE bool get_free(phi_decoder *decoder, unsigned op, phi_event *event)
                      !phi_live_take(decoder->live, decoder->id_base + id, &event->block)))
         return false;
 
-    phi_model_freed(model, &event->block, which < PHI_FREE_BY_AGE ? model->last_freed_id : id);
+    model->last_freed_id = which < PHI_FREE_BY_AGE ? model->last_freed_id : id;
+    if (!decoder->ignores_addresses)
+        phi_model_freed(model, &event->block);
     event->kind = PHI_EVENT_FREE;
     event->call = phi_free_calls[how];
     event->tag = event->block.tag;

@@ -17,7 +17,8 @@ typedef struct {
     uint64_t note_time_us, note_id;
     uint32_t thread;
     bool notes_only; /* passing over the chunk's calls */
-    bool replacing;  /* between the halves of a realloc */
+    bool ignores_addresses;
+    bool replacing; /* between the halves of a realloc */
     bool bad;
     uint32_t durations[PHI_DURATION_ESCAPE + 1];
 } phi_decoder;

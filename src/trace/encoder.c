@@ -158,8 +158,9 @@ PHI_INLINE void put_free(phi_encoder *encoder, const phi_block *block, unsigned 
         phi_put_number(COLUMN(BLOCK), PHI_MIN(age, step));
     }
     phi_put_byte(COLUMN(OP), PHI_OP_FREE | op);
-    phi_model_freed(encoder->model, block,
-                    age < PHI_FREE_BY_AGE ? encoder->model->last_freed_id : block->id);
+    if (age >= PHI_FREE_BY_AGE)
+        encoder->model->last_freed_id = block->id;
+    phi_model_freed(encoder->model, block);
 }
 
 void phi_encode_free(phi_encoder *encoder, const phi_timing *timing, const phi_block *block,

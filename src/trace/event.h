@@ -8,6 +8,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum { PHI_SOME_ADDRESS = 1 };
+
 /* A block of the malloc family or operator new. Nothing in it changes during its life. */
 typedef struct {
     uint64_t id; /* counts the image's allocations from 1; a forked child goes on from its parent */

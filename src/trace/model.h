@@ -101,11 +101,10 @@ PHI_INLINE uint64_t *phi_model_piled(phi_model *model, unsigned class, unsigned 
     return &model->piles[class][(model->classes[class].pile_top - depth) % PHI_PILE];
 }
 
-PHI_INLINE void phi_model_freed(phi_model *model, const phi_block *block, uint64_t id)
+PHI_INLINE void phi_model_freed(phi_model *model, const phi_block *block)
 {
     unsigned class = phi_model_class(block->size);
     phi_size_class *bin = &model->classes[class];
-    model->last_freed_id = id;
     model->last_freed_address = block->address;
     if (bin->cached_count < PHI_CACHED) {
         bin->cached[bin->cached_count++] = block->address;

@@ -135,6 +135,9 @@ static void start_image(phi_replay *replay, uint32_t process)
     phi_decoder_fini(&replay->decoder);
     phi_decoder_init(&replay->decoder, replay->trace, &replay->live);
     replay->decoder.time_us = replay->trace->processes.items[process].start_ns / 1000;
+    /* A forked child's frees are matched by address. */
+    replay->decoder.ignores_addresses =
+        replay->desc.ignores_addresses && process_of(replay)->forked_from < 0;
     replay->process = process;
     replay->next_chunk = 0;
 

@@ -18,10 +18,11 @@ typedef struct phi_replay phi_replay;
 
 typedef struct {
     uint32_t process;
-    uint8_t frame_source; /* PHI_FRAMES_AUTO: as phi_replay_frame_source chooses */
-    uint64_t slice_ns;    /* 0: the recording's */
-    uint32_t first_frame; /* events before this frame are not needed; see phi_replay_open */
-    bool follow;          /* for a growing trace: give no event before its stack is named */
+    uint8_t frame_source;   /* PHI_FRAMES_AUTO: as phi_replay_frame_source chooses */
+    uint64_t slice_ns;      /* 0: the recording's */
+    uint32_t first_frame;   /* events before this frame are not needed; see phi_replay_open */
+    bool follow;            /* for a growing trace: give no event before its stack is named */
+    bool ignores_addresses; /* a block's address may then be PHI_SOME_ADDRESS, which is faster */
 } phi_replay_desc;
 
 /* Where the frames of this replay come from; never PHI_FRAMES_AUTO. */
