@@ -118,7 +118,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     phi_trace *trace = phi_trace_open(path, &error);
     for (uint32_t i = 0; trace && i < PHI_MIN(trace->processes.count, 4); i++) {
         replay_all(trace, &(phi_replay_desc){.process = i});
-        replay_all(trace, &(phi_replay_desc){.process = i, .first_frame = 4});
+        replay_all(trace,
+                   &(phi_replay_desc){.process = i, .first_frame = 4, .ignores_addresses = i % 2});
     }
     phi_trace_close(trace);
     free(path);
