@@ -63,6 +63,8 @@ def test_case(source, tmp_path):
     program = build_case(source, tmp_path)
     for _ in range(RUNS):
         check_case(source, program)
+    if not header(source, "unguarded"):
+        assert check_case(source, program, "--guard").json("faults")["faults"] == []
 
     # Comparing every stack of these takes long, and shows nothing that the others do not.
     if source.stem not in ("end_by_stack_overflow", "signal_inside_hook", "jump_out_of_hook",
