@@ -121,6 +121,9 @@ void *phi_guard_allocate(size_t size, size_t alignment, bool zeroes);
 bool phi_guard_release(void *pointer, bool is_for_libc);
 bool phi_guard_resize(void *pointer, size_t size, bool is_for_libc, void **resized);
 
+/* Returns the size afterwards, which is the old one if there was no room. */
+size_t phi_guard_resize_in_place(void *pointer, size_t size);
+
 /* Finds the block that starts at an address, in any state. */
 bool phi_guard_find(uintptr_t address, phi_guarded *block);
 

@@ -99,9 +99,9 @@ static uintptr_t call_resize(const phi_role *role, phi_any_function *real, uintp
     void *resized;
     if (phi_guard_find(old, &block) && phi_guarded_state(&block) == PHI_SLOT_LIVE) {
         if (role->action == PHI_ACTION_EXPAND)
-            return block.size;
+            return phi_guard_resize_in_place((void *)old, size);
         if (strstr(role->name, "expand"))
-            return size == block.size ? old : 0;
+            return phi_guard_resize_in_place((void *)old, size) == size ? old : 0;
         if (!is_plain_realloc(role->name))
             return resize_copy(role, real, arguments, &block);
     }

@@ -12,6 +12,7 @@ __thread struct phi_guard_thread phi_guard_thread;
 
 static const char *obstacle;
 static bool libc_is_beneath;
+static size_t (*real_usable_size)(void *);
 
 bool phi_guard_can_read(uintptr_t address)
 {
@@ -201,6 +202,26 @@ bool phi_guard_resize(void *pointer, size_t size, bool is_for_libc, void **resiz
     return true;
 }
 
+size_t phi_guard_resize_in_place(void *pointer, size_t size)
+{
+    phi_guarded block;
+    if (!claim((uintptr_t)pointer, &block))
+        return 0;
+    size_t lead_bytes = phi_shadow_lead_bytes(&block);
+    void *base = (char *)pointer - lead_bytes;
+    if (size < PHI_SLOT_SIZE_LARGE && !(block.word & PHI_SLOT_FLAGS) &&
+        !phi_range_has(phi_pages, block.start) &&
+        lead_bytes + size + phi_guard_tail_bytes(size) <= PHI_BENEATH(real_usable_size(base)) &&
+        phi_shadow_remove(&block)) {
+        if (size > block.size)
+            memset((char *)pointer + block.size, 0, size - block.size);
+        adopt(base, size, lead_bytes);
+        return size;
+    }
+    *block.slot = phi_slot_in_state(block.word, PHI_SLOT_LIVE);
+    return block.size;
+}
+
 static void guarded_free(void *pointer)
 {
     if (!phi_guard_release(pointer, libc_is_beneath))
@@ -277,6 +298,7 @@ void phi_guard_install(void)
     phi_process_wipe_on_fork(&phi_sweep, sizeof phi_sweep);
     libc_is_beneath = !phi_scope.allocator.size;
     phi_guard_real = phi_next;
+    real_usable_size = (size_t(*)(void *))phi_scope_find_next("malloc_usable_size");
     phi_next.malloc = guarded_malloc;
     phi_next.calloc = guarded_calloc;
     phi_next.realloc = guarded_realloc;

@@ -30,7 +30,7 @@ static void with_jemalloc()
     void *block = fill(call<void *>("mallocx", size_t{33}, 8), 33);
     assert(reinterpret_cast<uintptr_t>(block) % 256 == 0 &&
            call<size_t>("sallocx", block, 0) == 33);
-    assert(call<size_t>("xallocx", block, size_t{40}, size_t{0}, 0) == 33);
+    assert(call<size_t>("xallocx", block, size_t{4000}, size_t{0}, 0) == 33);
     block = call<void *>("rallocx", block, size_t{9000}, 0);
     assert(static_cast<char *>(block)[32] == 'x');
     std::free(block);
