@@ -55,7 +55,7 @@ static void mappings_agree_with_an_array(void **state)
             model[page] = value;
         }
         if (value)
-            phi_mappings_add(&mappings, (phi_mapping){start, end, value});
+            phi_mappings_add(&mappings, (phi_mapping){start, end, value, false});
         else
             assert_int_equal(phi_mappings_remove(&mappings, start, end), held_any);
         for (uint64_t page = 0; page < PAGES; page++) {
