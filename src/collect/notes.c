@@ -182,6 +182,21 @@ static void on_remapped(note *n)
         unmap(n, n->values[0], n->values[1]);
 }
 
+/* An aligned block starts at the first multiple of its alignment in its slot. */
+static void on_release(note *n)
+{
+    phi_stream *stream = &n->image->stream;
+    uint64_t slot = n->values[0], size = n->values[1];
+    phi_block block;
+    for (uint64_t at = slot; n->source->thread && at && at - slot < size; at += at & -at) {
+        if (phi_stream_take(stream, at, &block)) {
+            phi_timing timing = {n->collector->time_us, 0, n->source->thread->index};
+            phi_stream_free(stream, &timing, &block, PHI_CALL_FREE, 0);
+            return;
+        }
+    }
+}
+
 static void on_wait(note *n)
 {
     uint64_t wait_ns = phi_clock_duration_ns(&n->collector->clock, n->values[0]);
@@ -228,6 +243,7 @@ void phi_take_note(phi_collector *collector, phi_source *source, const uint64_t 
         [PHI_NOTE_GUARD_PAGES] = on_guard_pages,
         [PHI_NOTE_REMAPPING] = on_remapping,
         [PHI_NOTE_REMAPPED] = on_remapped,
+        [PHI_NOTE_RELEASE] = on_release,
         [PHI_NOTE_WAIT] = on_wait,
         [PHI_NOTE_SCAN] = on_scan,
         [PHI_NOTE_NOTICE] = on_notice};

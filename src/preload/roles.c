@@ -108,6 +108,7 @@ static const phi_role roles[] = {
     FREE("mi_free_size", FREE_SIZED),
     FREE("mi_free_size_aligned", FREE_SIZED),
     FREE("mi_free_aligned", FREE),
+    {"mi_heap_destroy", PHI_ACTION_DESTROY, PHI_CALL_FREE, 1, 0, 0, 0},
 
     STANDARD("tc_"),
     ALLOC("tc_malloc_skip_new_handler", MALLOC, 1, 0, 0),

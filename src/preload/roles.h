@@ -16,6 +16,7 @@ enum phi_action {
     PHI_ACTION_REALLOC,      /* of the block `subject` */
     PHI_ACTION_EXPAND,       /* the same in place; returns the usable size */
     PHI_ACTION_FREE,
+    PHI_ACTION_DESTROY, /* releases every block of the mimalloc heap `subject` */
     PHI_ACTION_GUARDED, /* wrapped only under --guard, and not recorded; `call` is one of these: */
 };
 

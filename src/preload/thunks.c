@@ -124,6 +124,23 @@ static uintptr_t call_allocator(const phi_caller *caller, const thunk *t, uintpt
     return result;
 }
 
+static bool note_release(const void *heap, const void *area, void *slot, size_t size, void *unused)
+{
+    (void)heap, (void)area, (void)unused;
+    if (slot)
+        phi_send(&(phi_note){PHI_NOTE_RELEASE, PHI_VALUES((uintptr_t)slot, size)});
+    return true;
+}
+
+static uintptr_t destroy_heap(const thunk *t, const uintptr_t *arguments)
+{
+    typedef bool walker(uintptr_t heap, bool visits_blocks, __typeof__(note_release) *, void *);
+    walker *walk = (walker *)phi_object_find(t->object, "mi_heap_visit_blocks");
+    if (walk && arguments[t->role->subject] && !phi_recorder.off)
+        walk(arguments[t->role->subject], true, note_release, NULL);
+    return CALL_REAL(t, arguments);
+}
+
 uintptr_t phi_thunk_call(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e,
                          uint32_t index);
 
@@ -135,6 +152,8 @@ uintptr_t phi_thunk_call(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uin
     const thunk *t = &thunks[index];
     if (t->role->action == PHI_ACTION_LOOKUP)
         return look_up(t, arguments);
+    if (t->role->action == PHI_ACTION_DESTROY)
+        return destroy_heap(t, arguments);
     if (t->role->action == PHI_ACTION_PRESENT) {
         bool is_outermost = phi_present_begin(caller);
         uintptr_t result = CALL_REAL(t, arguments);

@@ -76,6 +76,7 @@ enum phi_note_kind {
     PHI_NOTE_UNMAP,       /* address, size */
     PHI_NOTE_REMAPPING,   /* old address, size that is given up */
     PHI_NOTE_REMAPPED,    /* address, size, is inside the allocator */
+    PHI_NOTE_RELEASE,     /* address and size of a slot, whose block is about to go with its heap */
     PHI_NOTE_WAIT,        /* ticks */
     PHI_NOTE_NOTICE,      /* "what the user should know" */
     PHI_NOTE_SCAN,        /* enum phi_scan_reason, point, thread pointer, floor, padding, "mark" */
