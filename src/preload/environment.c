@@ -42,15 +42,20 @@ static size_t count_entries(char *const *environment)
     return count;
 }
 
-/* Whether the list starts with this library, so that no other allocator comes before it. */
+/* What follows this library at the start of the list; NULL if it is not there. */
+static const char *after_us(const char *list)
+{
+    list += strspn(list, " :");
+    const char *end = list + strcspn(list, " :"), *name = phi_object_name(phi_scope.self);
+    size_t length = strlen(name);
+    return (size_t)(end - list) >= length && strncmp(end - length, name, length) == 0 ? end : NULL;
+}
+
+/* Whether the list leads to this library first, and from any directory. */
 static bool leads_with_us(const char *list)
 {
     list += strspn(list, " :");
-    size_t length = strcspn(list, " :");
-    const char *name = phi_object_name(phi_scope.self);
-    if (list[0] != '/' && memchr(list, '/', length))
-        return false;
-    return length >= strlen(name) && strncmp(list + length - strlen(name), name, strlen(name)) == 0;
+    return after_us(list) && (list[0] == '/' || list[strcspn(list, "/ :")] != '/');
 }
 
 size_t phi_environment_repair_bytes(char *const *environment)
@@ -73,7 +78,8 @@ char **phi_environment_repair(char *const *environment, void *memory)
 
     char *new_preload = text;
     text = stpcpy(stpcpy(text, "LD_PRELOAD="), library_path);
-    text = stpcpy(stpcpy(text, preload ? ":" : ""), preload ? preload : "") + 1;
+    const char *others = !preload ? "" : after_us(preload) ? after_us(preload) : preload;
+    text = stpcpy(stpcpy(text, *others ? ":" : ""), others) + 1;
     char *undo = text;
     text = stpcpy(stpcpy(text, UNDO_VARIABLE "="), has_session ? "" : "s");
     stpcpy(stpcpy(text, preload ? "LD_PRELOAD=" : ""), preload ? preload : "");
@@ -87,6 +93,38 @@ char **phi_environment_repair(char *const *environment, void *memory)
     *end++ = undo;
     *end = NULL;
     return entries;
+}
+
+static bool is_ours(const char *entry)
+{
+    return is_named(entry, "LD_PRELOAD") || is_named(entry, PHI_SESSION_VARIABLE) ||
+           is_named(entry, UNDO_VARIABLE);
+}
+
+/* Appends `before` and the quoted word, if `out` is not NULL. Returns the new length. */
+static size_t put_word(char *out, size_t length, const char *before, const char *word)
+{
+    if (out)
+        stpcpy(stpcpy(out + length, before), "'");
+    length += strlen(before) + 1;
+    for (; *word; word++) {
+        const char *piece = *word == '\'' ? "'\\''" : (char[]){*word, '\0'};
+        if (out)
+            stpcpy(out + length, piece);
+        length += strlen(piece);
+    }
+    if (out)
+        stpcpy(out + length, "'");
+    return length + 1;
+}
+
+size_t phi_environment_wrap(char *const *repaired, const char *command, char *out)
+{
+    size_t length = 0;
+    for (; *repaired; repaired++)
+        if (is_ours(*repaired))
+            length = put_word(out, length, length ? " " : "export ", *repaired);
+    return put_word(out, put_word(out, length, "; exec /bin/sh -c ", command), " ", "sh") + 1;
 }
 
 static void undo_repair(const char *undo)

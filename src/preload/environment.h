@@ -16,6 +16,10 @@ const char *phi_environment_find(char *const *environment, const char *name);
 size_t phi_environment_repair_bytes(char *const *environment);
 char **phi_environment_repair(char *const *environment, void *memory);
 
+/* A shell command that runs `command` with our variables from a repaired environment. Returns its
+ * size, and writes it unless `out` is NULL. */
+size_t phi_environment_wrap(char *const *repaired, const char *command, char *out);
+
 /* Makes `environ` what the game should see: undoes a repair, or adds a session that we started. */
 void phi_environment_settle(void);
 

@@ -137,3 +137,32 @@ PHI_EXPORT int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file
 {
     return spawn(true, pid, file, actions, attributes, arguments, environment);
 }
+
+/* These two start their shell with `environ`, by a way that passes none of our hooks. */
+#define REPAIR_COMMAND(command)                                                                    \
+    do {                                                                                           \
+        char *const *environment = environ;                                                        \
+        REPAIR(environment);                                                                       \
+        size_t size = (command) && environment != environ                                          \
+                          ? phi_environment_wrap(environment, command, NULL)                       \
+                          : 0;                                                                     \
+        if (size && size <= COMMAND_BYTES_MAX) {                                                   \
+            char *wrapped = alloca(size);                                                          \
+            phi_environment_wrap(environment, command, wrapped);                                   \
+            (command) = wrapped;                                                                   \
+        }                                                                                          \
+    } while (0)
+
+enum { COMMAND_BYTES_MAX = 16 << 10 }; /* of the caller's stack */
+
+PHI_EXPORT int system(const char *command)
+{
+    REPAIR_COMMAND(command);
+    return phi_next.system(command);
+}
+
+PHI_EXPORT FILE *popen(const char *command, const char *mode)
+{
+    REPAIR_COMMAND(command);
+    return phi_next.popen(command, mode);
+}

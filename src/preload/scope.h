@@ -10,6 +10,7 @@
 #include <pthread.h>
 #include <spawn.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -26,7 +27,7 @@ void __cxa_finalize(void *object);
     X(posix_memalign) X(aligned_alloc) X(memalign) X(valloc) X(pvalloc)                            \
     X(mmap) X(munmap) X(mremap)                                                          \
     X(execve) X(execvpe) X(execveat) X(fexecve) X(posix_spawn) X(posix_spawnp) X(_Fork) X(_exit)   \
-    X(prctl) X(pthread_setname_np) X(dlsym) X(__cxa_finalize)
+    X(system) X(popen) X(prctl) X(pthread_setname_np) X(dlsym) X(__cxa_finalize)
 /* clang-format on */
 
 #define PHI_NEXT_FIELD(name) __typeof__(name) *(name);
