@@ -93,7 +93,13 @@ void phi_code_load(phi_code *code, phi_loaded_module loaded, int fd, const char 
                    const char *build_id)
 {
     phi_tables *tables = code->tables;
-    loaded.module = define_module(tables, fd, path, build_id);
+
+    /* A forked child gives the path that the loader had, which may lead nowhere by now. */
+    uint32_t build = phi_strings_intern(&tables->build_ids, build_id);
+    uint64_t *known = phi_map_put(&tables->module_by_build, build);
+    if (fd >= 0 || !*build_id || !*known)
+        *known = define_module(tables, fd, path, build_id);
+    loaded.module = (uint32_t)*known;
     if (fd >= 0)
         phi_namer_offer(tables->namer, tables->module_files.items[loaded.module], fd);
 

@@ -3,6 +3,7 @@
 #include "base/process.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -99,6 +100,12 @@ int phi_collector_begin(phi_collector *collector, pid_t launched, phi_error *err
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
     }
+
+    /* A limit that was meant for the game holds for us too, and each further arena takes 128 MiB.
+     */
+    struct rlimit space;
+    if (getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY)
+        mallopt(M_ARENA_MAX, 1);
     phi_collector_desc *desc = &collector->desc;
     desc->recording.started_unix_s = (uint64_t)time(NULL);
     desc->recording.launched_pid = (uint32_t)launched;

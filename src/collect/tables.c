@@ -24,6 +24,8 @@ void phi_tables_fini(phi_tables *tables)
     free(tables->processes.items);
     phi_chunk_fini(&tables->chunk);
     phi_strings_fini(&tables->module_keys);
+    phi_strings_fini(&tables->build_ids);
+    phi_map_fini(&tables->module_by_build);
     phi_strings_fini(&tables->tags);
     phi_strings_fini(&tables->notices);
     phi_map_fini(&tables->locations);

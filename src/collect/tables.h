@@ -11,7 +11,8 @@ typedef struct {
     phi_namer *namer;
     phi_chunk chunk; /* not yet written */
 
-    phi_strings module_keys, tags, notices;
+    phi_strings module_keys, build_ids, tags, notices;
+    phi_map module_by_build;                    /* the latest with each of `build_ids` */
     PHI_VECTOR(phi_module_file *) module_files; /* by module */
     phi_map locations, stacks;                  /* to their number plus 1 */
     PHI_VECTOR(phi_name_request) new_locations;
