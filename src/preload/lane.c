@@ -14,6 +14,9 @@ enum {
 
 __thread struct phi_thread phi_thread = {.image = UINT32_MAX};
 
+/* The tail of a private copy: there is never anything to wait for. */
+#define TAIL_OF_COPY UINT64_MAX
+
 static phi_ring *_Atomic banks[PHI_BANKS_MAX];
 
 typedef struct {
@@ -112,7 +115,7 @@ static phi_ring *attach_ring(size_t index)
 {
     phi_ring *_Atomic *slot = &banks[index / PHI_BANK_RINGS];
     phi_ring *bank = atomic_load(slot);
-    if (!bank) {
+    if (!bank || bank[index % PHI_BANK_RINGS].tail == TAIL_OF_COPY) {
         long address = PHI_SYS(shmat, phi_recorder.session->bank_segments[index / PHI_BANK_RINGS]);
         if (phi_sys_failed(address))
             return NULL;
@@ -249,6 +252,36 @@ phi_lane *phi_lane_open_slow(uintptr_t writer)
         return NULL;
     }
     return lane;
+}
+
+void phi_lanes_before_fork(void)
+{
+    long memory = phi_thread_has_lane()
+                      ? PHI_SYS(mmap, 0, LANES_MAX * sizeof(phi_ring), PROT_READ | PROT_WRITE,
+                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)
+                      : -1;
+    phi_ring *copy = phi_thread.copies = phi_sys_failed(memory) ? NULL : (phi_ring *)memory;
+    for (phi_lane *lane = phi_thread.lane; copy && lane; lane = lane->nested, copy++) {
+        size_t lane_bytes = lane->writer ? sizeof *lane : offsetof(phi_lane, stack);
+        memcpy(copy, phi_lane_ring(lane), offsetof(phi_ring, private_state) + lane_bytes);
+        copy->tail = TAIL_OF_COPY;
+    }
+}
+
+void phi_lanes_after_fork(bool is_child)
+{
+    phi_ring *copies = phi_thread.copies, *copy = copies;
+    phi_thread.copies = NULL;
+    if (!copies)
+        return;
+
+    /* The shared lanes are the parent's again, so only the copies tell where the next one is. */
+    for (phi_lane *lane = phi_thread.lane; is_child && lane && !phi_thread_has_lane(); copy++) {
+        phi_ring *ring = phi_lane_ring(lane);
+        lane = ((phi_lane *)copy->private_state)->nested;
+        PHI_SYS(mremap, copy, sizeof *copy, sizeof *copy, MREMAP_MAYMOVE | MREMAP_FIXED, ring);
+    }
+    PHI_SYS(munmap, copy, (size_t)(copies + LANES_MAX - copy) * sizeof *copy);
 }
 
 static unsigned put_text(char *out, const phi_note *note)

@@ -20,6 +20,7 @@ extern __thread struct phi_thread {
     bool in_allocator; /* may stay set after an exception or a longjmp, until the next call */
     bool is_internal;  /* we are using the C library ourselves */
     uint32_t fork_id;  /* of the fork that this thread is making */
+    phi_ring *copies;  /* of its rings, for the child of that fork */
     uintptr_t presenting;          /* the stack address of the outermost present, or 0 */
     const void *wrapped_allocator; /* the object whose own entry point is running, or NULL */
 } phi_thread __attribute__((tls_model("initial-exec")));
@@ -69,6 +70,11 @@ phi_lane *phi_lane_claim_first(uint32_t image);
 
 /* Tells the collector about this thread. */
 void phi_lane_introduce(phi_lane *lane, bool is_nested);
+
+/* A signal handler can fork inside a hook, and the child then finishes that hook too. So the child
+ * gets private copies in place of the thread's rings, which nobody reads. */
+void phi_lanes_before_fork(void);
+void phi_lanes_after_fork(bool is_child);
 
 /* Waits until the collector has acted on all that the lane holds. */
 void phi_lane_wait_for_collector(phi_lane *lane);

@@ -18,9 +18,14 @@ static void before_fork(void)
         return;
     phi_thread.fork_id = atomic_fetch_add(&phi_recorder.session->forks, 1) + 1;
     phi_send(&(phi_note){PHI_NOTE_FORK, PHI_VALUES(phi_thread.fork_id)});
+    phi_lanes_before_fork();
 }
 
-static void in_parent(void) { phi_thread.fork_id = 0; }
+static void in_parent(void)
+{
+    phi_thread.fork_id = 0;
+    phi_lanes_after_fork(false);
+}
 
 /* The child becomes an image only when it has something to record. */
 static void in_child(void)
@@ -33,6 +38,7 @@ static void in_child(void)
         phi_rules_forget((phi_range){0, UINTPTR_MAX});
     }
     phi_process_identify();
+    phi_lanes_after_fork(true);
 }
 
 PHI_EXPORT pid_t _Fork(void)

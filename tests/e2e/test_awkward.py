@@ -58,3 +58,35 @@ def test_closed_streams_stay_closed_and_messages_stay_out_of_the_trace(tmp_path)
 
 def test_the_recorder_s_thread_state_needs_no_call_to_the_loader():
     assert "__tls_get_addr" not in run("nm", "-Du", PRELOAD).stdout
+
+
+def test_a_child_forked_inside_a_hook_leaves_its_parent_s_ring_alone(awkward, tmp_path):
+    trace = record(tmp_path, awkward, "fork_in_handler")
+    sound(trace, "--process", "launched")
+    assert trace.total("calls", "churn", "--process", "launched") == int(trace.recording.stdout)
+
+
+def test_a_daemon_keeps_the_names_of_a_plugin_with_a_relative_path(awkward, tmp_path):
+    build("cases/new_namespace.plugin.cpp", tmp_path, "-shared", "-fPIC", name="plugin.so")
+    assert record(tmp_path, awkward, "daemon").total("live-blocks", "keep_in_namespace") == 100
+
+
+@pytest.mark.parametrize("how", ["system", "popen"])
+def test_a_shell_command_is_recorded_through_an_emptied_environment(awkward, tmp_path, how):
+    command = f"echo \"$0\" 'two  words' $#; /usr/bin/env; {awkward} many"
+    trace = record(tmp_path, awkward, how, command)
+    assert trace.recording.stdout == run(awkward, how, command, cwd=tmp_path).stdout
+    assert sound(trace)["allocations"] == 1000
+
+
+def test_a_relative_preload_survives_a_change_of_directory(awkward, tmp_path):
+    done = run("env", f"LD_PRELOAD=./{PRELOAD.name}", f"PANOHEAP_OUTPUT={tmp_path}/game.pht",
+               "sh", "-c", 'cd /; exec "$0"', awkward, cwd=PRELOAD.parent)
+    assert "ld.so" not in done.stderr
+    assert Trace(tmp_path / "game.pht").total("calls", "keep_one", "--process", "launched") == 1
+
+
+def test_a_limit_on_address_space_leaves_room_for_the_collector(awkward, tmp_path):
+    run("sh", "-c", 'ulimit -v 250000; exec "$@"', "-", PANOHEAP, "record", "-o", "game.pht", "--",
+        awkward, cwd=tmp_path)
+    sound(Trace(tmp_path / "game.pht"))

@@ -1,7 +1,7 @@
 /* Does the awkward thing that its argument names. */
 #include "cases/case.h"
 
-#include <stdbool.h>
+#include <sys/time.h>
 
 static pthread_barrier_t barrier;
 
@@ -62,16 +62,67 @@ static void *remap(void *unused)
     return unused;
 }
 
+static volatile sig_atomic_t is_child, forks;
+
+static void fork_now(int number)
+{
+    (void)number;
+    if (!is_child && forks < 30 && (forks++, _Fork() == 0))
+        is_child = 1;
+}
+
+NOINLINE static void churn(void) { free(kept = malloc(3)); }
+
+/* Each child returns to the call that was interrupted. Prints how many the parent made. */
+static void fork_in_handler(void)
+{
+    long count = 0;
+    signal(SIGALRM, fork_now);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
+    for (; !is_child && forks < 30; count++)
+        churn();
+    if (is_child) {
+        keep_one();
+        _exit(0);
+    }
+    for (int status; wait(&status) > 0;)
+        if (status)
+            errx(1, "a child failed");
+    printf("%ld\n", count);
+}
+
+static void use_plugin_as_daemon(void)
+{
+    void *plugin = load("./plugin.so", RTLD_NOW);
+    if (daemon(0, 1) != 0)
+        err(1, "daemon");
+    for (int i = 0; i < 100; i++)
+        call(plugin, "keep_in_namespace");
+}
+
+static int run_shell(const char *how, const char *command)
+{
+    clearenv();
+    return !strcmp(how, "system") ? system(command) : pclose(popen(command, "w"));
+}
+
 int main(int argc, char **argv)
 {
     const char *what = argv[argc - 1];
+    if (argc == 3)
+        return run_shell(argv[1], argv[2]) != 0;
     if (!strcmp(what, "stampede"))
         run_threads(2000, stampede, NULL);
     else if (!strcmp(what, "fork_then_thread"))
         fork_then_thread();
     else if (!strcmp(what, "remap"))
         run_threads(4, remap, NULL);
+    else if (!strcmp(what, "fork_in_handler"))
+        fork_in_handler();
+    else if (!strcmp(what, "daemon"))
+        use_plugin_as_daemon();
     else
-        keep_one();
+        for (int i = strcmp(what, "many") ? 1 : 1000; i > 0; i--)
+            keep_one();
     return 0;
 }
