@@ -66,17 +66,20 @@ static void die(int number, const siginfo_t *info, const ucontext_t *context)
 
 static void on_signal(int number, siginfo_t *info, void *context)
 {
+    /* A handler of the game's that found ours by a raw system call may pass it nothing. */
+    static const siginfo_t sent = {.si_code = SI_USER};
+    const siginfo_t *cause = info ? info : &sent;
     int saved_errno = errno;
-    bool is_ours = number == SIGSEGV && info && info->si_code == SEGV_ACCERR &&
-                   phi_pages_catch((uintptr_t)info->si_addr, context);
+    bool is_ours = number == SIGSEGV && cause->si_code == SEGV_ACCERR &&
+                   phi_pages_catch((uintptr_t)cause->si_addr, context);
     errno = saved_errno;
     if (is_ours)
         return;
     void (*handler)(int) = games[number].sa_handler;
-    if (handler == SIG_IGN && info->si_code <= 0)
+    if (handler == SIG_IGN && cause->si_code <= 0)
         return;
     if (handler == SIG_DFL || handler == SIG_IGN) {
-        die(number, info, context);
+        die(number, cause, context);
         return;
     }
     void (*full_handler)(int, siginfo_t *, void *) = games[number].sa_sigaction;
