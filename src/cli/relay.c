@@ -3,6 +3,7 @@
 #include "base/compiler.h"
 #include "collect/clock.h"
 
+#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -63,7 +64,7 @@ void phi_relay_start(void)
     void *page = mmap(NULL, NSIG * sizeof *witnessed_ns, PROT_READ | PROT_WRITE,
                       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     witnessed_ns = page == MAP_FAILED ? NULL : page;
-    witness = witnessed_ns ? (pid_t)PHI_SYS(clone, 0) : -1;
+    witness = witnessed_ns ? (pid_t)PHI_SYS(clone, CLONE_UNTRACED) : -1;
     if (witness == 0)
         be_witness(&signals, parent);
 

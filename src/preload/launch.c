@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/wait.h>
 
@@ -57,7 +58,8 @@ static void start_detached(int answer_fd)
     const char *arguments[] = {"panoheap", "collect", digit, NULL};
     choose_variables(variables);
 
-    long middle = PHI_SYS(clone, 0);
+    /* A debugger would take such a child for a thread, and its exec for the game's. */
+    long middle = PHI_SYS(clone, CLONE_UNTRACED);
     if (middle == 0) {
         PHI_SYS(setsid);
         if (PHI_SYS(clone, 0) == 0) {

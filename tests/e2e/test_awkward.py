@@ -1,4 +1,6 @@
 """Unusual builds, surroundings and habits of a game, none of which may change it or its figures."""
+import shutil
+
 import pytest
 
 from harness import PANOHEAP, PRELOAD, Trace, build, record, run
@@ -90,3 +92,14 @@ def test_a_limit_on_address_space_leaves_room_for_the_collector(awkward, tmp_pat
     run("sh", "-c", 'ulimit -v 250000; exec "$@"', "-", PANOHEAP, "record", "-o", "game.pht", "--",
         awkward, cwd=tmp_path)
     sound(Trace(tmp_path / "game.pht"))
+
+
+@pytest.mark.skipif(not shutil.which("gdb"), reason="needs gdb")
+def test_a_game_under_a_bare_preload_can_be_debugged(awkward, tmp_path):
+    done = run("gdb", "-nx", "-batch", "-ex", f"set exec-wrapper env LD_PRELOAD={PRELOAD}",
+               "-ex", "break keep_one", "-ex", "run", "-ex", "continue", awkward, cwd=tmp_path,
+               env={"PANOHEAP_OUTPUT": "game.pht"}, status=None)
+    if "ptrace" in done.stderr:
+        pytest.skip("debugging is forbidden here")
+    assert "Breakpoint 1, keep_one" in done.stdout and "exited normally" in done.stdout
+    assert Trace(tmp_path / "game.pht").total("calls", "keep_one") == 1
