@@ -51,13 +51,8 @@ static void write_place(phi_json *json, const phi_advice *advice, const phi_advi
     phi_json_stack(json, "stack", advice->scope->places, item->stack);
 }
 
-static void write_item(phi_json *json, const phi_advice *advice, const phi_advice_item *item)
+void phi_json_remedy(phi_json *json, const phi_advice *advice, const phi_advice_item *item)
 {
-    phi_json_object(json, NULL);
-    phi_json_string(json, "kind", phi_advice_name(item->kind));
-    phi_json_uint(json, "saves_calls", item->saves.blocks);
-    phi_json_uint(json, "saves_bytes", item->saves.bytes);
-    write_figures(json, item);
     write_text(json, "evidence", phi_advice_evidence(advice, item));
     phi_sentences cautions = phi_advice_cautions(advice, item);
     phi_json_array(json, "cautions");
@@ -66,6 +61,16 @@ static void write_item(phi_json *json, const phi_advice *advice, const phi_advic
     phi_json_end(json);
     phi_sentences_fini(&cautions);
     write_text(json, "code", phi_advice_code(advice, item));
+}
+
+static void write_item(phi_json *json, const phi_advice *advice, const phi_advice_item *item)
+{
+    phi_json_object(json, NULL);
+    phi_json_string(json, "kind", phi_advice_name(item->kind));
+    phi_json_uint(json, "saves_calls", item->saves.blocks);
+    phi_json_uint(json, "saves_bytes", item->saves.bytes);
+    write_figures(json, item);
+    phi_json_remedy(json, advice, item);
     write_place(json, advice, item);
     phi_json_end(json);
 }

@@ -1,6 +1,7 @@
 #include "cli/report_advice.h"
 
 #include "analyze/advice.h"
+#include "cli/advice_json.h"
 #include "cli/report_catalog.h"
 
 #include <errno.h>
@@ -19,18 +20,6 @@ static void write_text(phi_json *json, const char *key, char *text)
     free(text);
 }
 
-static void write_remedy(phi_json *json, const phi_advice *advice, const phi_advice_item *item)
-{
-    write_text(json, "evidence", phi_advice_evidence(advice, item));
-    write_text(json, "code", phi_advice_code(advice, item));
-    phi_sentences cautions = phi_advice_cautions(advice, item);
-    phi_json_array(json, "cautions");
-    for (size_t i = 0; i < cautions.count; i++)
-        phi_json_string(json, NULL, cautions.items[i]);
-    phi_json_end(json);
-    phi_sentences_fini(&cautions);
-}
-
 static void write_items(phi_json *json, phi_catalog *catalog, const phi_advice *advice,
                         bool is_withheld)
 {
@@ -47,7 +36,7 @@ static void write_items(phi_json *json, phi_catalog *catalog, const phi_advice *
         if (is_withheld)
             write_text(json, "objection", phi_advice_objection(advice, item));
         else
-            write_remedy(json, advice, item);
+            phi_json_remedy(json, advice, item);
         phi_json_end(json);
     }
     phi_json_end(json);
