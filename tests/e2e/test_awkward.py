@@ -48,6 +48,7 @@ def test_a_game_built_with_a_sanitizer_is_recorded(tmp_path, sanitizer):
     if run(game, status=None).returncode != 0:
         pytest.skip("the sanitizer does not run here")
     assert record(tmp_path, game).total("live-bytes", "keep_one") == 1000
+    assert "not guarded" in record(tmp_path, game, flags=["--guard"]).recording.stderr
 
 
 def test_closed_streams_stay_closed_and_messages_stay_out_of_the_trace(tmp_path):

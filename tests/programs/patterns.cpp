@@ -45,7 +45,7 @@ SITE void by_vector()
 {
     std::vector<int> numbers;
     for (int i = 0; i < 1024; i++)
-        numbers.push_back(i);
+        numbers.push_back(i); // NOLINT(performance-inefficient-vector-operation): the pattern
     use(numbers.data());
 }
 

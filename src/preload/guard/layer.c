@@ -287,6 +287,8 @@ void phi_guard_install(void)
     if (phi_scope.malloc_is_replaced)
         obstacle = "a program that has its own malloc is not guarded; link the allocator as a "
                    "shared library, or build without it";
+    else if (phi_scope_find("__sanitizer_get_allocated_size"))
+        obstacle = "a program built with a sanitizer is not guarded; build it without";
     else if (!phi_shadow_init() || !phi_quarantine_init())
         obstacle = "a program is not guarded for lack of address space; raise `ulimit -v`";
     if (obstacle) {
