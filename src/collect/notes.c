@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 /* Deeper nesting is a missing pop; the outermost entries are then forgotten. */
 enum { NESTING_MAX = 4096 };
@@ -96,9 +97,11 @@ static void on_exec_failed(note *n)
     }
 }
 
+/* A short run may end before the first regular sample. */
 static void on_exit_call(note *n)
 {
-    phi_sample_write(n->collector, n->image, (phi_counters){n->values[1], n->values[2], 0});
+    uint64_t rss_bytes = n->values[3] * (uint64_t)getpagesize();
+    phi_sample_write(n->collector, n->image, (phi_counters){n->values[1], n->values[2], rss_bytes});
     phi_image_set_ending(n->collector, n->image->index, PHI_ENDING_EXIT, (int)n->values[0]);
 }
 

@@ -9,6 +9,7 @@
 #include "preload/scope.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -70,6 +71,20 @@ static uint64_t parse_decimal(const char **text)
     while (**text >= '0' && **text <= '9')
         value = 10 * value + (uint64_t)(*(*text)++ - '0');
     return value;
+}
+
+uint64_t phi_process_resident_pages(void)
+{
+    char text[64] = "";
+    long fd = PHI_SYS(open, "/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return 0;
+    PHI_SYS(read, fd, text, sizeof text - 2);
+    PHI_SYS(close, fd);
+    const char *at = text;
+    parse_decimal(&at);
+    at++;
+    return parse_decimal(&at);
 }
 
 /* A session that has ended is no error: its collector has told the user what it missed. */

@@ -69,7 +69,7 @@ enum phi_note_kind {
     PHI_NOTE_FORK,        /* fork id */
     PHI_NOTE_EXEC,        /* pid, "path" */
     PHI_NOTE_EXEC_FAILED, /* pid */
-    PHI_NOTE_EXIT,        /* status, minor faults, major faults */
+    PHI_NOTE_EXIT,        /* status, minor faults, major faults, resident pages */
     PHI_NOTE_FRAME,       /* is from the API, minor faults, major faults */
     PHI_NOTE_MARK,        /* enum ph_mark_kind, arena, address, value, "name" */
     PHI_NOTE_MAP,         /* address, size, protection, is inside the allocator */

@@ -132,3 +132,7 @@ def test_times_mappings_faults_and_names(tmp_path, clock):
     assert 16 * MIB < summary["peak_rss_bytes"] < 24 * MIB
     assert summary["mapped_bytes"] == summary["peak_mapped_bytes"] == 20 * MIB
     assert "mixer" in [thread["name"] for thread in summary["by_thread"]]
+
+
+def test_a_run_of_a_moment_still_has_its_resident_memory(tmp_path):
+    assert record(tmp_path, "ls").json("summary")["peak_rss_bytes"] > MIB
