@@ -48,6 +48,9 @@ pthread_t phi_start_thread(void *(*run)(void *), void *argument, const char *nam
         _exit(125);
     }
     pthread_setname_np(thread, name);
+
+    /* Such a thread is never in a hurry, so on waking it does not push the game off its core. */
+    pthread_setschedparam(thread, SCHED_BATCH, &(struct sched_param){0});
     return thread;
 }
 

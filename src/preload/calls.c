@@ -19,6 +19,18 @@ PHI_NOINLINE bool phi_call_begin_slow(const phi_caller *caller)
     return phi_process_start();
 }
 
+uint64_t phi_call_stamp_slow(void)
+{
+    /* Rarely, so that threads which run side by side do not fight over the word. */
+    enum { CALLS_PER_TRY = 256 };
+    uint64_t stamp = phi_stamp();
+    if (phi_recorder.settings.use_tsc && ++phi_thread.fenced_calls % CALLS_PER_TRY == 0) {
+        atomic_exchange(&phi_process.soloist, &phi_thread);
+        phi_tsc_ordered(); /* no later stamp is read before the place is ours */
+    }
+    return stamp;
+}
+
 PHI_NOINLINE void phi_call_freed_slow(const phi_caller *caller, enum phi_call call,
                                       const void *block, uint64_t ticks)
 {

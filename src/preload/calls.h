@@ -20,6 +20,28 @@ PHI_INLINE bool phi_call_begin(const phi_caller *caller)
            phi_call_begin_slow(caller);
 }
 
+uint64_t phi_call_stamp_slow(void);
+
+PHI_INLINE bool phi_call_is_solo(void)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    return atomic_load_explicit(&phi_process.soloist, memory_order_acquire) == &phi_thread;
+}
+
+/* As phi_stamp, without its fence while one thread makes all the calls, as it does for most of a
+ * frame. Any other thread clears `soloist` between its stamp and publishing it. So a thread that
+ * still finds itself there, after all that it has seen happen, has seen no event stamped since it
+ * took that place. */
+PHI_INLINE uint64_t phi_call_stamp(void)
+{
+    if (PHI_LIKELY(phi_call_is_solo())) {
+        uint64_t stamp = phi_tsc();
+        if (PHI_LIKELY(phi_call_is_solo()))
+            return stamp;
+    }
+    return phi_call_stamp_slow();
+}
+
 /* Directly before the real call. */
 PHI_INLINE uint64_t phi_call_enter(void)
 {
@@ -57,7 +79,7 @@ PHI_INLINE uint64_t phi_call_head(enum phi_record_kind kind, enum phi_call call)
 PHI_INLINE void *phi_call_allocated(const phi_caller *caller, enum phi_call call, void *block,
                                     size_t size, size_t alignment, uint64_t start)
 {
-    uint64_t end = phi_stamp();
+    uint64_t end = phi_call_stamp();
     phi_thread.in_allocator = false;
     if (PHI_UNLIKELY(atomic_load_explicit(&phi_recorder.session->paused, memory_order_relaxed)))
         return block;
@@ -94,7 +116,8 @@ PHI_INLINE phi_release phi_call_releasing(const phi_caller *caller, enum phi_rec
             record[PHI_WORD_ADDRESS] = (uintptr_t)block;
             phi_unwind_put(&lane->stack, head, record + PHI_WORD_SIZE);
             position += PHI_WORD_SIZE + phi_head_add(head);
-            release = (phi_release){ring, record, position, record[PHI_WORD_STAMP] = phi_stamp()};
+            release =
+                (phi_release){ring, record, position, record[PHI_WORD_STAMP] = phi_call_stamp()};
             phi_ring_publish(ring, position);
         }
         phi_lane_close(lane);
@@ -126,7 +149,7 @@ PHI_INLINE void phi_call_freed(const phi_caller *caller, enum phi_call call, con
 PHI_INLINE void *phi_call_resized(const phi_caller *caller, enum phi_call call, uintptr_t old,
                                   void *block, size_t size, phi_release release)
 {
-    uint64_t end = phi_stamp();
+    uint64_t end = phi_call_stamp();
     phi_thread.in_allocator = false;
     const uint64_t words[] = {phi_call_head(PHI_RECORD_REALLOC, call) |
                                   phi_head_duration(end - release.start),

@@ -19,8 +19,9 @@ extern __thread struct phi_thread {
     uint32_t image;    /* whose lane it is; never equal to phi_process.image before there is one */
     bool in_allocator; /* may stay set after an exception or a longjmp, until the next call */
     bool is_internal;  /* we are using the C library ourselves */
-    uint32_t fork_id;  /* of the fork that this thread is making */
-    phi_ring *copies;  /* of its rings, for the child of that fork */
+    uint32_t fenced_calls;
+    uint32_t fork_id;              /* of the fork that this thread is making */
+    phi_ring *copies;              /* of its rings, for the child of that fork */
     uintptr_t presenting;          /* the stack address of the outermost present, or 0 */
     const void *wrapped_allocator; /* the object whose own entry point is running, or NULL */
 } phi_thread __attribute__((tls_model("initial-exec")));

@@ -22,6 +22,7 @@ extern struct phi_process {
     alignas(4096) _Atomic uint32_t image; /* 0 unless we are recording */
     _Atomic uint32_t starting;
     pid_t pid;
+    alignas(64) const void *_Atomic soloist; /* see phi_call_stamp */
     uint32_t fork_id;           /* of the fork that made this process; 0 if no handler saw it */
     _Atomic uint32_t frames[2]; /* presents and API frames; counted only for scans */
 } phi_process;
@@ -56,7 +57,11 @@ PHI_INLINE uint64_t phi_ticks(void)
 /* For an event: later than the stamp of anything that this thread has seen happen. */
 PHI_INLINE uint64_t phi_stamp(void)
 {
-    return PHI_LIKELY(phi_recorder.settings.use_tsc) ? phi_tsc_ordered() : phi_stamp_slow();
+    uint64_t stamp =
+        PHI_LIKELY(phi_recorder.settings.use_tsc) ? phi_tsc_ordered() : phi_stamp_slow();
+    if (PHI_UNLIKELY(atomic_load_explicit(&phi_process.soloist, memory_order_acquire)))
+        atomic_exchange(&phi_process.soloist, NULL);
+    return stamp;
 }
 
 #endif

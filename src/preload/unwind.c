@@ -93,13 +93,14 @@ PHI_INLINE uintptr_t cfa_from_bp(phi_stack_state *state, phi_rule rule, uintptr_
 PHI_INLINE bool still_holds(const phi_stack_state *state, unsigned *old, const uintptr_t *bp_slot)
 {
     const phi_frame *frame = &state->frames[*old];
-    do {
+#pragma GCC unroll 4
+    for (unsigned left = *old; left; left--) {
         frame--;
         if (PHI_UNLIKELY(((const uintptr_t *)frame->sp)[-1] != frame->pc)) {
             *old = frame == state->frames ? 0 : (unsigned)(frame - state->frames) - 1;
             return false;
         }
-    } while (frame != state->frames);
+    }
 
     phi_dependence dependence = state->dependences[*old];
     bool holds = !dependence.needs_bp || state->bps[*old] == *bp_slot;
