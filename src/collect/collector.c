@@ -194,8 +194,6 @@ void phi_collector_step(phi_collector *collector)
     if (samples)
         collector->sampled_ns = now_ns;
 
-    bool had_process = collector->totals.count;
-
     /* Whoever rang is waiting for its last record to be read. */
     uint64_t count = run_round(collector, collector->was_called ? 0 : SETTLE_NS, samples);
     collector->sleep_ns =
@@ -207,7 +205,7 @@ void phi_collector_step(phi_collector *collector)
     if (problem)
         phi_collector_stop(collector, problem);
     bool hurries = collector->desc.is_watched || collector->has_faults;
-    if (collector->has_stopped || (!had_process && collector->totals.count) ||
+    if (collector->has_stopped ||
         now_ns - collector->flushed_ns >= (hurries ? WATCHED_FLUSH_NS : FLUSH_NS))
         flush(collector);
 }

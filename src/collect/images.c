@@ -170,6 +170,12 @@ void phi_image_introduce(phi_collector *collector, phi_image *image, const uint6
     phi_code_init(&image->code, &collector->tables);
     phi_stream_init(&image->stream, &collector->tables, collector->limits, image->index,
                     collector->time_us);
+
+    /* The game waits for this, so a trace is never without a process once its game runs. */
+    if (image->index == 0) {
+        phi_tables_flush(&collector->tables);
+        phi_output_flush(collector->output);
+    }
     if (collector->desc.guard.mode)
         image->stream.history = phi_history_open(&collector->desc.guard, collector->time_us);
 }
