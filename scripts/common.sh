@@ -64,5 +64,11 @@ configure_afresh() {
 
 configure_build() { is_configured || configure_afresh --disable-werror; }
 
-# build_targets [TARGET...]
-build_targets() { make -C "$build" --no-print-directory --silent -j"$jobs" "$@" >&2; }
+# build_targets TARGET...
+# One at a time: `all` runs a second make, which would race with the first for the same objects.
+build_targets() {
+    local target
+    for target; do
+        make -C "$build" --no-print-directory --silent -j"$jobs" "$target" >&2 || return
+    done
+}
