@@ -39,3 +39,15 @@ include src/cli/Makemodule.am
 include examples/Makemodule.am
 include scripts/Makemodule.am
 include tests/Makemodule.am
+
+# These have the configured folders compiled in, which can change while their sources do not.
+FOLDER_OBJECTS = src/base/install.$(OBJEXT) src/preload/libpanoheap_so-launch.$(OBJEXT)
+$(FOLDER_OBJECTS): Makefile
+src/base/install.$(OBJEXT): AM_CPPFLAGS += -DPHI_BINDIR='"$(bindir)"'
+
+# The folders that are ours alone, innermost first. One that holds anything else stays.
+uninstall-hook:
+	for folder in '$(cidir)' '$(docdir)/examples' '$(manualdir)' '$(docdir)' '$(assetsdir)' \
+		'$(templatesdir)' '$(panoramadir)' '$(pkgdatadir)' '$(pkgincludedir)'; do \
+		rmdir '$(DESTDIR)'"$$folder" 2>/dev/null || :; \
+	done

@@ -34,9 +34,9 @@ install_packages() {
                        -o DPkg::Lock::Timeout=300)
     mapfile -t missing < <(missing_packages "$@")
     ((${#missing[@]})) || return 0
+    local by_hand="As root, run: apt-get update && apt-get install ${missing[*]}"
     if ((EUID)); then
-        command -v sudo >/dev/null ||
-            die "packages are missing. As root, run: apt-get install ${missing[*]}"
+        command -v sudo >/dev/null || die "packages are missing. $by_hand"
         apt=(sudo "${apt[@]}")
     fi
     say "installing ${missing[*]}"
@@ -45,8 +45,7 @@ install_packages() {
     if ! "${install[@]}" --download-only >/dev/null 2>&1; then
         "${apt[@]}" update || say "apt-get update failed; trying with the lists as they are"
     fi
-    "${install[@]}" >/dev/null ||
-        die "that failed. As root, run: apt-get update && apt-get install ${missing[*]}"
+    "${install[@]}" >/dev/null || die "that failed. $by_hand"
 }
 
 is_configured() {

@@ -11,12 +11,23 @@ _panoheap_files() {
 
 # Takes the placeholder that --help shows for an option's value, the option, and the word so far.
 _panoheap_value() {
+    local metrics='calls allocated-bytes peak-bytes live-bytes live-blocks'
+    local frames='auto present api function time:16ms'
+    case ${COMP_WORDS[1]} in
+        sites) metrics+=' growth' ;;
+        record) frames=${frames/function/function:} ;;
+    esac
     case $2 in
         --format) _panoheap_words "folded pprof massif heaptrack perfetto csv" "$3" ;;
-        --metric) _panoheap_words "calls allocated-bytes peak-bytes live-bytes live-blocks" "$3" ;;
+        --chart-format) _panoheap_words "png svg" "$3" ;;
+        --metric) _panoheap_words "$metrics" "$3" ;;
+        --sort) _panoheap_words "time calls allocator bytes peak faults" "$3" ;;
         --guard) _panoheap_words "words pages" "$3" ;;
         --unwinder) _panoheap_words "fast libunwind check" "$3" ;;
-        --frames) _panoheap_words "auto api function time" "$3" ;;
+        --guard-side) _panoheap_words "after before" "$3" ;;
+        --clock) _panoheap_words "auto monotonic" "$3" ;;
+        --frames) _panoheap_words "$frames" "$3"
+            [[ ${COMPREPLY[*]} != function: ]] || compopt -o nospace 2>/dev/null ;;
         --process) _panoheap_words "launched" "$3" ;;
         --allocator) _panoheap_words "glibc panoheap" "$3"; ((${#COMPREPLY[@]})) ||
             _panoheap_files -f "$3" ;;

@@ -91,6 +91,11 @@ static int refuse(const char *word)
     return PHI_EXIT_USAGE;
 }
 
+static bool asks_for_help(const char *word)
+{
+    return strcmp(word, "help") == 0 || strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+}
+
 static int dispatch(int argc, char **argv)
 {
     if (strcmp(argv[0], "--version") == 0 || strcmp(argv[0], "-V") == 0) {
@@ -98,9 +103,8 @@ static int dispatch(int argc, char **argv)
         return 0;
     }
     char *help_for[] = {argv[1], "--help", NULL};
-    if (strcmp(argv[0], "help") == 0 || strcmp(argv[0], "--help") == 0 ||
-        strcmp(argv[0], "-h") == 0) {
-        if (argc == 1) {
+    if (asks_for_help(argv[0])) {
+        if (argc == 1 || asks_for_help(argv[1])) {
             print_help(stdout);
             return 0;
         }

@@ -2,8 +2,31 @@
 #include "cli/commands.h"
 #include "cli/recording.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
+
+/* Returns 0 if the process has the file open for writing, or else an errno. */
+static int check_writer(pid_t pid, const char *path)
+{
+    char folder[32];
+    snprintf(folder, sizeof folder, "/proc/%d/fd", pid);
+    struct stat wanted, file, link;
+    DIR *descriptors = stat(path, &wanted) == 0 ? opendir(folder) : NULL;
+    if (!descriptors)
+        return errno;
+    bool writes = false;
+    for (const struct dirent *entry; !writes && (entry = readdir(descriptors));)
+        writes = fstatat(dirfd(descriptors), entry->d_name, &file, 0) == 0 &&
+                 file.st_dev == wanted.st_dev && file.st_ino == wanted.st_ino &&
+                 fstatat(dirfd(descriptors), entry->d_name, &link, AT_SYMLINK_NOFOLLOW) == 0 &&
+                 link.st_mode & S_IWUSR;
+    closedir(descriptors);
+    return writes ? 0 : ESRCH;
+}
 
 static int send_request(const phi_trace *trace, int request, phi_error *error)
 {
@@ -14,11 +37,17 @@ static int send_request(const phi_trace *trace, int request, phi_error *error)
     sigemptyset(&answer);
     sigaddset(&answer, PHI_PAUSE_ANSWER);
     sigprocmask(SIG_BLOCK, &answer, NULL);
-    if (sigqueue((pid_t)trace->recording.collector_pid, PHI_PAUSE_SIGNAL,
-                 (union sigval){.sival_int = request}) != 0)
+
+    /* In another PID namespace the number means some other process, which the signal would end. */
+    pid_t collector = (pid_t)trace->recording.collector_pid;
+    int failure = check_writer(collector, trace->path);
+    if (!failure && sigqueue(collector, PHI_PAUSE_SIGNAL, (union sigval){.sival_int = request}))
+        failure = errno;
+    if (failure)
         return phi_fail(error,
-                        "cannot reach the collector of %s: %s; run this as the user who records",
-                        trace->path, strerror(errno));
+                        "cannot reach the collector of %s: %s; run this as the user who records, "
+                        "and in the same container",
+                        trace->path, strerror(failure == ENOENT ? ESRCH : failure));
     if (sigtimedwait(&answer, NULL, &(struct timespec){.tv_sec = 10}) < 0)
         return phi_fail(error, "the collector of %s does not answer; is it stopped?", trace->path);
     return 0;
@@ -56,7 +85,8 @@ int phi_command_pause(int argc, char **argv)
 int phi_command_resume(int argc, char **argv)
 {
     const phi_usage usage = {
-        .example = "panoheap record --paused -o game.pht -- ./game &\npanoheap resume game.pht",
+        .example = "panoheap record --paused -o game.pht -- ./game\n"
+                   "panoheap resume game.pht    # later, in another terminal",
         .operands = "TRACE",
         .about = "Records allocations again, after `panoheap pause` or `record --paused`.",
         .options = (const phi_option[]){{0}}};

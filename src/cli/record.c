@@ -25,7 +25,7 @@ static char *preload_name(const char *name)
 {
     char *path = phi_install_library(name);
     if (!path) {
-        phi_say("%s is missing; it belongs in ../lib from this program, so install panoheap again",
+        phi_say("%s is missing; install panoheap again, and move an installation only as a whole",
                 name);
         return NULL;
     }

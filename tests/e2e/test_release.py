@@ -1,12 +1,14 @@
-"""The installation, the man page and the bash completion."""
+"""The installation, the help, the man page and the bash completion."""
 import re
 import shlex
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 
 from harness import BUILD, PANOHEAP, ROOT, build, panoheap, run
+from puppet import Puppet
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +26,11 @@ def options_of(text):
 def test_help_of_every_command_opens_with_an_example(helps):
     for command, text in helps.items():
         assert re.match(rf"Example:\n(  .*\n)*  .*panoheap {command} ", text), command
+
+
+@pytest.mark.parametrize("words", ["help", "-h", "help --help", "help help"])
+def test_every_way_to_ask_for_help_gets_it(words):
+    assert panoheap(*words.split()).stdout == panoheap("--help").stdout
 
 
 def test_man_page_has_every_command_and_option(helps):
@@ -53,11 +60,16 @@ def test_completion_has_every_command_and_option(helps):
         assert complete(f"{command} --") == set(options_of(text))
 
 
-@pytest.mark.parametrize("command, option", [("export", "--format"), ("export", "--metric")])
-def test_completion_has_the_values_that_are_accepted(command, option):
-    refusal = panoheap(command, "game.pht", "--format", "csv", option, "?", status=2).stderr
-    accepted = set(re.split(", | or ", re.search(r"takes (.*), not", refusal)[1]))
-    assert complete(f"{command} {option} ") == complete(f"{command} {option}=") == accepted
+@pytest.mark.parametrize("line", [
+    "export --format", "export --format csv --metric", "sites --metric", "frames --sort",
+    "report --charts c --chart-format", "record --unwinder", "record --clock",
+    "record --guard-side", "record --frames", "summary --frames"])
+def test_completion_has_the_values_that_are_accepted(line, tmp_path):
+    operand = "true" if line.startswith("record") else ROOT / "tests/fixtures/format-1.pht"
+    refusal = panoheap(*line.split(), "?", operand, status=None, cwd=tmp_path).stderr
+    listed = re.search(r"(?:takes|is|use one of|use) (.*?)(, not .*)?$", refusal, re.M)[1]
+    accepted = set(re.split(", | or ", listed.replace(":NAME", ":")))
+    assert complete(f"{line} ") == complete(f"{line}=") == accepted
 
 
 def test_completion_offers_the_right_files(tmp_path):
@@ -72,11 +84,15 @@ def test_completion_offers_the_right_files(tmp_path):
     assert "bash" in complete("record -- bas", tmp_path)
 
 
+def make(*arguments):
+    return run("make", "-C", BUILD, *arguments, env={"MAKEFLAGS": ""})
+
+
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
     """An installation that was then moved to a place that the build never heard of."""
     folder = tmp_path_factory.mktemp("install")
-    run("make", "-C", BUILD, "install", f"DESTDIR={folder}/stage", env={"MAKEFLAGS": ""})
+    make("install", f"DESTDIR={folder}/stage")
     [program] = (folder / "stage").glob("**/bin/panoheap")
     return Path(shutil.move(program.parent.parent, folder / "any where"))
 
@@ -86,6 +102,7 @@ def test_installation_has_its_files(prefix):
                  "lib/libpanoheap-engine.a lib/libpanoheap-engine.so include/panoheap/marks.h "
                  "lib/pkgconfig/panoheap-engine.pc share/man/man1/panoheap.1 "
                  "share/bash-completion/completions/panoheap "
+                 "share/doc/panoheap/examples/ci/memory-gate "
                  "share/doc/panoheap/docs/exports.md").split():
         assert (prefix / name).is_file(), name
 
@@ -104,3 +121,61 @@ def test_installation_needs_neither_sources_nor_build(prefix, tmp_path):
     assert f"{prefix}/lib/libpanoheap.so" in used
     assert [path for path in used if not Path(path).is_relative_to(tmp_path.parent) and
             (Path(path).is_relative_to(ROOT) or Path(path).is_relative_to(BUILD))] == []
+
+
+def test_uninstalling_removes_all_of_ours_and_nothing_else(tmp_path):
+    folders = (f"DESTDIR={tmp_path}", "prefix=/my games", "docdir=/notes")
+    theirs = tmp_path / "notes/docs/theirs.md"
+    theirs.parent.mkdir(parents=True)
+    theirs.touch()
+    make("install", *folders)
+    assert (tmp_path / "my games/bin/panoheap").exists()
+    make("uninstall", *folders)
+    assert [path for path in tmp_path.rglob("*")
+            if not path.is_dir() or "panoheap" in path.name] == [theirs]
+
+
+def test_configuring_other_folders_rebuilds_what_knows_them():
+    for source, built in (("base/install.c", "base/install.o"),
+                          ("preload/launch.c", "preload/libpanoheap_so-launch.o")):
+        assert source not in make("--dry-run", f"src/{built}").stdout
+        assert source in make("--dry-run", "--what-if=Makefile", f"src/{built}").stdout
+
+
+@pytest.mark.parametrize("bindir, libdir, datadir", [
+    ("p/bin", "p/lib/x86_64-linux-gnu", "p/share/panoheap"), ("p/bin/", "p//lib64", "data"),
+    ("p/games/bin", "p/games/bin64", "p/games/bin/data"), ("a/bin", "b/lib", "ab")])
+def test_files_are_found_in_any_layout_and_never_in_the_sources(tmp_path, bindir, libdir, datadir):
+    configured, moved = tmp_path / "configured", tmp_path / "moved"
+    expected = [Path(libdir, "library"), Path(datadir, "data")]
+    for file in (*expected, Path("sources/data"), Path(bindir, "find")):
+        (configured / file).parent.mkdir(parents=True, exist_ok=True)
+        (configured / file).touch()
+    (tmp_path / "find.c").write_text("""#include "base/install.h"
+        int printf(const char *, ...);
+        int main(void) {
+            printf("%s\\n%s", phi_install_library("library"), phi_install_data("data"));
+        }""")
+    folders = {"BINDIR": bindir, "LIBDIR": libdir, "DATADIR": datadir, "SCRIPTS": "sources"}
+    build(tmp_path / "find.c", configured / bindir, "-D_GNU_SOURCE", f"-I{ROOT}/src",
+          *(f'-DPHI_{name}="{configured}/{folder}"' for name, folder in folders.items()),
+          '-DPHI_PYTHON=""', *(ROOT / f"src/base/{name}.c" for name in
+                               ("install", "memory", "message", "text")))
+    shutil.copytree(configured, moved)
+    alone = shutil.copy(configured / bindir / "find", tmp_path)
+    for program, top in ((moved / bindir / "find", moved), (alone, configured)):
+        assert run(program).stdout.splitlines() == [str(top / file) for file in expected]
+
+
+@pytest.mark.skipif(run("unshare", "-rpf", "--mount-proc", "true", status=None).returncode != 0,
+                    reason="needs a PID namespace")
+def test_pausing_from_another_container_signals_no_stranger(tmp_path):
+    """Sleepers have the numbers of the collector, which is 2, and of the game."""
+    container = ("unshare", "-rpf", "--mount-proc", "sh", "-c")
+    with Puppet(build("record/puppet.c", tmp_path), tmp_path,
+                before=(*container, '"$@"; true', "sh")) as game:
+        game.do("kf")
+        script = "sleep 100 & " * game.pid + '"$0" pause "$1"; kill 2; wait 2'
+        done = run(*container, script, PANOHEAP, game.trace.path, status=128 + signal.SIGTERM,
+                   timeout=30)
+    assert "in the same container" in done.stderr
