@@ -85,8 +85,11 @@ def value_axis(highest: float, show: units.Show, most: int = 5) -> tuple[float, 
     """The top of an axis, and its ticks; sizes are round in their binary unit."""
     top = max(highest * 1.08, 1)
     unit = 1024 ** int(math.log(max(top / 4, 1), 1024)) if show is units.size else 1
-    return top, [(tick * unit, units.round_label(tick * unit, show))
-                 for tick in round_ticks(0, top / unit, most)]
+    ticks = round_ticks(0, top / unit, most)
+    if show is units.size and top / unit >= 1024:
+        # It reaches into the next unit, where 2,000 KiB would read 1.95 MiB.
+        ticks = [*range(0, int(top / unit) + 1, 512 if top / unit < 2048 else 1024)]
+    return top, [(tick * unit, units.round_label(tick * unit, show)) for tick in ticks]
 
 
 def _outline(series: Series, top: float) -> list[tuple[float, float]]:

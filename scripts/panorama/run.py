@@ -97,6 +97,10 @@ class Run:
     def is_whole(self) -> bool:
         return bool(self["from"] == 1 and self["to"] > self["frames"])
 
+    def was_paused(self) -> bool:
+        """In the frames that are shown."""
+        return bool(self["total"]["paused_ns"])
+
     def length(self) -> str:
         if self.is_sliced:
             return f"{units.counted(self['frames'], 'time slice')} of " \

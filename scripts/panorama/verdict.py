@@ -1,5 +1,5 @@
 """The first screen: what the run shows, in plain sentences that link to their evidence."""
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from panorama import units
@@ -53,7 +53,8 @@ def _budgets(run: Run) -> Finding:
     judged = failed + unjudged + passed
     if not judged:
         return Finding("budgets", "unchecked", "No budgets apply.",
-                       "panoheap init writes a starter config from this trace.", "about")
+                       "panoheap init writes a starter config from "
+                       f"{'a whole run' if run['incomplete'] else 'this trace'}.", "about")
     if failed or unjudged:
         first = budgets["failed" if failed else "unjudged"]["list"][0]
         state = "broken" if failed else "not judged"
@@ -87,7 +88,7 @@ def _growth(run: Run) -> Finding:
     growing, leaks = run["growing"], run["leaks"]
     nothing = "Only suppressed blocks are" if run["suppressed_bytes"] else "Nothing is"
     left = f"{size(leaks['bytes'])} is" if leaks["blocks"] else nothing
-    left += " still live at the end."
+    left += f" still live at the end{' of what was recorded' if run['incomplete'] else ''}."
     if growing["count"]:
         verb = "keeps" if growing["count"] == 1 else "keep"
         return Finding("growth", "warn", f"{counted(growing['count'], 'site')} {verb} growing, by "
@@ -122,6 +123,15 @@ def _calls(run: Run) -> Finding:
         return Finding("calls", "plain", f"The game makes "
                        f"{counted(run['total']['allocations'], 'allocation')}.",
                        f"No {run.word} follows the warm-up, so there is no steady state.", "sizes")
+    if run.was_paused():
+        # An average would count the paused frames as frames without a call.
+        return Finding("calls", "plain", f"The busiest recorded {run.word} makes "
+                       f"{counted(spread['worst'], 'allocation')}.",
+                       "For an average, pick a stretch without a pause with --from and --to.",
+                       "frames")
+    if not spread["worst"] and run["incomplete"]:
+        return Finding("calls", "plain", f"No call was recorded in a steady {run.word}.",
+                       f"The trace may lack those of {run.steady_frames()}.", "frames")
     if not spread["worst"]:
         return Finding("calls", "good", f"A steady {run.word} never calls malloc.",
                        f"There is no allocation in {run.steady_frames()}.", "frames")
@@ -141,11 +151,12 @@ def _hitch(run: Run) -> Finding | None:
         is_hitch = frame["duration_ns"] > max(2 * usual, HITCH_NS_MIN)
         wait = frame["wait_ns"]
         waited = f" Its threads waited {time(wait)} for the profiler." if wait else ""
+        recorded = " recorded" if run.was_paused() else ""
         return Finding("hitch", "warn" if is_hitch else "good",
                        f"The {'worst hitch' if is_hitch else 'slowest frame'} is "
                        f"{time(frame['duration_ns'])}, in frame {frame['frame']}.",
                        f"A typical frame takes {time(usual)}. This one has "
-                       f"{time(frame['allocator_ns'])} of allocator time and "
+                       f"{time(frame['allocator_ns'])} of{recorded} allocator time and "
                        f"{counted(frame['faults'], 'page fault')}.{waited}",
                        f"frame-{frame['frame']}")
     if not run["slowest_calls"]:
@@ -194,6 +205,14 @@ def _changes(run: Run, old: Run) -> list[Finding]:
     return findings
 
 
+def _as_proven(run: Run, finding: Finding) -> Finding:
+    """A part of a run can show that something is wrong, but not that all is well."""
+    is_partial = any(one["incomplete"] for one in (run, run.baseline) if one)
+    if finding.tone == "good" and (is_partial if finding.link == "changes" else run["incomplete"]):
+        return replace(finding, tone="plain")
+    return finding
+
+
 def findings(run: Run) -> list[Finding]:
     """What is wrong comes first."""
     if run["empty"]:
@@ -202,7 +221,7 @@ def findings(run: Run) -> list[Finding]:
     found = [*(_changes(run, run.baseline) if run.baseline else ()), _corruption(run),
              _budgets(run), *_failures(run), _peak(run), _growth(run), _lost(run), _calls(run),
              _hitch(run)]
-    return sorted(filter(None, found),
+    return sorted((_as_proven(run, finding) for finding in found if finding),
                   key=lambda finding: {"bad": 0, "unchecked": 2}.get(finding.tone, 1))
 
 
@@ -210,11 +229,12 @@ def caveats(run: Run) -> list[str]:
     """What a reader must know before trusting any figure."""
     notes = []
     if run["incomplete"]:
-        notes.append(f"The trace holds only part of the run: {run['incomplete']}")
+        notes.append(f"This is only part of the run. {run['incomplete']}.")
     if run["lost_events"]:
         notes.append(f"{counted(run['lost_events'], 'call')} could not be recorded.")
-    if run["total"]["paused_ns"]:
-        notes.append(f"Recording was paused for {time(run['total']['paused_ns'])}.")
+    if run.was_paused():
+        notes.append(f"Recording was paused for {time(run['total']['paused_ns'])}. Those "
+                     f"{run.word}s show no allocations, and their blocks are in no figure.")
     if run["process"]["ending"] == "signal":
         notes.append(f"The game {run['ending']}, so it never freed what was still in use.")
     old = run.baseline

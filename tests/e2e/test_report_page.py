@@ -11,6 +11,7 @@ from selenium.webdriver.common.by import By
 
 import harness
 from panoramas import BUDGETS, NAMES, draw, record_known, record_names
+from puppet import Puppet
 
 FLAGS = ("--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
          "--disable-component-update --disable-sync --disable-dev-shm-usage").split()
@@ -250,3 +251,22 @@ def test_an_empty_or_cut_trace_is_never_shown_as_clean(browser, known, tmp_path)
     cut.write_bytes(known.path.read_bytes()[:-5])
     browser.open(draw(harness.Trace(cut)))
     assert "only part of the run" in browser.texts(".caveat")[0]
+    assert browser.texts(".verdict .good") == []
+
+
+def test_paused_frames_do_not_pass_for_quiet_ones(browser, tmp_path):
+    with Puppet(harness.build("record/puppet.c", tmp_path), tmp_path) as game:
+        game.do("kf")
+        harness.panoheap("pause", game.trace.path)
+        game.finish("kkf" * 20)
+    browser.open(draw(game.trace))
+    assert "Recording was paused for" in browser.texts(".caveat")[1]
+    assert "without a pause" in browser.verdict("calls")
+    assert "of recorded allocator time" in browser.verdict("hitch")
+    assert "blocks that were not recorded" in browser.texts("#gap")[0]
+    assert browser.texts(".verdict .good") == []
+
+
+def test_an_axis_of_a_few_mebibytes_has_round_labels(browser, known):
+    browser.open(draw(known, "--to", 50, name="early.html"))
+    assert browser.texts("[data-name=memory] .y span") == ["0", "1 MiB", "2 MiB"]
