@@ -1,6 +1,6 @@
 #include "malloc/glibc.h"
 
-#include "malloc/loaded.h"
+#include "malloc/library.h"
 #include "malloc/system.h"
 
 #include <errno.h>
@@ -10,24 +10,24 @@ extern void libc_free(void *block) __asm__("__libc_free");
 
 static size_t (*libc_usable_size)(void *);
 
-static const struct link_map *find_libc(void) { return phi_loaded_at(gnu_get_libc_version()); }
+static const phi_object *find_libc(void)
+{
+    return phi_object_at((uintptr_t)gnu_get_libc_version());
+}
 
 /* NULL also if somebody else, such as the recorder, has redirected it already. */
-static Elf64_Sym *find_original(const phi_loaded *libc, const char *name)
+static Elf64_Sym *find_original(const phi_object *libc, const char *name)
 {
-    Elf64_Sym *symbol = phi_loaded_find(libc, name);
-    return symbol && phi_loaded_protection(libc, symbol->st_value) >= 0 ? symbol : NULL;
+    Elf64_Sym *symbol = phi_object_symbol(libc, name, PHI_ANY_VERSION);
+    return symbol && phi_library_protection(libc, symbol->st_value) >= 0 ? symbol : NULL;
 }
 
 static void remember_usable_size(void)
 {
-    const struct link_map *map = find_libc();
-    if (!map)
-        return;
-    phi_loaded libc = phi_loaded_tables(map);
-    const Elf64_Sym *symbol = find_original(&libc, "malloc_usable_size");
+    const phi_object *libc = find_libc();
+    const Elf64_Sym *symbol = libc ? find_original(libc, "malloc_usable_size") : NULL;
     if (symbol)
-        libc_usable_size = (size_t(*)(void *))(libc.base + symbol->st_value);
+        libc_usable_size = (size_t(*)(void *))(libc->l_addr + symbol->st_value);
 }
 
 void phi_glibc_free(void *block)
@@ -51,19 +51,15 @@ void phi_glibc_redirect(const phi_replacement *replacements, size_t count)
     remember_usable_size();
 
     /* If libc comes first, as after dlopen, it is the process's allocator and must stay so. */
-    const struct link_map *map = phi_loaded_at(&libc_usable_size), *wanted = find_libc();
-    while (map && map != wanted)
-        map = map->l_next;
-    if (!map)
-        return;
-
-    phi_loaded libc = phi_loaded_tables(map);
-    if (!phi_loaded_allow_writes(&libc, true))
+    const phi_object *libc = phi_object_at((uintptr_t)&libc_usable_size), *wanted = find_libc();
+    while (libc && libc != wanted)
+        libc = libc->l_next;
+    if (!libc || !phi_library_allow_writes(libc, true))
         return;
     for (size_t i = 0; i < count; i++) {
-        Elf64_Sym *symbol = find_original(&libc, replacements[i].name);
+        Elf64_Sym *symbol = find_original(libc, replacements[i].name);
         if (symbol)
-            symbol->st_value = (uintptr_t)replacements[i].function - libc.base;
+            symbol->st_value = (uintptr_t)replacements[i].function - libc->l_addr;
     }
-    phi_loaded_allow_writes(&libc, false);
+    phi_library_allow_writes(libc, false);
 }

@@ -4,7 +4,7 @@
  * be thrown. So this library needs no C++ runtime of its own. */
 #include "malloc/new.h"
 
-#include "malloc/loaded.h"
+#include "malloc/library.h"
 #include "malloc/system.h"
 #include "malloc/thread.h"
 
@@ -70,9 +70,11 @@ static form_function *first_of(enum form form)
     return *(form_function *const volatile *)&forms[form].first;
 }
 
+static const phi_object *own_library(void) { return phi_object_at((uintptr_t)forms); }
+
 static bool is_runtime(form_function *function)
 {
-    const struct link_map *map = phi_loaded_at((void *)function);
+    const phi_object *map = phi_object_at((uintptr_t)function);
     return map && (strstr(map->l_name, "libstdc++.so") || strstr(map->l_name, "libc++.so") ||
                    strstr(map->l_name, "libc++abi.so"));
 }
@@ -80,11 +82,9 @@ static bool is_runtime(form_function *function)
 /* Asked before dlsym, which would allocate a message in every C program. */
 static bool may_have_next(const char *symbol)
 {
-    for (const struct link_map *map = phi_loaded_at(forms); map && (map = map->l_next);) {
-        phi_loaded library = phi_loaded_tables(map);
-        if (!library.hash || phi_loaded_find(&library, symbol))
+    for (const phi_object *map = own_library(); map && (map = map->l_next);)
+        if (phi_object_symbol(map, symbol, PHI_ANY_VERSION))
             return true;
-    }
     return false;
 }
 
@@ -94,7 +94,7 @@ void phi_new_start(void)
         return;
 
     /* Whoever stands before our malloc expects to see these calls too. */
-    bool replaced = phi_loaded_at((void *)malloc) != phi_loaded_at(forms);
+    bool replaced = phi_object_at((uintptr_t)malloc) != own_library();
     for (enum form form = 0; form < FORMS; form++) {
         const char *symbol = forms[form].symbol;
         bool asks = may_have_next(symbol);
@@ -108,22 +108,34 @@ void phi_new_start(void)
     started = true;
 }
 
+/* Whether any object in the list of `map` was linked against this library. */
+static bool is_needed(const phi_object *map)
+{
+    while (map->l_prev)
+        map = map->l_prev;
+    for (; map; map = map->l_next) {
+        const char *names = phi_object_table(map, DT_STRTAB);
+        for (const Elf64_Dyn *entry = map->l_ld; names && entry->d_tag != DT_NULL; entry++)
+            if (entry->d_tag == DT_NEEDED &&
+                strcmp(names + entry->d_un.d_val, "libpanoheap-malloc.so") == 0)
+                return true;
+    }
+    return false;
+}
+
 void phi_new_withdraw_unused(void)
 {
-    const struct link_map *map = phi_loaded_at(forms);
-    if (!map || next[plain_new] || phi_loaded_is_needed(map, "libpanoheap-malloc.so"))
-        return;
-    phi_loaded own = phi_loaded_tables(map);
-    if (!phi_loaded_allow_writes(&own, true))
+    const phi_object *own = own_library();
+    if (!own || next[plain_new] || is_needed(own) || !phi_library_allow_writes(own, true))
         return;
     for (enum form form = 0; form < FORMS; form++) {
-        Elf64_Sym *symbol = phi_loaded_find(&own, forms[form].symbol);
+        Elf64_Sym *symbol = phi_object_symbol(own, forms[form].symbol, PHI_ANY_VERSION);
         if (symbol) {
             symbol->st_value = 0;
             symbol->st_shndx = SHN_UNDEF;
         }
     }
-    phi_loaded_allow_writes(&own, false);
+    phi_library_allow_writes(own, false);
 }
 
 static bool is_nothrow(enum form form) { return strstr(forms[form].symbol, "nothrow"); }

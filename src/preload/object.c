@@ -6,27 +6,6 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-phi_object *phi_object_at(uintptr_t address)
-{
-    struct dl_find_object found;
-    return _dl_find_object((void *)address, &found) == 0 ? found.dlfo_link_map : NULL;
-}
-
-uintptr_t phi_object_number(const phi_object *object, int64_t tag)
-{
-    for (const Elf64_Dyn *entry = object->l_ld; entry && entry->d_tag != DT_NULL; entry++)
-        if (entry->d_tag == tag)
-            return entry->d_un.d_val;
-    return 0;
-}
-
-const void *phi_object_table(const phi_object *object, int64_t tag)
-{
-    /* The loader adds the bias in place, unless the dynamic section is read-only. */
-    uintptr_t address = phi_object_number(object, tag);
-    return (const void *)(address && address < object->l_addr ? address + object->l_addr : address);
-}
-
 const Elf64_Phdr *phi_object_segments(const phi_object *object, size_t *count)
 {
     if (!object->l_prev && !object->l_name[0]) {
@@ -97,57 +76,11 @@ const char *phi_object_name(const phi_object *object)
     return slash ? slash + 1 : object->l_name;
 }
 
-static void *definition(const phi_object *object, uint32_t index, const char *name)
+void *phi_object_find(const phi_object *object, const char *name)
 {
-    enum { VERSION_HIDDEN = 0x8000 };
-    const Elf64_Sym *symbol = (const Elf64_Sym *)phi_object_table(object, DT_SYMTAB) + index;
-    const Elf64_Half *versions = phi_object_table(object, DT_VERSYM);
-    const char *names = phi_object_table(object, DT_STRTAB);
-    if (symbol->st_shndx == SHN_UNDEF || ELF64_ST_BIND(symbol->st_info) == STB_LOCAL ||
-        (versions && versions[index] & VERSION_HIDDEN) ||
-        strcmp(names + symbol->st_name, name) != 0)
+    const Elf64_Sym *symbol = phi_object_symbol(object, name, PHI_DEFAULT_VERSION);
+    if (!symbol)
         return NULL;
     void *address = (void *)(object->l_addr + symbol->st_value);
     return ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC ? ((void *(*)(void))address)() : address;
-}
-
-static void *find_by_gnu_hash(const phi_object *object, const uint32_t *table, const char *name)
-{
-    uint32_t hash = 5381, bucket_count = table[0], first_symbol = table[1], bloom_words = table[2];
-    for (const char *at = name; *at; at++)
-        hash = hash * 33 + (unsigned char)*at;
-    const uint32_t *buckets = table + 4 + 2 * (size_t)bloom_words, *chain = buckets + bucket_count;
-    uint32_t index = bucket_count ? buckets[hash % bucket_count] : 0;
-    for (bool more = index != 0; more; index++) {
-        uint32_t link = chain[index - first_symbol];
-        void *found = (link | 1) == (hash | 1) ? definition(object, index, name) : NULL;
-        if (found)
-            return found;
-        more = !(link & 1);
-    }
-    return NULL;
-}
-
-static void *find_by_sysv_hash(const phi_object *object, const uint32_t *table, const char *name)
-{
-    uint32_t hash = 0, bucket_count = table[0];
-    for (const char *at = name; *at; at++) {
-        hash = (hash << 4) + (unsigned char)*at;
-        hash = (hash ^ (hash >> 24 & 0xf0)) & 0x0fffffff;
-    }
-    const uint32_t *buckets = table + 2, *chain = buckets + bucket_count;
-    void *found = NULL;
-    for (uint32_t index = bucket_count ? buckets[hash % bucket_count] : 0; index && !found;
-         index = chain[index])
-        found = definition(object, index, name);
-    return found;
-}
-
-void *phi_object_find(const phi_object *object, const char *name)
-{
-    const uint32_t *table = phi_object_table(object, DT_GNU_HASH);
-    if (table)
-        return find_by_gnu_hash(object, table, name);
-    table = phi_object_table(object, DT_HASH);
-    return table ? find_by_sysv_hash(object, table, name) : NULL;
 }

@@ -1,13 +1,8 @@
-/* Reads loaded ELF objects directly. Unlike dlsym, this takes no lock, allocates nothing and leaves
- * dlerror alone, so it works inside the first malloc. */
+/* What the recorder asks of a loaded ELF object. Like base/loaded.h, it works inside malloc. */
 #ifndef PHI_PRELOAD_OBJECT_H
 #define PHI_PRELOAD_OBJECT_H
 
-#include <link.h>
-#include <stdbool.h>
-#include <stdint.h>
-
-typedef struct link_map phi_object;
+#include "base/loaded.h"
 
 typedef struct {
     uintptr_t start, size;
@@ -17,13 +12,6 @@ static inline bool phi_range_has(phi_range range, uintptr_t address)
 {
     return address - range.start < range.size;
 }
-
-/* The object that holds an address, or NULL. */
-phi_object *phi_object_at(uintptr_t address);
-
-/* The number, or the address, in a dynamic entry; 0 if there is none. */
-uintptr_t phi_object_number(const phi_object *object, int64_t tag);
-const void *phi_object_table(const phi_object *object, int64_t tag);
 
 /* Sets `count` to 0 if the headers are not in memory. */
 const Elf64_Phdr *phi_object_segments(const phi_object *object, size_t *count);

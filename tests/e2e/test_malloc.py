@@ -75,7 +75,7 @@ def test_threads_are_clean_under_tsan(tmp_path):
     core = [path for path in ROOT.glob("src/malloc/*.c") if path.stem not in ("entry", "new")]
     wrapped = ("malloc", "free", "realloc", "malloc_trim", "phi_system_lonely_address")
     threads = build("malloc/threads.c", tmp_path, *FLAGS, "-O1", "-fsanitize=thread",
-                    f"-I{ROOT}/src", *core, ROOT / "src/alloc/tlsf.c",
+                    f"-I{ROOT}/src", *core, ROOT / "src/alloc/tlsf.c", ROOT / "src/base/loaded.c",
                     PROGRAMS / "malloc/sanitized.c", *(f"-Wl,--wrap={name}" for name in wrapped))
     for scenario in ("trading_threads_lose_nothing", "a_sleeping_threads_memory_is_reused"):
         run(threads, scenario, env={"TSAN_OPTIONS": "halt_on_error=1:atexit_sleep_ms=0"})

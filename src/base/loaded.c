@@ -1,0 +1,86 @@
+#include "base/loaded.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+phi_object *phi_object_at(uintptr_t address)
+{
+    struct dl_find_object found;
+    return _dl_find_object((void *)address, &found) == 0 ? found.dlfo_link_map : NULL;
+}
+
+uintptr_t phi_object_number(const phi_object *object, int64_t tag)
+{
+    for (const Elf64_Dyn *entry = object->l_ld; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == tag)
+            return entry->d_un.d_val;
+    return 0;
+}
+
+const void *phi_object_table(const phi_object *object, int64_t tag)
+{
+    /* The loader adds the bias in place, unless the dynamic section is read-only. */
+    uintptr_t address = phi_object_number(object, tag);
+    return (const void *)(address && address < object->l_addr ? address + object->l_addr : address);
+}
+
+typedef struct {
+    const phi_object *object;
+    const char *name;
+    enum phi_versions wanted;
+} query;
+
+static Elf64_Sym *definition(const query *asked, uint32_t index)
+{
+    enum { VERSION_HIDDEN = 0x8000 };
+    Elf64_Sym *symbol = (Elf64_Sym *)phi_object_table(asked->object, DT_SYMTAB) + index;
+    const Elf64_Half *versions = phi_object_table(asked->object, DT_VERSYM);
+    const char *names = phi_object_table(asked->object, DT_STRTAB);
+    if (symbol->st_shndx == SHN_UNDEF || ELF64_ST_BIND(symbol->st_info) == STB_LOCAL ||
+        (asked->wanted == PHI_DEFAULT_VERSION && versions && versions[index] & VERSION_HIDDEN))
+        return NULL;
+    return strcmp(names + symbol->st_name, asked->name) == 0 ? symbol : NULL;
+}
+
+/* The table is a header, a Bloom filter, buckets, and then chains. */
+static Elf64_Sym *find_by_gnu_hash(const query *asked, const uint32_t *table)
+{
+    uint32_t hash = 5381, bucket_count = table[0], first_symbol = table[1], bloom_words = table[2];
+    for (const char *at = asked->name; *at; at++)
+        hash = hash * 33 + (unsigned char)*at;
+    const uint32_t *buckets = table + 4 + 2 * (size_t)bloom_words, *chain = buckets + bucket_count;
+    uint32_t index = bucket_count ? buckets[hash % bucket_count] : 0;
+    for (bool more = index != 0; more; index++) {
+        uint32_t link = chain[index - first_symbol];
+        Elf64_Sym *found = (link | 1) == (hash | 1) ? definition(asked, index) : NULL;
+        if (found)
+            return found;
+        more = !(link & 1);
+    }
+    return NULL;
+}
+
+static Elf64_Sym *find_by_sysv_hash(const query *asked, const uint32_t *table)
+{
+    uint32_t hash = 0, bucket_count = table[0];
+    for (const char *at = asked->name; *at; at++) {
+        hash = (hash << 4) + (unsigned char)*at;
+        hash = (hash ^ (hash >> 24 & 0xf0)) & 0x0fffffff;
+    }
+    const uint32_t *buckets = table + 2, *chain = buckets + bucket_count;
+    Elf64_Sym *found = NULL;
+    for (uint32_t index = bucket_count ? buckets[hash % bucket_count] : 0; index && !found;
+         index = chain[index])
+        found = definition(asked, index);
+    return found;
+}
+
+Elf64_Sym *phi_object_symbol(const phi_object *object, const char *name, enum phi_versions wanted)
+{
+    const query asked = {object, name, wanted};
+    const uint32_t *table = phi_object_table(object, DT_GNU_HASH);
+    if (table)
+        return find_by_gnu_hash(&asked, table);
+    table = phi_object_table(object, DT_HASH);
+    return table ? find_by_sysv_hash(&asked, table) : NULL;
+}

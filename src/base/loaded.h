@@ -1,0 +1,27 @@
+/* The dynamic tables of loaded ELF objects. Unlike dlsym, this takes no lock, allocates nothing and
+ * leaves dlerror alone, so it works inside the game's first malloc. */
+#ifndef PHI_BASE_LOADED_H
+#define PHI_BASE_LOADED_H
+
+#include <link.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct link_map phi_object;
+
+/* The object that holds an address, or NULL. */
+phi_object *phi_object_at(uintptr_t address);
+
+/* The number, or the address, in a dynamic entry; 0 if there is none. */
+uintptr_t phi_object_number(const phi_object *object, int64_t tag);
+const void *phi_object_table(const phi_object *object, int64_t tag);
+
+enum phi_versions {
+    PHI_DEFAULT_VERSION,
+    PHI_ANY_VERSION, /* also one that is kept only for old programs */
+};
+
+/* The object's own definition of `name`, or NULL. */
+Elf64_Sym *phi_object_symbol(const phi_object *object, const char *name, enum phi_versions wanted);
+
+#endif
