@@ -1,5 +1,6 @@
 #include "scan/roots.h"
 
+#include "base/process.h"
 #include "base/text.h"
 #include "scan/waits.h"
 
@@ -178,6 +179,18 @@ static bool serves_other_allocator(const finder *all, const region *in)
            index->blocks.items[first].start < in->extent.end + margin;
 }
 
+/* Where brk began, or 0. The mapping may begin earlier, with the program's zeroed data. */
+static uint64_t heap_start(pid_t tid)
+{
+    enum { NAME = 2, START_BRK = 47 }; /* numbered as in proc(5) */
+    char text[1280];
+    phi_process_read(tid, "stat", text, sizeof text);
+    const char *at = strrchr(text, ')');
+    for (int field = NAME; at && field < START_BRK; field++)
+        at = strchr(at + 1, ' ');
+    return at ? strtoull(at, NULL, 10) : 0;
+}
+
 static void exclude_allocator(finder *all)
 {
     for (size_t i = 0; i < all->desc->allocator_mappings.count; i++)
@@ -189,8 +202,9 @@ static void exclude_allocator(finder *all)
                          all->index->blocks.items[first].start < in->extent.end;
         if (!in->is_anonymous)
             continue;
-        if (in->is_heap ? has_block || !all->has_other_allocator
-                        : all->has_other_allocator && serves_other_allocator(all, in))
+        if (in->is_heap && (has_block || !all->has_other_allocator))
+            exclude(all, PHI_MAX(in->extent.start, heap_start(all->reader->tid)), in->extent.end);
+        else if (!in->is_heap && all->has_other_allocator && serves_other_allocator(all, in))
             *PHI_PUSH(&all->holes) = in->extent;
         else
             exclude_arena_heaps(all, in->extent);

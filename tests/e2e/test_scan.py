@@ -32,7 +32,9 @@ def owner(entry):
 
 
 def valgrind(*game):
-    text = run("valgrind", "--leak-check=summary", "--fair-sched=yes", *game).stderr
+    """Its heap is moved up, or the loader's counts of cycles would pass for pointers into it."""
+    text = run("valgrind", "--leak-check=summary", "--fair-sched=yes",
+               "--aspace-minaddr=0x200000000", *game).stderr
     found = re.findall(r"(\w+) lost: ([\d,]+) bytes in ([\d,]+) blocks", text)
     assert len(found) == 3, text
     return {kind: tuple(int(n.replace(",", "")) for n in numbers) for kind, *numbers in found}
@@ -71,6 +73,13 @@ def test_verdicts_do_not_depend_on_the_allocator(programs, tmp_path, flags):
     assert kept["unreachable_bytes"] == 0 and kept["referenced_bytes"] > 900_000
     lost = scanned(tmp_path, *game, "lose", flags=flags).json("leaks", ALL)
     assert lost["unreachable_bytes"] == 926_808 + 3976 + 256 + 2776 + 528  # by shape
+
+
+def test_globals_that_share_a_mapping_with_the_heap_are_roots(programs, tmp_path):
+    trace = Trace(tmp_path / "game.pht")
+    run("setarch", "-R", PANOHEAP, "record", "--scan", "-o", trace.path, "--", programs["reach"],
+        "globals", "lose")
+    assert amounts(trace.json("leaks"), "unreachable") == (2 * 296, 2)
 
 
 def test_leaks_reads_as_before_without_a_scan(programs, tmp_path):

@@ -106,6 +106,19 @@ static void mappings(void)
     }
 }
 
+/* Without address randomisation the heap directly follows the zeroed data. Older kernels make one
+ * mapping of the two at once, and newer ones after a change such as this. */
+static void globals(void)
+{
+    extern char data_end[] __asm__("_end");
+    static void *volatile large[1 << 14];
+    large[10000] = list(2, 280);
+    hold(list(2, 296));
+    void *heap = (void *)(((uintptr_t)data_end + 4095) & -(uintptr_t)4096);
+    mprotect(heap, 4096, PROT_READ);
+    mprotect(heap, 4096, PROT_READ | PROT_WRITE);
+}
+
 static void *ends(void *argument)
 {
     struct node *volatile on_stack[64];
@@ -183,7 +196,7 @@ int main(int argc, char **argv)
         void (*volatile run)(void);
     } shapes[] = {{"lists", lists},       {"cycles", cycles},   {"interior", interior},
                   {"mappings", mappings}, {"threads", threads}, {"exit", early_exit},
-                  {"frames", frames}};
+                  {"frames", frames},     {"globals", globals}};
     keeps = argc == 3 && strcmp(argv[2], "keep") == 0;
     for (size_t i = 0; argc == 3 && i < sizeof shapes / sizeof *shapes; i++)
         if (strstr(argv[1], shapes[i].name))
