@@ -1,6 +1,7 @@
 #include "malloc/heap.h"
 
 #include "malloc/pool.h"
+#include "malloc/system.h"
 
 #include <string.h>
 
@@ -117,6 +118,8 @@ void phi_heap_free(phi_heap *heap, phi_link *batch, size_t class)
         }
         return;
     }
+    if (PHI_UNLIKELY(phi_page_of(batch)->free == batch))
+        phi_system_abort("double free", batch);
     for (phi_link *block = batch, *next; block; block = next) {
         phi_page *page = phi_page_of(block);
         next = block->next;
@@ -142,6 +145,8 @@ size_t phi_heap_post(phi_heap *heap, phi_link *batch, size_t class, unsigned cou
     size_t bytes = batch_bytes(batch, class);
     size_t waiting = atomic_fetch_add(&heap->inbox_bytes, bytes) + bytes;
     phi_link *top = atomic_load_explicit(&heap->inbox[class], memory_order_relaxed);
+    if (PHI_UNLIKELY(top == batch))
+        phi_system_abort("double free", batch);
     do
         batch->next_batch = (uintptr_t)top;
     while (!atomic_compare_exchange_weak(&heap->inbox[class], &top, batch));

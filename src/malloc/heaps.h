@@ -24,8 +24,7 @@ void phi_heaps_free_one(phi_heap *home, void *block);
 
 bool phi_heaps_resize_medium(phi_heap *home, void *block, size_t size);
 
-/* Takes back up to `batches` from each inbox, and drops the spare regions.
- */
+/* Takes back up to `batches` from each inbox, and drops the spare regions. */
 void phi_heaps_tidy(phi_heap *home, size_t batches);
 
 #endif

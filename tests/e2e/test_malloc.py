@@ -50,8 +50,10 @@ def test_contract(program, scenario, settings):
 
 
 @pytest.mark.parametrize("size", [40, 4000, 40000, 4000000])
-def test_a_double_free_aborts_with_a_message(program, size):
-    done = on_malloc(program("contract"), "free_twice", env={"SIZE": size}, status=-signal.SIGABRT)
+@pytest.mark.parametrize("scenario", [
+    "free_twice", "free_twice_on_another_thread", "free_twice_what_an_ended_thread_made"])
+def test_a_double_free_aborts_with_a_message(program, scenario, size):
+    done = on_malloc(program("contract"), scenario, env={"SIZE": size}, status=-signal.SIGABRT)
     assert done.stdout == "once\n"
     assert re.match(r"panoheap-malloc: double .*free of 0x\w+; `panoheap record --guard`",
                     done.stderr)

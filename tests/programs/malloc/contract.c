@@ -1,4 +1,4 @@
-/* What glibc asks of a replacement, on one thread. */
+/* What glibc asks of a replacement. */
 #include "scenario.h"
 
 #include <sys/mman.h>
@@ -214,16 +214,37 @@ static void ceiling(void)
     CHECK(ph_malloc_stats().held_bytes == 32 * MIB && resident_bytes() < 48 * MIB);
 }
 
-static void free_twice(void)
+static void *free_it_twice(void *block)
 {
+    free(block);
+    puts("once");
+    free(block);
+    return NULL;
+}
+
+static void *make_block(void *unused)
+{
+    (void)unused;
     const char *text = getenv("SIZE");
     size_t size = strtoul(text ? text : "1", NULL, 10);
     for (int i = 0; i < 20; i++)
         free(malloc(size));
-    void *block = malloc(size);
-    free(block);
-    puts("once");
-    free(block);
+    CHECK(malloc(size)); /* a neighbour, so that the block's page stays in use */
+    return malloc(size);
+}
+
+static void free_twice(void) { free_it_twice(make_block(NULL)); }
+
+static void free_twice_on_another_thread(void)
+{
+    pthread_join(start_thread(free_it_twice, (uintptr_t)make_block(NULL)), NULL);
+}
+
+static void free_twice_what_an_ended_thread_made(void)
+{
+    void *block;
+    pthread_join(start_thread(make_block, 0), &block);
+    pthread_join(start_thread(free_it_twice, (uintptr_t)block), NULL);
 }
 
 int main(int argc, char **argv)
@@ -242,6 +263,8 @@ int main(int argc, char **argv)
         SCENARIO(trim_keeps_to_its_budget_and_the_reserve),
         SCENARIO(ceiling),
         SCENARIO(free_twice),
+        SCENARIO(free_twice_on_another_thread),
+        SCENARIO(free_twice_what_an_ended_thread_made),
     };
     setvbuf(stdout, NULL, _IONBF, 0);
     return run_scenario(all, COUNT(all), argc > 1 ? argv[1] : NULL);
