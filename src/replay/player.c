@@ -228,9 +228,10 @@ static void *map_resident(size_t bytes)
 /* The loader only warns of a library that it cannot preload. */
 static void check_library(void)
 {
-    void *library = dlopen(play->library, RTLD_LAZY), *in_use = dlsym(RTLD_DEFAULT, "malloc");
+    void *library = dlopen(play->library, RTLD_LAZY);
     if (!library)
-        GIVE_UP("it cannot be loaded: %s", dlerror());
+        GIVE_UP("it cannot be loaded (%s); install it, or give the path of its .so", dlerror());
+    void *in_use = dlsym(RTLD_DEFAULT, "malloc");
     Dl_info provider, libc;
     if (in_use != dlsym(library, "malloc") || !dladdr(in_use, &provider) ||
         !dladdr(gnu_get_libc_version(), &libc) || provider.dli_fbase == libc.dli_fbase)

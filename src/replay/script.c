@@ -31,7 +31,7 @@ typedef struct {
     FILE *file;
     uint64_t offset, live_bytes;
     phi_map slot_of;  /* by block id */
-    phi_map actor_of; /* by a thread's first entry; plus one */
+    phi_map actor_of; /* by a thread's first entry; counts from 1 */
     PHI_VECTOR(uint32_t) free_slots;
     PHI_VECTOR(actor) actors;
     PHI_VECTOR(uint32_t) waiting; /* actors that have calls in the window */

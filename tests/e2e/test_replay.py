@@ -104,7 +104,8 @@ def test_a_library_may_have_any_name(trace, spy, tmp_path):
 @pytest.mark.parametrize("arguments, env, message", [
     (["-a", "glbc"], {}, "did you mean 'glibc'"),
     (["-a", "./missing.so"], {}, "cannot open the allocator ./missing.so"),
-    (["-a", "libmissing.so.7"], {}, "cannot be loaded"),
+    (["-a", "libmissing.so.7"], {}, "cannot be loaded (libmissing.so.7: cannot open"),
+    (["-a", "game.pht"], {}, "game.pht: invalid ELF header); install it"),
     (["-a", "libm.so.6"], {}, "does not define malloc"),
     (["-a", "spy.so"], {"SPY": "crash"}, "on spy.so ended with signal 6"),
     (["-a", "spy.so"], {"SPY": "refuse"}, "no memory for 1009 bytes in frame 12"),
