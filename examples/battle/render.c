@@ -1,5 +1,4 @@
-/* The logic thread builds a list of sprites in frame N, and the render thread draws it during N
- * + 1. */
+/* The logic thread builds a list of sprites, and the render thread draws it in the next frame. */
 #include <stdlib.h>
 
 #include "game.h"

@@ -4,7 +4,6 @@
 
 #include <panoheap/allocator.h>
 #include <panoheap/marks.h>
-#include <panoheap/slots.h>
 
 #include "base/compiler.h"
 
@@ -80,13 +79,6 @@ PHI_COLD void *phi_refuse(const ph_allocator *allocator);
 
 /* Counts a request that did not fit, and returns NULL. */
 PHI_COLD void *phi_out_of_room(ph_allocator *allocator, size_t size);
-
-/* Returns the index of a slot that is now in use, or PH_NO_SLOT. */
-uint32_t phi_slots_take(ph_slots *slots);
-void phi_slots_release(ph_slots *slots, uint32_t index);
-
-/* Whether exactly `live` slots are in use, and the rest are on the free list or retired. */
-bool phi_slots_check(const ph_slots *slots, uint64_t live);
 
 PHI_INLINE uintptr_t phi_align_up(uintptr_t value, size_t align)
 {

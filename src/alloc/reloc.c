@@ -13,6 +13,7 @@
 
 #include "alloc/common.h"
 #include "alloc/debug.h"
+#include "alloc/slots.h"
 #include "base/sanitize.h"
 
 #define NONE PH_NO_SLOT

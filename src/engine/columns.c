@@ -1,5 +1,4 @@
-/* The region is | slots | each row's slot | column | column | ... |. A slot in use holds its row.
- */
+/* The region is | slots | each row's slot | columns |. A slot in use holds its row. */
 #include <errno.h>
 #include <string.h>
 
@@ -7,6 +6,7 @@
 
 #include "alloc/common.h"
 #include "alloc/debug.h"
+#include "alloc/slots.h"
 #include "base/sanitize.h"
 
 static uint32_t handles_for(const ph_columns_desc *desc)

@@ -56,7 +56,7 @@ typedef struct ph_queue {
 int ph_queue_init(ph_queue *queue, const ph_queue_desc *desc);
 void ph_queue_fini(ph_queue *queue);
 
-/* Return false at once if the queue is full or closed, or, for a pop, empty.
+/* Return false at once: a push if the queue is full or closed, a pop if it is empty.
  * Cost: O(command_bytes). */
 bool ph_queue_try_push(ph_queue *queue, const void *command);
 bool ph_queue_try_pop(ph_queue *queue, void *command);
