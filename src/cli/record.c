@@ -150,7 +150,7 @@ static void relay_signals(supervision *s)
 {
     bool was_shared;
     for (int number; (number = phi_relay_next(&was_shared));) {
-        bool ends = number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
+        bool ends = phi_relay_ends(number);
         if (!s->ended_ns)
             phi_relay_send(s->game, number, was_shared);
         if (ends && s->has_said_it_waits) {

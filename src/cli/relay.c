@@ -107,6 +107,12 @@ int phi_relay_next(bool *was_shared)
     return 0;
 }
 
+bool phi_relay_ends(int number)
+{
+    return number == SIGINT || number == SIGTERM || number == SIGQUIT ||
+           (number == SIGHUP && original[SIGHUP].sa_handler != SIG_IGN);
+}
+
 void phi_relay_send(pid_t pid, int number, bool was_shared)
 {
     if (!was_shared || getpgid(pid) != getpgrp())

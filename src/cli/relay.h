@@ -15,6 +15,9 @@ void phi_relay_restore(void);
 /* The next signal that has arrived, or 0. `was_shared` says whether it went to our whole group. */
 int phi_relay_next(bool *was_shared);
 
+/* Whether the signal is one that ends a game. Under nohup, a hang-up is not. */
+bool phi_relay_ends(int number);
+
 /* Sends it to a process that has not got it already. */
 void phi_relay_send(pid_t pid, int number, bool was_shared);
 

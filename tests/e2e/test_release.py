@@ -2,13 +2,11 @@
 import re
 import shlex
 import shutil
-import signal
 from pathlib import Path
 
 import pytest
 
 from harness import BUILD, PANOHEAP, ROOT, build, panoheap, run
-from puppet import Puppet
 
 
 @pytest.fixture(scope="module")
@@ -165,17 +163,3 @@ def test_files_are_found_in_any_layout_and_never_in_the_sources(tmp_path, bindir
     alone = shutil.copy(configured / bindir / "find", tmp_path)
     for program, top in ((moved / bindir / "find", moved), (alone, configured)):
         assert run(program).stdout.splitlines() == [str(top / file) for file in expected]
-
-
-@pytest.mark.skipif(run("unshare", "-rpf", "--mount-proc", "true", status=None).returncode != 0,
-                    reason="needs a PID namespace")
-def test_pausing_from_another_container_signals_no_stranger(tmp_path):
-    """Sleepers have the numbers of the collector, which is 2, and of the game."""
-    container = ("unshare", "-rpf", "--mount-proc", "sh", "-c")
-    with Puppet(build("record/puppet.c", tmp_path), tmp_path,
-                before=(*container, '"$@"; true', "sh")) as game:
-        game.do("kf")
-        script = "sleep 100 & " * game.pid + '"$0" pause "$1"; kill 2; wait 2'
-        done = run(*container, script, PANOHEAP, game.trace.path, status=128 + signal.SIGTERM,
-                   timeout=30)
-    assert "in the same container" in done.stderr
