@@ -29,12 +29,12 @@ typedef struct {
 
 static const phi_stack_habits *habits_of(const phi_advice *advice, uint32_t stack)
 {
-    return &advice->habits.stacks[stack];
+    return phi_habits_of(&advice->habits, stack);
 }
 
 static uint64_t key_at(const phi_advice *advice, uint32_t stack, size_t callers)
 {
-    phi_path path = phi_places_path(advice->scope->places, stack);
+    phi_path path = phi_places_head(advice->scope->places, stack, callers + 1);
     size_t at = path.wrappers + callers;
     return at < path.count ? phi_place_key(path.places[at]) : 0;
 }

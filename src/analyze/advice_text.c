@@ -19,14 +19,9 @@ const char *phi_advice_name(enum phi_advice_kind kind)
     return names[kind];
 }
 
-static const char *frame_word(const phi_advice *advice)
-{
-    return advice->scope->replay.frame_source == PHI_FRAMES_TIME ? "slice" : "frame";
-}
-
 static char *describe_arena(const phi_advice *advice, const phi_advice_item *item)
 {
-    const char *frame = frame_word(advice);
+    const char *frame = phi_frame_word(advice->scope);
     bool is_double = item->kind == PHI_ADVICE_DOUBLE_FRAME;
     char *when = is_double ? phi_format("by the end of the next %s, and %s outlived their own",
                                         frame, COUNT(item->habits.past_frame))
@@ -53,7 +48,7 @@ static char *describe_growth(const phi_growth *growth)
 char *phi_advice_evidence(const phi_advice *advice, const phi_advice_item *item)
 {
     const phi_stack_habits *habits = &item->habits;
-    const char *frame = frame_word(advice);
+    const char *frame = phi_frame_word(advice->scope);
     switch (item->kind) {
     case PHI_ADVICE_POOL:
         return phi_format("%s blocks of %s lived for up to %s %ss. At most %s were live at once, "
@@ -75,7 +70,7 @@ char *phi_advice_evidence(const phi_advice *advice, const phi_advice_item *item)
 
 char *phi_advice_objection(const phi_advice *advice, const phi_advice_item *withheld)
 {
-    const char *frame = frame_word(advice);
+    const char *frame = phi_frame_word(advice->scope);
     const phi_stack_habits *habits = &withheld->habits;
     if (!withheld->outlived_blocks)
         return phi_format("The blocks die young, but an arena would need %s, for %s %u.",
@@ -131,7 +126,7 @@ static void caution_on_pool(const phi_advice *advice, const phi_advice_item *ite
     if (habits->past_frame && habits->past_frame <= habits->allocated.blocks / 5)
         *PHI_PUSH(out) =
             phi_format("Most die in their %s, but %s outlived it, so an arena is not safe.",
-                       frame_word(advice), COUNT(habits->past_frame));
+                       phi_frame_word(advice->scope), COUNT(habits->past_frame));
     if (10 * demand->peak_blocks > 13 * demand->early_peak_blocks &&
         10 * demand->final_blocks >= 9 * demand->peak_blocks)
         *PHI_PUSH(out) = phi_strdup("The live count was still rising at the end, so a longer run "
@@ -139,7 +134,7 @@ static void caution_on_pool(const phi_advice *advice, const phi_advice_item *ite
     if (demand->threads > 1)
         *PHI_PUSH(out) = phi_format("Up to %u threads allocate or free these in one %s; give each "
                                     "a pool, or share one through ph_locked.",
-                                    demand->threads, frame_word(advice));
+                                    demand->threads, phi_frame_word(advice->scope));
 }
 
 static void caution_on_arena(const phi_advice *advice, const phi_advice_item *item,
@@ -150,8 +145,9 @@ static void caution_on_arena(const phi_advice *advice, const phi_advice_item *it
         *PHI_PUSH(out) = phi_strdup("Lifetimes are in time slices. Confirm them with real frames "
                                     "(--frames function:NAME or ph_mark_frame) first.");
     if (demand->steady_frame_bytes < demand->frame_bytes / 2)
-        *PHI_PUSH(out) = phi_format("Between warm-up and shutdown, no %s takes more than %s.",
-                                    frame_word(advice), BYTES(demand->steady_frame_bytes));
+        *PHI_PUSH(out) =
+            phi_format("Between warm-up and shutdown, no %s takes more than %s.",
+                       phi_frame_word(advice->scope), BYTES(demand->steady_frame_bytes));
     if (demand->allocating_threads > 1 && item->kind == PHI_ADVICE_DOUBLE_FRAME)
         *PHI_PUSH(out) = phi_format("Up to %u threads allocate these; give each an arena, or share "
                                     "one through ph_locked.",

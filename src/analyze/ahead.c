@@ -6,9 +6,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BATCHES = 8, BATCH_BYTES = 256 << 10, STRIDE_MAX = sizeof(phi_event) + PHI_TEXT_MAX + 1 };
+/* In a batch, a header comes before each run of calls, and before each other event and its text. */
+typedef struct {
+    uint32_t count, bytes;
+} header;
 
-_Static_assert(STRIDE_MAX % _Alignof(phi_event) == 0, "events in a batch stay aligned");
+enum {
+    BATCHES = 8,
+    BATCH_BYTES = 256 << 10,
+    ENTRY_BYTES_MAX = sizeof(header) + sizeof(phi_event) + PHI_TEXT_MAX + 1
+};
+
+_Static_assert(sizeof(header) % _Alignof(phi_event) == 0, "events in a batch stay aligned");
 
 typedef struct {
     _Alignas(phi_event) char bytes[BATCH_BYTES];
@@ -23,6 +32,7 @@ struct phi_ahead {
     pthread_t thread;
     sem_t filled, emptied;
     size_t taken;
+    const char *at, *end; /* what is left of the batch that was taken last */
     batch batches[BATCHES];
 };
 
@@ -32,29 +42,35 @@ static void wait_for(sem_t *semaphore)
         continue;
 }
 
+/* Returns the bytes that it took. */
+static size_t copy_event(char *place, const phi_event *event)
+{
+    phi_event *copy = memcpy(place, event, sizeof *event);
+    char *text = place + sizeof *event;
+    size_t length = strnlen(event->text, PHI_TEXT_MAX);
+    *(char *)mempcpy(text, event->text, length) = '\0';
+    copy->text = text;
+    return sizeof *event + (length / _Alignof(phi_event) + 1) * _Alignof(phi_event);
+}
+
 static void fill(const phi_ahead *ahead, batch *next)
 {
-    size_t used = 0;
-    bool is_last = false;
-    while (!is_last && used <= BATCH_BYTES - STRIDE_MAX) {
-        const phi_event *event = phi_replay_next(ahead->replay);
-        char *place = next->bytes + used;
-        is_last = !event;
-        if (is_last)
-            break;
-        if (PHI_LIKELY(event->kind <= PHI_EVENT_FREE)) {
-            memcpy(place, event, offsetof(phi_event, as));
-        } else {
-            phi_event copy = *event;
-            copy.text = place + sizeof copy;
-            char *text = mempcpy(place, &copy, sizeof copy);
-            *(char *)mempcpy(text, event->text, strnlen(event->text, PHI_TEXT_MAX)) = '\0';
-            is_last = ahead->stops(ahead->context, event);
-        }
-        used += phi_ahead_stride(event);
+    next->used = 0;
+    next->is_last = false;
+    while (!next->is_last && next->used <= BATCH_BYTES - ENTRY_BYTES_MAX) {
+        header *entry = (header *)(next->bytes + next->used);
+        char *place = (char *)(entry + 1);
+        size_t room = (BATCH_BYTES - next->used - sizeof *entry) / PHI_CALL_BYTES;
+        room = PHI_MIN(room, PHI_RUN_CALLS);
+        size_t count = phi_replay_next_calls(ahead->replay, place, room).count;
+        const phi_event *event = count ? NULL : phi_replay_next(ahead->replay);
+        if (event)
+            *entry = (header){1, (uint32_t)copy_event(place, event)};
+        else
+            *entry = (header){(uint32_t)count, (uint32_t)count * PHI_CALL_BYTES};
+        next->used += sizeof *entry + entry->bytes;
+        next->is_last = event ? ahead->stops(ahead->context, event) : !count;
     }
-    next->used = used;
-    next->is_last = is_last;
 }
 
 static void *decode(void *context)
@@ -87,7 +103,7 @@ phi_ahead *phi_ahead_open(phi_replay *replay, phi_ahead_stop *stops, void *conte
     return NULL;
 }
 
-bool phi_ahead_next(phi_ahead *ahead, const char **start, const char **end)
+static bool take_batch(phi_ahead *ahead)
 {
     if (ahead->taken) {
         if (ahead->batches[(ahead->taken - 1) % BATCHES].is_last)
@@ -96,9 +112,18 @@ bool phi_ahead_next(phi_ahead *ahead, const char **start, const char **end)
     }
     wait_for(&ahead->filled);
     const batch *next = &ahead->batches[ahead->taken++ % BATCHES];
-    *start = next->bytes;
-    *end = next->bytes + next->used;
+    ahead->at = next->bytes;
+    ahead->end = next->bytes + next->used;
     return true;
+}
+
+phi_calls phi_ahead_next(phi_ahead *ahead)
+{
+    if (ahead->at == ahead->end && !take_batch(ahead))
+        return (phi_calls){0};
+    const header *entry = (const header *)ahead->at;
+    ahead->at += sizeof *entry + entry->bytes;
+    return (phi_calls){(const phi_event *)(entry + 1), entry->count};
 }
 
 void phi_ahead_close(phi_ahead *ahead)

@@ -17,18 +17,25 @@ static void note_failure(phi_census *census, const phi_event *event)
 }
 
 /* Until the range ends, `threads` has a tally for each entry of the trace. */
+static void feed_calls(void *self, phi_calls calls)
+{
+    phi_census *census = self;
+    phi_thread_tally *tallies = census->threads.items;
+    for (size_t i = 0; i < calls.count; i++) {
+        const phi_event *event = phi_calls_at(calls, i);
+        phi_thread_tally *tally = &tallies[event->thread];
+        bool frees = event->kind == PHI_EVENT_FREE;
+        phi_amount_add(phi_flow_part(&tally->flow, frees), (phi_amount){event->block.size, 1});
+        tally->allocator_ns += event->duration_ns;
+        census->calls[event->call] += !(frees & event->replaced);
+    }
+}
+
 static void feed(void *self, const phi_event *event)
 {
     phi_census *census = self;
-    phi_thread_tally *tally = &census->threads.items[event->thread];
-    if (PHI_LIKELY(event->kind <= PHI_EVENT_FREE)) {
-        bool allocates = event->kind == PHI_EVENT_ALLOC;
-        phi_amount_add(allocates ? &tally->flow.allocated : &tally->flow.freed,
-                       (phi_amount){event->block.size, 1});
-        tally->allocator_ns += event->duration_ns;
-        census->calls[event->call] += allocates | !event->replaced;
-    } else if (event->kind == PHI_EVENT_CALL) {
-        tally->allocator_ns += event->duration_ns;
+    if (event->kind == PHI_EVENT_CALL) {
+        census->threads.items[event->thread].allocator_ns += event->duration_ns;
         census->unknown_frees += event->as.call.outcome == PHI_OUTCOME_UNKNOWN_BLOCK;
         if (event->as.call.outcome == PHI_OUTCOME_FAILED)
             note_failure(census, event);
@@ -87,7 +94,8 @@ phi_consumer phi_census_init(phi_census *census, const phi_scope *scope)
 {
     *census = (phi_census){.trace = scope->trace};
     begin(census);
-    return (phi_consumer){census, .feed = feed, .begin = begin, .finish = finish};
+    return (phi_consumer){census, .feed = feed, .feed_calls = feed_calls, .begin = begin,
+                          .finish = finish};
 }
 
 void phi_census_fini(phi_census *census)

@@ -53,6 +53,25 @@ phi_config phi_config_default(void)
     return (phi_config){.warmup = 1, .default_suppressions = true};
 }
 
+bool phi_config_has_limit(const phi_config *config, enum phi_limit_kind kind)
+{
+    for (size_t i = 0; i < config->budgets.count; i++)
+        if (config->budgets.items[i].limits[kind].line)
+            return true;
+    return false;
+}
+
+const phi_budget *phi_config_find(const phi_config *config, enum phi_budget_kind kind,
+                                  const char *name)
+{
+    for (size_t i = 0; i < config->budgets.count; i++) {
+        const phi_budget *budget = &config->budgets.items[i];
+        if (budget->kind == kind && strcasecmp(budget->name, name) == 0)
+            return budget;
+    }
+    return NULL;
+}
+
 typedef struct {
     phi_config *config;
     phi_error *error;
@@ -113,11 +132,9 @@ static char *read_value(parser *in, char *text)
 
 static int open_budget(parser *in, enum phi_budget_kind kind, const char *name)
 {
-    for (size_t i = 0; i < in->config->budgets.count; i++) {
-        in->budget = &in->config->budgets.items[i];
-        if (in->budget->kind == kind && strcasecmp(in->budget->name, name) == 0)
-            return 0;
-    }
+    in->budget = (phi_budget *)phi_config_find(in->config, kind, name);
+    if (in->budget)
+        return 0;
     if (in->config->budgets.count == BUDGETS_MAX)
         return refuse(in, "a config holds at most %d sections", BUDGETS_MAX);
     in->budget = PHI_PUSH(&in->config->budgets);

@@ -74,6 +74,12 @@ int phi_config_parse(phi_config *config, const char *path, const void *bytes, si
                      phi_error *error);
 void phi_config_fini(phi_config *config);
 
+bool phi_config_has_limit(const phi_config *config, enum phi_limit_kind kind);
+
+/* The section of that kind and name, in any letter case; NULL if there is none. */
+const phi_budget *phi_config_find(const phi_config *config, enum phi_budget_kind kind,
+                                  const char *name);
+
 const char *phi_limit_key(enum phi_limit_kind kind);
 const char *phi_rule_key(enum phi_rule_kind kind);
 

@@ -20,7 +20,7 @@ static void activate(phi_layers *layers, uint32_t account, uint64_t peak_bytes)
 
 static void open_column(phi_downsample *self)
 {
-    self->high_bytes = self->heap->systems.ledger.total.live.bytes;
+    self->high_bytes = self->live_bytes;
     self->epoch++;
 }
 
@@ -66,29 +66,37 @@ static void end_frame(phi_downsample *self, bool ends_column)
     open_column(self);
 }
 
-/* The same lazy snapshot as the ledger's, whose figures are still those from before the event. */
+/* The same lazy snapshot as the ledger's. `change` wraps around for a free. */
+PHI_INLINE void change_live(phi_downsample *self, const phi_block *block, uint64_t change)
+{
+    phi_layer *layer = layer_of(&self->systems, phi_systems_of(&self->heap->systems, block));
+    if (layer->epoch != self->epoch) {
+        layer->epoch = self->epoch;
+        layer->saved_bytes = layer->live_bytes;
+    }
+    layer->live_bytes += change;
+    self->live_bytes += change;
+    if (self->live_bytes > self->high_bytes) {
+        self->high_bytes = self->live_bytes;
+        self->epoch++;
+    }
+}
+
+static void feed_calls(void *context, phi_calls calls)
+{
+    for (size_t i = 0; i < calls.count; i++) {
+        const phi_event *event = phi_calls_at(calls, i);
+        change_live(context, &event->block, phi_live_change(event));
+    }
+}
+
 static void feed(void *context, const phi_event *event)
 {
     phi_downsample *self = context;
-    if (!self->begun)
-        return;
-    if (PHI_UNLIKELY(event->kind > PHI_EVENT_FREE && event->kind != PHI_EVENT_INHERIT)) {
-        if (event->kind == PHI_EVENT_FRAME)
-            end_frame(self, (event->frame - self->first_frame + 1) % self->width == 0);
-        return;
-    }
-    const phi_ledger *ledger = &self->heap->systems.ledger;
-    uint32_t account = phi_systems_of(&self->heap->systems, &event->block);
-    phi_layer *layer = layer_of(&self->systems, account);
-    if (layer->epoch != self->epoch) {
-        layer->epoch = self->epoch;
-        layer->saved_bytes = ledger->accounts.items[account].live.bytes;
-    }
-    uint64_t total = ledger->total.live.bytes + event->block.size;
-    if (total > self->high_bytes && event->kind != PHI_EVENT_FREE) {
-        self->high_bytes = total;
-        self->epoch++;
-    }
+    if (event->kind == PHI_EVENT_INHERIT)
+        change_live(self, &event->block, event->block.size);
+    else if (event->kind == PHI_EVENT_FRAME && self->begun)
+        end_frame(self, (event->frame - self->first_frame + 1) % self->width == 0);
 }
 
 static void begin(void *context)
@@ -149,7 +157,8 @@ phi_consumer phi_downsample_init(phi_downsample *self, phi_heap *heap, const phi
                              .width = (scope->to.frame - scope->from.frame) / columns_max + 1,
                              .heap = heap,
                              .timeline = timeline};
-    return (phi_consumer){self, .feed = feed, .begin = begin, .finish = finish};
+    return (phi_consumer){self, .feed = feed, .feed_calls = feed_calls, .begin = begin,
+                          .finish = finish};
 }
 
 void phi_downsample_add(const phi_downsample *self, const phi_layers *layers, uint32_t account,

@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
     PHI_VECTOR(phi_step) steps;
     uint64_t own_peak, saved_bytes, epoch; /* of the open column */
+    uint64_t live_bytes; /* of a system; the ledger's lag behind within a run of calls */
     bool is_active;
 } phi_layer;
 
@@ -40,7 +41,7 @@ typedef struct {
     phi_heap *heap;
     const phi_timeline *timeline;
     uint32_t closed_columns;
-    uint64_t high_bytes, epoch;
+    uint64_t live_bytes, high_bytes, epoch;
     bool begun;
 } phi_downsample;
 

@@ -62,7 +62,7 @@ static void rank_among_alike(phi_faults *faults, phi_fault *fault)
 static void feed(void *self, const phi_event *event)
 {
     phi_faults *faults = self;
-    if (event->kind == PHI_EVENT_INHERIT && !event->block.frame) {
+    if (event->kind == PHI_EVENT_INHERIT && !event->block.frame && faults->is_guarded) {
         *PHI_PUSH(&faults->inherited) = event->block;
         *phi_map_put(&faults->inherited_by_address, event->block.address) = faults->inherited.count;
     }
@@ -92,9 +92,9 @@ static void feed(void *self, const phi_event *event)
 
 static void begin(void *self) { ((phi_faults *)self)->begun = true; }
 
-phi_consumer phi_faults_init(phi_faults *faults)
+phi_consumer phi_faults_init(phi_faults *faults, const phi_scope *scope)
 {
-    *faults = (phi_faults){0};
+    *faults = (phi_faults){.is_guarded = scope->trace->recording.guard};
     return (phi_consumer){faults, .ignores_calls = true, .feed = feed, .begin = begin};
 }
 

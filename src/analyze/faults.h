@@ -23,14 +23,14 @@ typedef struct {
     uint64_t count;             /* of all, repeats included */
     uint64_t unlisted;
 
-    bool begun;
+    bool begun, is_guarded;
     phi_strings texts;
     phi_map forbidden, first_alike;
     phi_map inherited_by_address; /* to an index into `inherited`, plus 1 */
     PHI_VECTOR(phi_block) inherited;
 } phi_faults;
 
-phi_consumer phi_faults_init(phi_faults *faults);
+phi_consumer phi_faults_init(phi_faults *faults, const phi_scope *scope);
 void phi_faults_fini(phi_faults *faults);
 
 /* "overrun", "double-free", "forbidden-allocation" and so on. */

@@ -4,31 +4,37 @@
 #include "base/map.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* The part of a site's path that the tree has not reached yet. */
 typedef struct {
-    size_t at, end;
-    uint32_t next; /* in the same node, counting from 1 */
+    uint64_t width;
+    size_t at; /* in `steps` */
+    uint32_t account;
+    uint32_t child; /* to which it goes in the split at hand, counting from 1 */
 } strand;
+
+/* A step is one of these, or STEP_NAMES plus a place's name. */
+enum { STEP_END, STEP_NO_STACK, STEP_NAMES };
 
 typedef struct {
     phi_flame_box box;
-    uint32_t parent, first_strand;
+    uint32_t parent;
+    uint32_t first_strand, strand_count;
     uint32_t first_child, last_child, sibling; /* 0 for none */
 } node;
 
 typedef struct {
-    phi_flame_desc desc;
-    const phi_sites *sites;
-    strand *strands; /* by site */
-    PHI_VECTOR(const phi_place *) steps;
+    PHI_VECTOR(strand) strands; /* those of a node lie together */
+    PHI_VECTOR(uint32_t) steps;
+    PHI_VECTOR(const phi_place *) places; /* by step */
     PHI_VECTOR(node) nodes;
     PHI_VECTOR(uint32_t) open; /* a binary heap of nodes */
 } tree;
 
 static uint64_t width_of(const tree *all, uint32_t index)
 {
-    return phi_amount_by(all->nodes.items[index].box.amount, all->desc.order);
+    return all->nodes.items[index].box.width;
 }
 
 static bool precedes(const tree *all, uint32_t a, uint32_t b)
@@ -58,68 +64,96 @@ static uint32_t pop_open(tree *all)
     return widest;
 }
 
-static void join(tree *all, node *target, uint32_t site_index)
+static void add_step(tree *all, const phi_place *place)
 {
-    const phi_site *site = &all->sites->items[site_index];
-    phi_amount_add(&target->box.amount, site->amount);
-    all->strands[site_index].next = target->first_strand;
-    target->first_strand = site_index + 1;
+    uint32_t step = place ? STEP_NAMES + place->name : STEP_NO_STACK;
+    while (all->places.count <= step)
+        *PHI_PUSH(&all->places) = NULL;
+    all->places.items[step] = place;
+    *PHI_PUSH(&all->steps) = step;
 }
 
-static void plant(tree *all, phi_places *places)
+static void plant(tree *all, phi_places *places, const phi_sites *sites, phi_flame_desc desc)
 {
-    *PHI_PUSH(&all->nodes) = (node){0};
-    for (uint32_t i = 0; i < all->sites->count; i++) {
-        if (!phi_amount_by(all->sites->items[i].amount, all->desc.order))
+    node root = {0};
+    for (size_t i = 0; i < sites->count; i++) {
+        const phi_site *site = &sites->items[i];
+        uint64_t width = phi_amount_by(site->amount, desc.order);
+        if (!width)
             continue;
-        phi_path path = phi_places_path(places, all->sites->items[i].stack);
-        all->strands[i].at = all->steps.count;
+        *PHI_PUSH(&all->strands) = (strand){width, all->steps.count, site->account, 0};
+        root.box.width += width;
+        root.strand_count++;
+        phi_path path = phi_places_path(places, site->stack);
         for (size_t j = path.wrappers; j < path.count; j++)
-            *PHI_PUSH(&all->steps) =
-                path.places[all->desc.bottom_up ? j : path.count - 1 - (j - path.wrappers)];
+            add_step(all, path.places[desc.bottom_up ? j : path.count - 1 - (j - path.wrappers)]);
         if (!path.count)
-            *PHI_PUSH(&all->steps) = NULL;
-        all->strands[i].end = all->steps.count;
-        join(all, &all->nodes.items[0], i);
+            add_step(all, NULL);
+        *PHI_PUSH(&all->steps) = STEP_END;
     }
+    *PHI_PUSH(&all->nodes) = root;
 }
 
-/* The account of the node's widest site, if it has three quarters of the node. */
-static uint32_t main_account(const tree *all, uint32_t index)
+/* The account of the widest strand, if it has three quarters of `width`. */
+static uint32_t main_account(const strand *strands, size_t count, uint64_t width)
 {
-    const phi_site *widest = NULL, *sites = all->sites->items;
-    uint32_t first = all->nodes.items[index].first_strand;
-    enum phi_order order = all->desc.order;
-    for (uint32_t at = first; at; at = all->strands[at - 1].next)
-        if (!widest ||
-            phi_amount_by(sites[at - 1].amount, order) > phi_amount_by(widest->amount, order))
-            widest = &sites[at - 1];
+    const strand *widest = strands;
+    for (size_t i = 0; i < count; i++)
+        widest = strands[i].width > widest->width ? &strands[i] : widest;
     uint64_t others = 0;
-    for (uint32_t at = first; at; at = all->strands[at - 1].next)
-        if (sites[at - 1].account != widest->account)
-            others += phi_amount_by(sites[at - 1].amount, order);
-    return widest && others <= width_of(all, index) / 4 ? widest->account : PHI_FLAME_MIXED;
+    for (size_t i = 0; i < count; i++)
+        others += strands[i].account != widest->account ? strands[i].width : 0;
+    return others <= width / 4 ? widest->account : PHI_FLAME_MIXED;
+}
+
+/* Puts the strands of each child together, and drops those that have ended. */
+static void gather(tree *all, const node *parent, size_t first_child)
+{
+    strand *strands = all->strands.items + parent->first_strand;
+    strand *before = phi_resize(NULL, parent->strand_count, sizeof *before);
+    memcpy(before, strands, parent->strand_count * sizeof *before);
+    uint32_t next = parent->first_strand;
+    for (size_t i = first_child; i < all->nodes.count; i++) {
+        node *child = &all->nodes.items[i];
+        child->first_strand = next;
+        next += child->strand_count;
+        child->strand_count = 0;
+    }
+    for (size_t i = 0; i < parent->strand_count; i++) {
+        node *child = &all->nodes.items[first_child + before[i].child - 1];
+        if (before[i].child)
+            all->strands.items[child->first_strand + child->strand_count++] = before[i];
+    }
+    free(before);
 }
 
 /* Deals the node's sites out to its children. */
-static void split(tree *all, uint32_t parent)
+static void split(tree *all, uint32_t index)
 {
-    all->nodes.items[parent].box.account = main_account(all, parent);
+    const node parent = all->nodes.items[index];
+    strand *strands = all->strands.items + parent.first_strand;
+    all->nodes.items[index].box.account =
+        main_account(strands, parent.strand_count, parent.box.width);
+
+    /* A loop of its own, so that its cache misses overlap. */
+    for (size_t i = 0; i < parent.strand_count; i++)
+        strands[i].child = all->steps.items[strands[i].at++];
     phi_map children = {0};
     size_t first_child = all->nodes.count;
-    uint32_t depth = all->nodes.items[parent].box.depth + 1;
-    for (uint32_t at = all->nodes.items[parent].first_strand, next; at; at = next) {
-        strand *path = &all->strands[at - 1];
-        next = path->next;
-        if (path->at == path->end)
+    for (size_t i = 0; i < parent.strand_count; i++) {
+        uint32_t step = strands[i].child;
+        if (step == STEP_END)
             continue;
-        const phi_place *place = all->steps.items[path->at++];
-        size_t child = first_child + phi_map_number(&children, place ? place->name + 1ull : 0) - 1;
+        strands[i].child = (uint32_t)phi_map_number(&children, step);
+        size_t child = first_child + strands[i].child - 1;
         if (child == all->nodes.count)
-            *PHI_PUSH(&all->nodes) = (node){{.place = place, .depth = depth}, .parent = parent};
-        join(all, &all->nodes.items[child], at - 1);
+            *PHI_PUSH(&all->nodes) = (node){
+                {.place = all->places.items[step], .depth = parent.box.depth + 1}, .parent = index};
+        all->nodes.items[child].box.width += strands[i].width;
+        all->nodes.items[child].strand_count++;
     }
     phi_map_fini(&children);
+    gather(all, &parent, first_child);
     for (size_t child = first_child; child < all->nodes.count; child++)
         push_open(all, (uint32_t)child);
 }
@@ -134,9 +168,12 @@ static void keep(tree *all, uint32_t index)
 
 phi_flame phi_flame_build(phi_places *places, const phi_sites *sites, phi_flame_desc desc)
 {
-    tree all = {desc, sites, .strands = phi_zalloc(sites->count + 1, sizeof(strand))};
-    plant(&all, places);
-    split(&all, 0);
+    tree all = {0};
+    plant(&all, places, sites, desc);
+    if (all.strands.count)
+        split(&all, 0);
+    else
+        all.nodes.items[0].box.account = PHI_FLAME_MIXED;
     for (size_t kept = 1; kept < desc.boxes_max && all.open.count; kept++)
         keep(&all, pop_open(&all));
 
@@ -153,7 +190,8 @@ phi_flame phi_flame_build(phi_places *places, const phi_sites *sites, phi_flame_
         at = next;
     } while (at);
 
-    free(all.strands);
+    free(all.strands.items);
+    free(all.places.items);
     free(all.steps.items);
     free(all.nodes.items);
     free(all.open.items);

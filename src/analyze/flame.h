@@ -9,7 +9,7 @@ enum { PHI_FLAME_MIXED = UINT32_MAX };
 
 typedef struct {
     const phi_place *place; /* NULL for the root, and for a site without a stack */
-    phi_amount amount;      /* with all below it, shown or not */
+    uint64_t width;         /* with all below it, shown or not */
     uint64_t hidden;        /* the width of its children that were left out */
     uint32_t depth;
     uint32_t account; /* that has most of it, or PHI_FLAME_MIXED */

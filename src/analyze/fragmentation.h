@@ -12,11 +12,12 @@ enum { PHI_PAGE_LOG2 = 12, PHI_SPARSE_BYTES = 1 << (PHI_PAGE_LOG2 - 2) };
 
 enum { PHI_LAYOUT_PEAK, PHI_LAYOUT_END, PHI_LAYOUTS };
 
+/* A block of either layout. There is one for each, so it is packed. */
 typedef struct {
-    uint64_t address, size;
-    uint32_t stack, thread;
-    uint16_t tag;
-} phi_extent;
+    uint64_t key;  /* the address, above a bit for each layout and one for being large */
+    uint32_t size; /* if it is large, an index into `large_sizes` */
+    uint32_t cell; /* in the systems' ledger */
+} phi_packed_extent;
 
 typedef struct {
     phi_site site;  /* its blocks that start on sparse pages */
@@ -33,7 +34,6 @@ typedef struct {
     uint64_t *cell_bytes;         /* live in each cell of the map */
 
     uint64_t last_id;
-    PHI_VECTOR(phi_extent) extents;
 } phi_layout;
 
 /* A run of cells. The map leaves out the empty address space between regions. */
@@ -49,12 +49,15 @@ typedef struct {
 
     phi_systems *systems;
     size_t cells_max;
-    uint64_t last_id, peak_bytes;
+    PHI_VECTOR(phi_packed_extent) extents;
+    size_t extents_before_peak; /* those were freed before the latest peak */
+    PHI_VECTOR(uint64_t) large_sizes;
+    uint64_t last_id, live_bytes, peak_bytes;
     uint32_t last_frame;
     bool begun;
 } phi_fragmentation;
 
-/* Must run after the systems, in a scope whose `until` is its `to`. */
+/* The systems must run in the same pass, in a scope whose `until` is its `to`. */
 phi_consumer phi_fragmentation_init(phi_fragmentation *self, phi_systems *systems,
                                     size_t cells_max);
 void phi_fragmentation_fini(phi_fragmentation *self);

@@ -153,12 +153,6 @@ static phi_group by_namespace(const phi_grouper *grouper, const phi_place *place
         name, {PHI_RULE_FUNCTION, phi_format("%s::*", name), 0}, PHI_ORIGIN_NAMESPACE};
 }
 
-static const char *last_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 static bool is_plain_folder(const char *name)
 {
     static const char *const plain[] = {"",    ".",       "..",      "src",    "source", "sources",
@@ -172,8 +166,8 @@ static bool is_plain_folder(const char *name)
 static phi_group by_source(const phi_grouper *grouper, const phi_place *place)
 {
     char *folder = folder_of(place->file);
-    while (*folder && is_plain_folder(last_name(folder)))
-        folder[PHI_MAX(last_name(folder) - folder, 1) - 1] = '\0';
+    while (*folder && is_plain_folder(basename(folder)))
+        folder[PHI_MAX(basename(folder) - folder, 1) - 1] = '\0';
 
     /* A folder that holds main, however deep, is the whole game and not a system of it. */
     size_t length = strlen(folder);
@@ -182,11 +176,11 @@ static phi_group by_source(const phi_grouper *grouper, const phi_place *place)
                       (!main_folder[length] || main_folder[length] == '/');
     phi_group group;
     if (length && !holds_main) {
-        char *name = phi_strdup(last_name(folder));
+        char *name = phi_strdup(basename(folder));
         group =
             (phi_group){name, {PHI_RULE_SOURCE, phi_format("*/%s/*", name), 0}, PHI_ORIGIN_FOLDER};
     } else {
-        const char *file = last_name(place->file);
+        const char *file = basename(place->file);
         char *name = phi_format("%.*s", (int)strcspn(file, "."), file);
         group =
             (phi_group){name, {PHI_RULE_SOURCE, phi_format("*/%s.*", name), 0}, PHI_ORIGIN_FILE};
@@ -195,8 +189,9 @@ static phi_group by_source(const phi_grouper *grouper, const phi_place *place)
     return group;
 }
 
-const phi_place *phi_group_choose_place(phi_path path)
+const phi_place *phi_group_choose_place(phi_places *places, uint32_t stack)
 {
+    phi_path path = phi_places_head(places, stack, HELPERS_MAX + 1);
     if (!path.count)
         return NULL;
     /* A binary that exports its functions leaves only static helpers unnamed. */
@@ -219,7 +214,7 @@ phi_group phi_group_of_place(const phi_grouper *grouper, const phi_place *place)
     uint32_t module = place && !place->cut ? trace->locations.items[place->location].module : 0;
     if (!module)
         return (phi_group){
-            phi_strdup(place ? "[generated]" : "[no stack]"), {0}, PHI_ORIGIN_LIBRARY};
+            phi_strdup(place ? "[generated]" : PHI_NO_STACK), {0}, PHI_ORIGIN_LIBRARY};
     if (module < grouper->modules ? !grouper->is_game[module] : is_library(place->module)) {
         char *name = phi_name_library(place->module->name);
         /* A rule for the runtime would match every stack. */

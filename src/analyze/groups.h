@@ -32,7 +32,7 @@ typedef struct {
     bool *is_game;        /* by module: the executable and its engine, which are split further */
     uint64_t *band_bytes; /* by module: if not 0, unnamed code is grouped by ranges of this size */
     size_t modules;
-    char *umbrella;    /* a namespace around most of the game, or NULL */
+    char *umbrella;    /* a namespace around most of the game, or else the game's name */
     char *main_folder; /* holds the source of main; or NULL */
 } phi_grouper;
 
@@ -40,7 +40,7 @@ void phi_grouper_init(phi_grouper *grouper, const phi_scope *scope);
 void phi_grouper_fini(phi_grouper *grouper);
 
 /* The place that a stack is grouped by; NULL for an empty one. */
-const phi_place *phi_group_choose_place(phi_path path);
+const phi_place *phi_group_choose_place(phi_places *places, uint32_t stack);
 
 /* The first that applies of library, namespace, source folder or file, and function or address. */
 phi_group phi_group_of_place(const phi_grouper *grouper, const phi_place *place);

@@ -1,7 +1,6 @@
 #include "analyze/habits.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* In `grown`: the buffer's steps are being counted. Any other value is the size that its one step
  * so far left behind, plus 1. */
@@ -38,22 +37,41 @@ static bool is_steady(const phi_habits *habits, uint32_t frame)
     return frame >= habits->steady.first && frame <= habits->steady.last;
 }
 
-static phi_newest_block *newest_of(phi_habits *habits, uint32_t stack)
+const phi_stack_habits *phi_habits_of(const phi_habits *habits, uint32_t stack)
 {
-    uint32_t *function = &habits->function_of[stack];
-    if (PHI_UNLIKELY(!*function)) {
-        phi_path path = phi_places_path(habits->scope->places, stack);
-        *function = 1 + (path.count ? path.places[path.wrappers]->name : 0);
-        while (habits->newest.count <= *function)
-            *PHI_PUSH(&habits->newest) = (phi_newest_block){0};
-    }
-    return &habits->newest.items[*function];
+    static const phi_stack_habits none;
+    return habits->entry_of[stack] ? &habits->entries.items[habits->entry_of[stack] - 1].habits
+                                   : &none;
+}
+
+PHI_NOINLINE static void add_entry(phi_habits *habits, uint32_t stack)
+{
+    phi_path path = phi_places_head(habits->scope->places, stack, 1);
+    uint32_t function = path.count ? path.places[path.wrappers]->name : 0;
+    while (habits->newest.count <= function)
+        *PHI_PUSH(&habits->newest) = (phi_newest_block){0};
+    *PHI_PUSH(&habits->entries) = (phi_habits_entry){.function = function};
+    habits->entry_of[stack] = (uint32_t)habits->entries.count;
+}
+
+/* It lasts until that of a new stack is asked for. */
+PHI_INLINE phi_habits_entry *entry_of(phi_habits *habits, uint32_t stack)
+{
+    if (PHI_UNLIKELY(!habits->entry_of[stack]))
+        add_entry(habits, stack);
+    return &habits->entries.items[habits->entry_of[stack] - 1];
+}
+
+PHI_INLINE phi_newest_block *newest_of(phi_habits *habits, uint32_t stack)
+{
+    uint32_t function = entry_of(habits, stack)->function;
+    return &habits->newest.items[function];
 }
 
 static void count_step(phi_habits *habits, const phi_newest_block *larger, uint64_t old_size,
                        bool has_moved)
 {
-    phi_growth *growth = &habits->stacks[larger->stack].growth;
+    phi_growth *growth = &entry_of(habits, larger->stack)->habits.growth;
     uint64_t copied_bytes = has_moved ? old_size : 0;
     growth->steps++;
     growth->outgrown_bytes += old_size;
@@ -78,7 +96,7 @@ static uint64_t take_history(phi_habits *habits, const phi_block *block)
 static void note_realloc(phi_habits *habits, const phi_block *block, const phi_newest_block *made)
 {
     const phi_block *old = &habits->replaced;
-    phi_stack_habits *stack = &habits->stacks[block->stack];
+    phi_stack_habits *stack = &entry_of(habits, block->stack)->habits;
     uint64_t history = take_history(habits, old);
     stack->resized++;
     if (block->size <= old->size) {
@@ -94,7 +112,7 @@ static void note_realloc(phi_habits *habits, const phi_block *block, const phi_n
 static void note_alloc(phi_habits *habits, const phi_event *event)
 {
     const phi_block *block = &event->block;
-    phi_stack_habits *stack = &habits->stacks[block->stack];
+    phi_stack_habits *stack = &entry_of(habits, block->stack)->habits;
     if (!stack->allocated.blocks || block->size < stack->min_size)
         stack->min_size = block->size;
     stack->max_size = PHI_MAX(stack->max_size, block->size);
@@ -121,13 +139,13 @@ static void look_for_copy(phi_habits *habits, const phi_event *event)
     if (made.id <= old->id || made.thread != event->thread || event->frame - made.frame > 1)
         return;
     if (made.size <= old->size) {
-        habits->stacks[made.stack].growth.other_changes++;
+        entry_of(habits, made.stack)->habits.growth.other_changes++;
         return;
     }
     if (history && history != COUNTED) {
         phi_newest_block first = {old->id, old->size, old->stack, old->thread, old->frame};
         count_step(habits, &first, history - 1, true);
-        habits->stacks[old->stack].growth.buffers++;
+        entry_of(habits, old->stack)->habits.growth.buffers++;
     }
     if (history)
         count_step(habits, &made, old->size, true);
@@ -136,7 +154,7 @@ static void look_for_copy(phi_habits *habits, const phi_event *event)
 
 static void note_lifetime(phi_habits *habits, const phi_block *block, uint32_t now)
 {
-    phi_stack_habits *stack = &habits->stacks[block->stack];
+    phi_stack_habits *stack = &entry_of(habits, block->stack)->habits;
     uint32_t frames = (uint32_t)phi_excess(now, PHI_MAX(block->frame, 1));
     stack->past_frame += frames > 0;
     stack->past_next_frame += frames > 1;
@@ -145,7 +163,7 @@ static void note_lifetime(phi_habits *habits, const phi_block *block, uint32_t n
 
 static void note_free(phi_habits *habits, const phi_event *event)
 {
-    phi_stack_habits *stack = &habits->stacks[event->block.stack];
+    phi_stack_habits *stack = &entry_of(habits, event->block.stack)->habits;
     note_lifetime(habits, &event->block, event->frame);
     stack->steady_frees += is_steady(habits, event->frame);
     stack->resized += event->replaced;
@@ -169,7 +187,8 @@ static void feed(void *self, const phi_event *event)
 static void begin(void *self)
 {
     phi_habits *habits = self;
-    memset(habits->stacks, 0, habits->scope->trace->stacks.count * sizeof *habits->stacks);
+    for (size_t i = 0; i < habits->entries.count; i++)
+        habits->entries.items[i].habits = (phi_stack_habits){0};
 }
 
 static void stop(void *self, const phi_replay *replay)
@@ -189,18 +208,17 @@ static void stop(void *self, const phi_replay *replay)
 phi_consumer phi_habits_init(phi_habits *habits, const phi_scope *scope)
 {
     size_t count = scope->trace->stacks.count;
-    *habits = (phi_habits){.stacks = phi_zalloc(count, sizeof *habits->stacks),
+    *habits = (phi_habits){.entry_of = phi_zalloc(count, sizeof *habits->entry_of),
                            .scope = scope,
-                           .steady = phi_scope_steady(scope),
-                           .function_of = phi_zalloc(count, sizeof *habits->function_of)};
+                           .steady = phi_scope_steady(scope)};
     return (phi_consumer){habits, .reads_addresses = true, .feed = feed, .begin = begin,
                           .stop = stop};
 }
 
 void phi_habits_fini(phi_habits *habits)
 {
-    free(habits->stacks);
-    free(habits->function_of);
+    free(habits->entries.items);
+    free(habits->entry_of);
     free(habits->newest.items);
     phi_map_fini(&habits->grown);
 }

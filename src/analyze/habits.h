@@ -38,12 +38,16 @@ typedef struct {
 } phi_newest_block;
 
 typedef struct {
-    phi_stack_habits *stacks; /* by stack */
+    phi_stack_habits habits;
+    uint32_t function; /* the phi_place.name of its owner */
+} phi_habits_entry;
 
+typedef struct {
+    PHI_VECTOR(phi_habits_entry) entries; /* most stacks are only callers, and have none */
+    uint32_t *entry_of;                   /* by stack, counting from 1 */
     const phi_scope *scope;
     phi_steady steady;
     uint32_t frames_ended;
-    uint32_t *function_of;               /* by stack: phi_place.name plus 1, once it is known */
     PHI_VECTOR(phi_newest_block) newest; /* by function */
     phi_block replaced;                  /* by the realloc whose ALLOC comes next */
     phi_map grown;                       /* the live blocks that a step made, by id */
@@ -52,5 +56,7 @@ typedef struct {
 /* Calls are counted inside the range. Lifetimes also cover older blocks that reach into it. */
 phi_consumer phi_habits_init(phi_habits *habits, const phi_scope *scope);
 void phi_habits_fini(phi_habits *habits);
+
+const phi_stack_habits *phi_habits_of(const phi_habits *habits, uint32_t stack);
 
 #endif

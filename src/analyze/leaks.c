@@ -44,13 +44,19 @@ static bool is_wanted(const phi_leaks *leaks, const phi_ledger *ledger, uint32_t
     return !leaks->only || strcasecmp(leaks->only, phi_ledger_account(ledger, account)->name) == 0;
 }
 
-static void add_block(phi_sites *sites, phi_map *positions, uint32_t account,
-                      const phi_block *block)
+/* By cell of a ledger: where its site stands in a list, counting from 1. */
+typedef PHI_VECTOR(uint32_t) site_positions;
+
+static void add_block(phi_sites *sites, site_positions *positions, phi_ledger *ledger,
+                      uint32_t account, const phi_block *block)
 {
-    uint64_t *position = phi_map_put(positions, (uint64_t)account << 32 | block->stack);
+    uint32_t cell = phi_ledger_cell(ledger, account, block->stack);
+    while (positions->count <= cell)
+        *PHI_PUSH(positions) = 0;
+    uint32_t *position = &positions->items[cell];
     if (!*position) {
         *PHI_PUSH(sites) = (phi_site){.stack = block->stack, .account = account};
-        *position = sites->count;
+        *position = (uint32_t)sites->count;
     }
     phi_site_add(
         &sites->items[*position - 1],
@@ -64,8 +70,8 @@ static phi_amount sift(phi_leaks *leaks, phi_sites *sites, bool is_tallied)
     size_t kept = 0;
     for (size_t i = 0; i < sites->count; i++) {
         phi_site site = sites->items[i];
-        phi_suppression *match = phi_suppressions_match(
-            leaks->suppressions, phi_places_path(leaks->scope->places, site.stack));
+        phi_suppression *match =
+            phi_suppressions_match(leaks->suppressions, leaks->scope->places, site.stack);
         if (!match) {
             sites->items[kept++] = site;
             continue;
@@ -89,16 +95,17 @@ static int compare_arena_sites(const void *left, const void *right)
 
 static void gather_arenas(phi_leaks *leaks)
 {
-    phi_map positions = {0};
+    site_positions positions = {0};
     for (size_t i = 0; i < leaks->arenas->instances.count; i++) {
         const phi_arena_instance *arena = &leaks->arenas->instances.items[i];
         if (!arena->blocks.count || !is_wanted(leaks, &leaks->arenas->ledger, arena->account))
             continue;
         for (size_t j = 0; j < arena->blocks.count; j++)
             if (arena->blocks.items[j].id)
-                add_block(&leaks->in_arenas, &positions, arena->account, &arena->blocks.items[j]);
+                add_block(&leaks->in_arenas, &positions, &leaks->arenas->ledger, arena->account,
+                          &arena->blocks.items[j]);
     }
-    phi_map_fini(&positions);
+    free(positions.items);
     if (leaks->in_arenas.count)
         qsort(leaks->in_arenas.items, leaks->in_arenas.count, sizeof(phi_site),
               compare_arena_sites);
@@ -128,9 +135,9 @@ static void rank_by_reach(phi_leaks *leaks)
 static void stop(void *self, const phi_replay *replay)
 {
     phi_leaks *leaks = self;
-    const phi_ledger *ledger = &leaks->systems->ledger;
+    phi_ledger *ledger = &leaks->systems->ledger;
     const phi_scan *scan = phi_scans_latest(&leaks->scans);
-    phi_map positions = {0}, split_positions[PHI_REACHES + 1] = {0};
+    site_positions positions = {0}, split_positions[PHI_REACHES + 1] = {0};
     size_t cursor = 0;
     for (const phi_block *block; (block = phi_replay_next_live(replay, &cursor));) {
         if (!is_in_range(leaks, block))
@@ -138,16 +145,16 @@ static void stop(void *self, const phi_replay *replay)
         uint32_t account = phi_systems_of(leaks->systems, block);
         if (!is_wanted(leaks, ledger, account))
             continue;
-        add_block(&leaks->sites, &positions, account, block);
+        add_block(&leaks->sites, &positions, ledger, account, block);
         if (!scan)
             continue;
         unsigned reach = phi_scan_saw(scan, block) ? phi_scan_reach(scan, block) : PHI_REACHES;
         add_block(reach < PHI_REACHES ? &leaks->by_reach[reach] : &leaks->unscanned,
-                  &split_positions[reach], account, block);
+                  &split_positions[reach], ledger, account, block);
     }
-    phi_map_fini(&positions);
+    free(positions.items);
     for (size_t i = 0; i < PHI_COUNT(split_positions); i++)
-        phi_map_fini(&split_positions[i]);
+        free(split_positions[i].items);
     rank_by_reach(leaks);
     phi_sites_rank(&leaks->sites, PHI_BY_BYTES);
     leaks->suppressed = sift(leaks, &leaks->sites, true);

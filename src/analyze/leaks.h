@@ -24,7 +24,7 @@ typedef struct {
     const phi_scope *scope;
     phi_consumer scan_consumer;
     phi_systems *systems;
-    const phi_arenas *arenas;
+    phi_arenas *arenas;
     phi_suppressions *suppressions;
     uint64_t last_id, first_id, end_id; /* of blocks; the range has [first_id, end_id) */
 } phi_leaks;

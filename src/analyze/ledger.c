@@ -72,31 +72,42 @@ PHI_NOINLINE static void touch_cell(phi_ledger *ledger, phi_cell *cell)
     touch_account(ledger, cell->account);
 }
 
-PHI_INLINE void save(phi_snapshot *snapshot, const phi_account *account, phi_amount live)
-{
-    if (snapshot->epoch != account->epoch)
-        *snapshot = (phi_snapshot){live, account->epoch};
-}
-
-/* The cell, ready to be changed. */
-PHI_INLINE phi_cell *open_cell(phi_ledger *ledger, uint32_t account, uint32_t stack)
+PHI_INLINE phi_cell *recent_cell(const phi_ledger *ledger, uint32_t stack)
 {
     uint32_t recent = stack < ledger->recent_cell.count ? ledger->recent_cell.items[stack] : 0;
-    phi_cell *cell = PHI_LIKELY(recent && ledger->cells.items[recent - 1].account == account)
-                         ? &ledger->cells.items[recent - 1]
-                         : find_cell_slow(ledger, account, stack);
-    if (PHI_UNLIKELY(!cell->touched))
+    return recent ? &ledger->cells.items[recent - 1] : NULL;
+}
+
+uint32_t phi_ledger_cell(phi_ledger *ledger, uint32_t account, uint32_t stack)
+{
+    const phi_cell *cell = recent_cell(ledger, stack);
+    if (!cell || cell->account != account)
+        cell = find_cell_slow(ledger, account, stack);
+    return (uint32_t)(cell - ledger->cells.items);
+}
+
+static phi_cell *open_cell(phi_ledger *ledger, uint32_t account, uint32_t stack)
+{
+    uint32_t position = phi_ledger_cell(ledger, account, stack);
+    phi_cell *cell = &ledger->cells.items[position];
+    if (!cell->touched)
         touch_cell(ledger, cell);
-    save(&cell->own_peak, &ledger->accounts.items[account], cell->live);
-    save(&cell->total_peak, &ledger->total, cell->live);
     return cell;
 }
 
-PHI_INLINE void grow(const phi_ledger *ledger, phi_account *account, uint64_t size,
-                     uint64_t time_ns)
+PHI_INLINE void save(phi_snapshot *snapshot, const phi_account *account, phi_amount live)
 {
-    phi_amount_add(&account->live, (phi_amount){size, 1});
-    account->now.peak_bytes = PHI_MAX(account->now.peak_bytes, account->live.bytes);
+    if (PHI_UNLIKELY(snapshot->epoch != account->epoch))
+        *snapshot = (phi_snapshot){live, account->epoch};
+}
+
+PHI_INLINE void change_account(const phi_ledger *ledger, phi_account *account, phi_amount change,
+                               uint64_t time_ns)
+{
+    phi_amount_add(&account->live, change);
+    if (PHI_LIKELY(account->live.bytes <= account->now.peak_bytes))
+        return;
+    account->now.peak_bytes = account->live.bytes;
     if (account->live.bytes > account->peak.bytes) {
         account->peak = account->live;
         account->peak_frame = ledger->frame;
@@ -105,11 +116,15 @@ PHI_INLINE void grow(const phi_ledger *ledger, phi_account *account, uint64_t si
     }
 }
 
-PHI_INLINE void shrink(phi_amount *live, phi_flow *flow, uint64_t size)
+/* `change` wraps around for a free. */
+PHI_INLINE void change_live(phi_ledger *ledger, phi_cell *cell, phi_account *owner,
+                            phi_amount change, uint64_t time_ns)
 {
-    live->bytes -= size;
-    live->blocks--;
-    phi_amount_add(&flow->freed, (phi_amount){size, 1});
+    save(&cell->own_peak, owner, cell->live);
+    save(&cell->total_peak, &ledger->total, cell->live);
+    phi_amount_add(&cell->live, change);
+    change_account(ledger, owner, change, time_ns);
+    change_account(ledger, &ledger->total, change, time_ns);
 }
 
 phi_timed_call phi_timed_call_of(const phi_event *event)
@@ -131,55 +146,72 @@ phi_timed_call phi_timed_call_of(const phi_event *event)
 PHI_INLINE void spend(const phi_ledger *ledger, phi_account *account, const phi_event *event)
 {
     account->now.allocator_ns += event->duration_ns;
-    if (!ledger->is_steady)
+    if (PHI_LIKELY(event->duration_ns <= account->ordinary_ns) || !ledger->is_steady)
         return;
     account->slow_calls += event->duration_ns > account->slow_ns;
-    if (PHI_UNLIKELY(event->duration_ns > account->slowest.duration_ns))
+    if (event->duration_ns > account->slowest.duration_ns)
         account->slowest = phi_timed_call_of(event);
+    account->ordinary_ns = PHI_MIN(account->slow_ns, account->slowest.duration_ns);
+}
+
+PHI_INLINE void take_call(phi_ledger *ledger, phi_cell *cell, uint64_t size, bool frees,
+                          const phi_event *event)
+{
+    phi_account *owner = &ledger->accounts.items[cell->account];
+    phi_amount one = {size, 1};
+    uint64_t sign = -(uint64_t)frees;
+    change_live(ledger, cell, owner, (phi_amount){(size ^ sign) - sign, sign | 1}, event->time_ns);
+    phi_amount_add(phi_flow_part(&cell->now, frees), one);
+    phi_amount_add(phi_flow_part(&owner->now.flow, frees), one);
+    phi_amount_add(phi_flow_part(&ledger->total.now.flow, frees), one);
+    spend(ledger, owner, event);
+    spend(ledger, &ledger->total, event);
 }
 
 void phi_ledger_alloc(phi_ledger *ledger, uint32_t account, const phi_block *block,
                       const phi_event *event)
 {
-    phi_amount one = {block->size, 1};
-    phi_cell *cell = open_cell(ledger, account, block->stack);
-    phi_account *owner = &ledger->accounts.items[account];
-    phi_amount_add(&cell->live, one);
-    phi_amount_add(&cell->now.allocated, one);
-    phi_amount_add(&owner->now.flow.allocated, one);
-    phi_amount_add(&ledger->total.now.flow.allocated, one);
-    grow(ledger, owner, one.bytes, event->time_ns);
-    grow(ledger, &ledger->total, one.bytes, event->time_ns);
-    spend(ledger, owner, event);
-    spend(ledger, &ledger->total, event);
+    take_call(ledger, open_cell(ledger, account, block->stack), block->size, false, event);
 }
 
 void phi_ledger_free(phi_ledger *ledger, uint32_t account, const phi_block *block,
                      const phi_event *event)
 {
-    uint64_t size = block->size;
-    phi_cell *cell = open_cell(ledger, account, block->stack);
-    phi_account *owner = &ledger->accounts.items[account];
-    shrink(&cell->live, &cell->now, size);
-    shrink(&owner->live, &owner->now.flow, size);
-    shrink(&ledger->total.live, &ledger->total.now.flow, size);
-    spend(ledger, owner, event);
-    spend(ledger, &ledger->total, event);
+    take_call(ledger, open_cell(ledger, account, block->stack), block->size, true, event);
+}
+
+/* Never 0. Tags count down from the top, which no number of threads reaches. */
+PHI_INLINE uint32_t origin_of(const phi_block *block)
+{
+    return block->tag ? -(uint32_t)block->tag : block->thread + 1;
+}
+
+void phi_ledger_take_calls(phi_ledger *ledger, phi_calls calls, phi_classifier *classify,
+                           void *context)
+{
+    for (size_t i = 0; i < calls.count; i++) {
+        const phi_event *event = phi_calls_at(calls, i);
+        const phi_block *block = &event->block;
+        phi_cell *cell = recent_cell(ledger, block->stack);
+        if (PHI_UNLIKELY(!cell || cell->origin != origin_of(block))) {
+            cell = open_cell(ledger, classify(context, block), block->stack);
+            cell->origin = origin_of(block);
+        }
+        take_call(ledger, cell, block->size, event->kind == PHI_EVENT_FREE, event);
+    }
 }
 
 void phi_ledger_carry(phi_ledger *ledger, uint32_t account, const phi_block *block)
 {
     phi_amount one = {block->size, 1};
     phi_cell *cell = open_cell(ledger, account, block->stack);
-    phi_account *both[] = {&ledger->accounts.items[account], &ledger->total};
-    phi_amount_add(&cell->live, one);
-    for (size_t i = 0; i < PHI_COUNT(both); i++) {
-        grow(ledger, both[i], one.bytes, 0);
-        both[i]->settled_bytes += ledger->has_settled ? one.bytes : 0;
-    }
+    phi_account *owner = &ledger->accounts.items[account];
+    change_live(ledger, cell, owner, one, 0);
     if (ledger->has_settled) {
         phi_amount_add(&cell->settled, one);
         cell->floor_bytes += one.bytes;
+        owner->settled_bytes += one.bytes;
+        ledger->total.settled_bytes += one.bytes;
     }
 }
 
@@ -192,8 +224,7 @@ void phi_ledger_time(phi_ledger *ledger, uint32_t account, const phi_event *even
     spend(ledger, &ledger->accounts.items[account], event);
 }
 
-/* Visits the accounts and then the total: `for (size_t i = 0; (account = each(ledger, i)); i++)`.
- */
+/* The accounts, then the total, then NULL. */
 static phi_account *each(phi_ledger *ledger, size_t index)
 {
     if (index < ledger->accounts.count)
@@ -291,6 +322,7 @@ static void close_cell(phi_ledger *ledger, phi_cell *cell)
     }
     cell->now = (phi_flow){0};
     cell->touched = false;
+    cell->origin = 0;
 }
 
 static void close_window(phi_ledger *ledger)

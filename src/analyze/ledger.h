@@ -16,6 +16,12 @@ typedef struct {
     phi_amount allocated, freed;
 } phi_flow;
 
+/* Without a branch: nothing predicts whether the next call allocates or frees. */
+static inline phi_amount *phi_flow_part(phi_flow *flow, bool frees)
+{
+    return (phi_amount *)((char *)flow + frees * offsetof(phi_flow, freed));
+}
+
 /* One call of the real allocator. */
 typedef struct {
     uint64_t duration_ns, size, time_ns;
@@ -38,9 +44,10 @@ typedef struct {
         phi_flow flow;
         uint64_t peak_bytes, allocator_ns;
         bool touched;
-    } now;               /* the current frame */
-    uint64_t slow_ns;    /* set it to have `slow_calls` counted */
-    uint64_t slow_calls; /* in steady frames, like `slowest` and the next three */
+    } now;                /* the current frame */
+    uint64_t ordinary_ns; /* a call up to this long changes none of the next three */
+    uint64_t slow_ns;     /* set it to have `slow_calls` counted */
+    uint64_t slow_calls;  /* in steady frames, like `slowest` and the next three */
     phi_timed_call slowest;
     uint64_t steady_allocations, busiest_allocations;
     uint32_t busiest_frame;
@@ -62,12 +69,14 @@ typedef struct {
 typedef struct {
     phi_amount live;
     phi_flow now;
-    uint32_t account, stack;
+    uint32_t account;
+    uint32_t origin; /* the tag or thread of its latest call in this frame; see origin_of */
+    phi_snapshot own_peak, total_peak;
+    uint32_t stack;
+    uint32_t steady_frames; /* in which it allocated */
     bool touched;
     uint8_t rises; /* of the floor from window to window, one bit each */
     bool fell;
-    uint32_t steady_frames; /* in which it allocated */
-    phi_snapshot own_peak, total_peak;
     phi_amount allocated, steady, settled, final;
     uint64_t floor_bytes, last_floor_bytes; /* the least at a frame's end, in a window of frames */
 } phi_cell;
@@ -109,12 +118,22 @@ static inline const phi_account *phi_ledger_account(const phi_ledger *ledger, ui
     return account == PHI_TOTAL ? &ledger->total : &ledger->accounts.items[account];
 }
 
+/* The position of a cell, which is added if it is new. */
+uint32_t phi_ledger_cell(phi_ledger *ledger, uint32_t account, uint32_t stack);
+
 /* Each takes the size and the stack from `block`. `carry` adds a block that no call made here. */
 void phi_ledger_alloc(phi_ledger *ledger, uint32_t account, const phi_block *block,
                       const phi_event *event);
 void phi_ledger_free(phi_ledger *ledger, uint32_t account, const phi_block *block,
                      const phi_event *event);
 void phi_ledger_carry(phi_ledger *ledger, uint32_t account, const phi_block *block);
+
+/* The account of a block, which may depend only on its stack, and its tag or else its thread. */
+typedef uint32_t phi_classifier(void *context, const phi_block *block);
+
+/* As `alloc` and `free` for each call. It remembers most answers of `classify`. */
+void phi_ledger_take_calls(phi_ledger *ledger, phi_calls calls, phi_classifier *classify,
+                           void *context);
 
 /* The time of a call that changed no block; `account` may be PHI_TOTAL. */
 void phi_ledger_time(phi_ledger *ledger, uint32_t account, const phi_event *event);

@@ -10,7 +10,6 @@ void phi_panorama_run(phi_panorama *panorama, const phi_scope *scope, phi_panora
     phi_heap *heap = &panorama->heap;
     phi_timeline *timeline = &panorama->timeline;
     phi_heap_init(heap, scope);
-    phi_verdicts_init(&panorama->verdicts, heap);
 
     /* The order matters: some read a frame's figures before the ledgers close it. */
     PHI_VECTOR(phi_consumer) all = {0};
@@ -28,14 +27,22 @@ void phi_panorama_run(phi_panorama *panorama, const phi_scope *scope, phi_panora
             phi_fragmentation_init(&panorama->fragmentation, &heap->systems, MAP_CELLS_MAX);
         *PHI_PUSH(&all) = phi_spikes_init(&panorama->spikes, SLOWEST_CALLS);
         *PHI_PUSH(&all) = phi_census_init(&panorama->census, scope);
-        *PHI_PUSH(&all) = phi_faults_init(&panorama->faults);
+        *PHI_PUSH(&all) = phi_faults_init(&panorama->faults, scope);
+        *PHI_PUSH(&all) = phi_verdicts_init(&panorama->verdicts, heap);
+        phi_consumer advisers[PHI_ADVICE_CONSUMERS];
+        phi_advice_init(&panorama->advice, scope, advisers);
+        for (size_t i = 0; i < PHI_ADVICE_CONSUMERS; i++)
+            *PHI_PUSH(&all) = advisers[i];
     }
     phi_pass_run(scope, all.items, all.count);
     free(all.items);
+    if (!desc.is_baseline)
+        phi_advice_conclude(&panorama->advice);
 }
 
 void phi_panorama_fini(phi_panorama *panorama)
 {
+    phi_advice_fini(&panorama->advice);
     phi_faults_fini(&panorama->faults);
     phi_census_fini(&panorama->census);
     phi_spikes_fini(&panorama->spikes);

@@ -1,7 +1,8 @@
-/* Every analysis that the panorama shows, from one replay. */
+/* Every analysis that the panorama shows, from one replay; advice takes a second for its sizes. */
 #ifndef PHI_ANALYZE_PANORAMA_H
 #define PHI_ANALYZE_PANORAMA_H
 
+#include "analyze/advice.h"
 #include "analyze/census.h"
 #include "analyze/downsample.h"
 #include "analyze/faults.h"
@@ -18,7 +19,6 @@ typedef struct {
     phi_timeline timeline;
     phi_downsample downsample;
     phi_leaks leaks;
-    phi_verdicts verdicts; /* ready to be judged */
 
     /* These stay empty for a baseline. */
     phi_notable notable;
@@ -27,6 +27,8 @@ typedef struct {
     phi_spikes spikes;
     phi_census census;
     phi_faults faults;
+    phi_verdicts verdicts; /* ready to be judged */
+    phi_advice advice;
 } phi_panorama;
 
 typedef struct {

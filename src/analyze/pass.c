@@ -10,6 +10,7 @@ enum phase { BEFORE, INSIDE, AFTER, DONE };
 
 typedef struct {
     void (*feed)(void *self, const phi_event *event);
+    void (*feed_calls)(void *self, phi_calls calls);
     void *self;
 } feeder;
 
@@ -31,12 +32,13 @@ struct phi_pass {
     PHI_VECTOR(untimed_free) untimed; /* by a thread's first entry */
 };
 
-static bool is_empty(phi_trace *trace, const phi_replay_desc *desc)
+static bool is_empty(phi_trace *trace, phi_replay_desc desc)
 {
-    const phi_process *process = &trace->processes.items[desc->process];
+    const phi_process *process = &trace->processes.items[desc.process];
     if (process->allocations || !process->events)
         return !process->allocations;
-    phi_replay *replay = phi_replay_open(trace, desc);
+    desc.ignores_calls = true;
+    phi_replay *replay = phi_replay_open(trace, &desc);
     const phi_event *event = phi_replay_next(replay);
     while (event &&
            !(event->kind == PHI_EVENT_ARENA && event->as.arena.what == PH_MARK_ARENA_ALLOC))
@@ -55,7 +57,22 @@ phi_scope phi_scope_whole(phi_trace *trace, const phi_config *config, phi_places
     uint32_t frames = phi_replay_frame_count(trace, &replay);
     phi_bound end = {frames + 1, 0};
     return (phi_scope){
-        trace, config, places, replay, frames, {1, 0}, end, end, is_empty(trace, &replay)};
+        trace, config, places, replay, frames, {1, 0}, end, end, is_empty(trace, replay)};
+}
+
+const char *phi_frame_word(const phi_scope *scope)
+{
+    return scope->replay.frame_source == PHI_FRAMES_TIME ? "slice" : "frame";
+}
+
+char *phi_scope_overflow(const phi_scope *scope)
+{
+    if (scope->to.frame <= scope->frames || !phi_replay_is_overlong(scope->trace, &scope->replay))
+        return NULL;
+    return phi_format("%s passes the limit of %s %ss, and the rest counts as shutdown; stop before "
+                      "it with --to last, or take longer slices with --frames time:1s",
+                      scope->trace->path, phi_show_count(PHI_FRAMES_MAX).text,
+                      phi_frame_word(scope));
 }
 
 phi_steady phi_scope_steady(const phi_scope *scope)
@@ -76,10 +93,12 @@ static void enter(phi_pass *pass, enum phase phase)
             consumer->finish(consumer->self);
         if (phase == DONE && consumer->stop)
             consumer->stop(consumer->self, pass->replay);
-        feeder next = {phase == AFTER ? consumer->feed_late : consumer->feed, consumer->self};
+        feeder next = phase == AFTER
+                          ? (feeder){consumer->feed_late, NULL, consumer->self}
+                          : (feeder){consumer->feed, consumer->feed_calls, consumer->self};
         if (next.feed)
             *PHI_PUSH(&pass->for_others) = next;
-        if (next.feed && !consumer->ignores_calls)
+        if (next.feed && !consumer->ignores_calls && phase != AFTER)
             *PHI_PUSH(&pass->for_calls) = next;
     }
 }
@@ -88,9 +107,11 @@ phi_pass *phi_pass_open(const phi_scope *scope, const phi_consumer *consumers, s
 {
     phi_replay_desc desc = scope->replay;
     desc.first_frame = scope->from.frame > 1 ? scope->from.frame : 0;
-    desc.ignores_addresses = true;
-    for (size_t i = 0; i < count; i++)
+    desc.ignores_addresses = desc.ignores_calls = true;
+    for (size_t i = 0; i < count; i++) {
         desc.ignores_addresses &= !consumers[i].reads_addresses;
+        desc.ignores_calls &= consumers[i].ignores_calls && !consumers[i].stop;
+    }
     phi_pass *pass = phi_zalloc(1, sizeof *pass);
     *pass = (phi_pass){.scope = scope,
                        .replay = phi_replay_open(scope->trace, &desc),
@@ -99,12 +120,6 @@ phi_pass *phi_pass_open(const phi_scope *scope, const phi_consumer *consumers, s
     memcpy(pass->consumers, consumers, count * sizeof *consumers);
     enter(pass, scope->from.frame > 1 || scope->from.mark ? BEFORE : INSIDE);
     return pass;
-}
-
-PHI_INLINE void deliver(const feeder_list *feeders, const phi_event *event)
-{
-    for (size_t i = 0; i < feeders->count; i++)
-        feeders->items[i].feed(feeders->items[i].self, event);
 }
 
 static untimed_free *untimed_of(phi_pass *pass, const phi_event *event)
@@ -121,7 +136,22 @@ static bool ends_at(uint64_t marks, const phi_event *event, uint32_t frame, uint
                 : event->kind == PHI_EVENT_FRAME && event->frame == frame;
 }
 
-static void deliver_slow(phi_pass *pass, const phi_event *event)
+static void deliver_calls(phi_pass *pass, phi_calls calls)
+{
+    for (size_t i = 0; i < pass->for_calls.count; i++) {
+        feeder to = pass->for_calls.items[i];
+        if (to.feed_calls)
+            to.feed_calls(to.self, calls);
+        else
+            for (size_t call = 0; call < calls.count; call++)
+                to.feed(to.self, phi_calls_at(calls, call));
+    }
+    const phi_event *last = phi_calls_at(calls, calls.count - 1);
+    if (phi_is_untimed_free(last))
+        *untimed_of(pass, last) = (untimed_free){last->block, last->call};
+}
+
+static void deliver_other(phi_pass *pass, const phi_event *event)
 {
     phi_event late;
     if (event->kind == PHI_EVENT_CALL && event->as.call.outcome == PHI_OUTCOME_LATE_TIME) {
@@ -130,11 +160,10 @@ static void deliver_slow(phi_pass *pass, const phi_event *event)
         late.block = untimed->block;
         late.call = untimed->call;
         event = &late;
-    } else if (event->kind == PHI_EVENT_FREE) {
-        *untimed_of(pass, event) = (untimed_free){event->block, event->call};
     }
     pass->marks += event->kind == PHI_EVENT_MARK;
-    deliver(&pass->for_others, event);
+    for (size_t i = 0; i < pass->for_others.count; i++)
+        pass->for_others.items[i].feed(pass->for_others.items[i].self, event);
 
     const phi_scope *scope = pass->scope;
     if (pass->phase == BEFORE &&
@@ -146,18 +175,26 @@ static void deliver_slow(phi_pass *pass, const phi_event *event)
         enter(pass, DONE);
 }
 
-PHI_INLINE void take(phi_pass *pass, const phi_event *event)
+/* Takes a run of calls, or any one event. */
+static void deliver(phi_pass *pass, phi_calls events)
 {
-    if (PHI_LIKELY(event->kind <= PHI_EVENT_FREE && (event->duration_ns || event->replaced)))
-        deliver(&pass->for_calls, event);
+    if (events.first->kind <= PHI_EVENT_FREE)
+        deliver_calls(pass, events);
     else
-        deliver_slow(pass, event);
+        deliver_other(pass, events.first);
 }
 
 void phi_pass_drain(phi_pass *pass)
 {
-    for (const phi_event *event; pass->phase != DONE && (event = phi_replay_next(pass->replay));)
-        take(pass, event);
+    _Alignas(phi_event) char run[PHI_RUN_CALLS * PHI_CALL_BYTES];
+    while (pass->phase != DONE) {
+        phi_calls events = phi_replay_next_calls(pass->replay, run, PHI_RUN_CALLS);
+        if (!events.count)
+            events = (phi_calls){phi_replay_next(pass->replay), 1};
+        if (!events.first)
+            return;
+        deliver(pass, events);
+    }
 }
 
 /* The decoder must stop where the pass does, since consumers then read its live blocks. */
@@ -179,13 +216,8 @@ static bool drain_on_two_threads(phi_pass *pass)
     phi_ahead *ahead = phi_ahead_open(pass->replay, is_at_end, &end);
     if (!ahead)
         return false;
-    for (const char *at, *limit; phi_ahead_next(ahead, &at, &limit);) {
-        while (at < limit) {
-            const phi_event *event = (const phi_event *)at;
-            at += phi_ahead_stride(event);
-            take(pass, event);
-        }
-    }
+    for (phi_calls events; (events = phi_ahead_next(ahead)).count;)
+        deliver(pass, events);
     phi_ahead_close(ahead);
     return true;
 }

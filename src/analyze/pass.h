@@ -40,8 +40,11 @@ typedef struct {
 
     /* Gets each event up to the end of the range. Before the range, some may be left out, as
      * phi_replay_open describes. A LATE_TIME call has the block and the call of its FREE, and ALLOC
-     * and FREE have no detail. */
+     * and FREE have neither text nor detail. */
     void (*feed)(void *self, const phi_event *event);
+
+    /* If set, it gets ALLOC and FREE instead, a run at a time, which is faster. */
+    void (*feed_calls)(void *self, phi_calls calls);
 
     /* The range starts: forget all counts, and keep what is live. */
     void (*begin)(void *self);
@@ -52,7 +55,7 @@ typedef struct {
     /* The replay has reached `until`, so its live blocks can be read. */
     void (*stop)(void *self, const phi_replay *replay);
 
-    /* Gets the events between the end of the range and `until`. */
+    /* Gets the events between the end of the range and `until`, but for ALLOC and FREE. */
     void (*feed_late)(void *self, const phi_event *event);
 } phi_consumer;
 
@@ -64,6 +67,12 @@ static inline const phi_process *phi_scope_process(const phi_scope *scope)
 {
     return &scope->trace->processes.items[scope->replay.process];
 }
+
+/* A sentence, to be freed, if the range reaches past the most frames that a replay tells apart. */
+char *phi_scope_overflow(const phi_scope *scope);
+
+/* "frame" or "slice". */
+const char *phi_frame_word(const phi_scope *scope);
 
 /* The frames of the range that follow warm-up and precede shutdown; `last < first` if none do. */
 typedef struct {
@@ -77,7 +86,7 @@ static inline uint32_t phi_steady_count(phi_steady steady)
     return steady.last < steady.first ? 0 : steady.last - steady.first + 1;
 }
 
-/* Consumers are called in the order given. */
+/* Consumers are called in the order given; one gets a whole run of calls before the next. */
 void phi_pass_run(const phi_scope *scope, const phi_consumer *consumers, size_t count);
 
 /* The same for a trace that is still growing, which has no range: open, then drain after each

@@ -16,6 +16,7 @@ typedef struct {
     phi_place *places;
     uint8_t *verdicts; /* for each place */
     uint32_t count;
+    const phi_module *modules; /* the table that they point into, which a refresh may move */
 } expansion;
 
 struct phi_places {
@@ -83,19 +84,23 @@ static void name_place(phi_places *places, phi_place *place, const phi_location 
         *name = places->names.count;
     place->name = (uint32_t)*name;
 
+    place->installed = phi_module_is_installed(place->module);
+    place->plumbing = phi_module_is_runtime(place->module) ||
+                      phi_text_starts(place->qualified, "std::") ||
+                      strcmp(place->qualified, "_start") == 0;
     for (size_t i = 0; i < places->skip_count; i++)
         place->skipped |= phi_place_matches(place, places->skips[i]);
 }
 
-static expansion *expand(phi_places *places, uint32_t index)
+static expansion *expand_slow(phi_places *places, uint32_t index)
 {
     while (places->expansions.count <= index)
         *PHI_PUSH(&places->expansions) = (expansion){0};
     expansion *known = &places->expansions.items[index];
     const phi_location *location = &places->trace->locations.items[index];
     const phi_module *module = &places->trace->modules.items[location->module];
+    known->modules = places->trace->modules.items;
     if (known->places) {
-        /* The table of modules moves when a growing trace is refreshed. */
         for (uint32_t i = 0; i < known->count; i++)
             known->places[i].module = module;
         return known;
@@ -117,6 +122,13 @@ static expansion *expand(phi_places *places, uint32_t index)
         name_place(places, &known->places[i], location);
     }
     return known;
+}
+
+PHI_INLINE const expansion *expand(phi_places *places, uint32_t index)
+{
+    bool is_known = index < places->expansions.count &&
+                    places->expansions.items[index].modules == places->trace->modules.items;
+    return PHI_LIKELY(is_known) ? &places->expansions.items[index] : expand_slow(places, index);
 }
 
 const phi_place *phi_places_at(phi_places *places, uint32_t location, size_t *count)
@@ -145,32 +157,41 @@ static bool is_wrapper(phi_places *places, const phi_place *place)
     return *verdict == WRAPPER;
 }
 
-static size_t count_wrappers(phi_places *places, const phi_place *const *path, size_t count)
+/* Where all of a path is runtime code, the first function with a name says most. */
+static size_t first_named(const phi_place *const *path, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
-        if (!is_wrapper(places, path[i]))
-            return i;
-
-    /* All of it is runtime code, so the first function with a name says most. */
     for (size_t i = 0; i < count; i++)
         if (path[i]->named && !path[i]->skipped)
             return i;
     return 0;
 }
 
-phi_path phi_places_path(phi_places *places, uint32_t stack)
+phi_path phi_places_head(phi_places *places, uint32_t stack, size_t depth)
 {
     const phi_stack *stacks = places->trace->stacks.items;
+    size_t wrappers = 0, telling = 0;
     places->path.count = 0;
-    for (; stack >= PHI_STACK_ROOTS; stack = stacks[stack].parent) {
+    for (; stack >= PHI_STACK_ROOTS && telling < depth; stack = stacks[stack].parent) {
         const expansion *known = expand(places, stacks[stack].location);
-        for (uint32_t i = 0; i < known->count; i++)
-            *PHI_PUSH(&places->path) = &known->places[i];
+        for (const phi_place *place = known->places; place < known->places + known->count;
+             place++) {
+            if (wrappers == places->path.count && is_wrapper(places, place))
+                wrappers++;
+            else
+                telling += !place->plumbing;
+            *PHI_PUSH(&places->path) = place;
+        }
     }
-    size_t wrappers = count_wrappers(places, places->path.items, places->path.count);
+    if (wrappers == places->path.count)
+        wrappers = first_named(places->path.items, wrappers);
     if (stack == PHI_STACK_CUT)
         *PHI_PUSH(&places->path) = &cut_place;
     return (phi_path){places->path.items, places->path.count, wrappers};
+}
+
+phi_path phi_places_path(phi_places *places, uint32_t stack)
+{
+    return phi_places_head(places, stack, SIZE_MAX);
 }
 
 void phi_places_close(phi_places *places)

@@ -9,6 +9,9 @@
 
 #include "trace/trace.h"
 
+/* What stands for the stack of a block that has none. */
+#define PHI_NO_STACK "[no stack]"
+
 typedef struct {
     const char *function;     /* never "": `module+0xFUNCTION_START` if it has no name */
     const char *qualified;    /* the same without return type and parameters */
@@ -19,9 +22,11 @@ typedef struct {
     uint32_t location; /* index into the trace's locations; UINT32_MAX if `cut` */
     uint32_t name;     /* dense, and equal for places with the same `function` and module name */
     bool named;
-    bool inlined; /* into the next place of the path */
-    bool cut;     /* no code: stands last, as "[cut]", for the callers that were not recorded */
-    bool skipped; /* matches one of the user's patterns */
+    bool inlined;   /* into the next place of the path */
+    bool cut;       /* no code: stands last, as "[cut]", for the callers that were not recorded */
+    bool skipped;   /* matches one of the user's patterns */
+    bool plumbing;  /* runtime code, which tells people little */
+    bool installed; /* in a library of the system, as phi_module_is_installed says */
 } phi_place;
 
 typedef struct {
@@ -44,6 +49,9 @@ typedef struct phi_places phi_places;
 phi_places *phi_places_open(const phi_trace *trace, char *const *skips, size_t skip_count);
 
 phi_path phi_places_path(phi_places *places, uint32_t stack);
+
+/* Faster: the path may end after `depth` places that are neither wrappers nor plumbing. */
+phi_path phi_places_head(phi_places *places, uint32_t stack, size_t depth);
 
 /* The places of one location, innermost first; there is at least one. */
 const phi_place *phi_places_at(phi_places *places, uint32_t location, size_t *count);

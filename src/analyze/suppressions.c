@@ -1,7 +1,6 @@
 #include "analyze/suppressions.h"
 
 #include "analyze/textfile.h"
-#include "analyze/wrappers.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -95,10 +94,16 @@ int phi_suppressions_parse(phi_suppressions *suppressions, const char *path, con
     return add_text(suppressions, path, phi_textfile_decode(path, bytes, size, error), error);
 }
 
-void phi_suppressions_add_defaults(phi_suppressions *suppressions)
+int phi_suppressions_complete(phi_suppressions *suppressions, const phi_config *config,
+                              bool with_defaults, phi_error *error)
 {
-    for (size_t i = 0; i < PHI_COUNT(defaults); i++)
+    for (size_t i = 0; i < config->suppressions.count; i++)
+        if (phi_suppressions_load(suppressions, config->suppressions.items[i], error) < 0)
+            return -1;
+    for (size_t i = 0; with_defaults && config->default_suppressions && i < PHI_COUNT(defaults);
+         i++)
         *PHI_PUSH(&suppressions->list) = (phi_suppression){phi_strdup(defaults[i]), true, {0}};
+    return 0;
 }
 
 static bool matches_place(const phi_suppression *entry, const phi_place *place)
@@ -126,13 +131,27 @@ static size_t first_match(phi_suppressions *suppressions, const phi_place *place
     return *verdict - 1;
 }
 
-phi_suppression *phi_suppressions_match(phi_suppressions *suppressions, phi_path path)
+/* The defaults look no further than the game's innermost code. */
+static phi_path path_to_match(const phi_suppressions *suppressions, phi_places *places,
+                              uint32_t stack)
 {
+    if (!suppressions->list.count || suppressions->list.items[0].is_default) {
+        phi_path head = phi_places_head(places, stack, 1);
+        if (head.count && !head.places[head.count - 1]->installed)
+            return head;
+    }
+    return phi_places_path(places, stack);
+}
+
+phi_suppression *phi_suppressions_match(phi_suppressions *suppressions, phi_places *places,
+                                        uint32_t stack)
+{
+    phi_path path = path_to_match(suppressions, places, stack);
     phi_suppression *list = suppressions->list.items;
     size_t count = suppressions->list.count, best = count;
     bool outside_game = true;
     for (size_t i = 0; i < path.count; i++) {
-        outside_game = outside_game && phi_module_is_installed(path.places[i]->module);
+        outside_game = outside_game && path.places[i]->installed;
         size_t found = first_match(suppressions, path.places[i]);
         if (found < best && (outside_game || !list[found].is_default))
             best = found;

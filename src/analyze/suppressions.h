@@ -4,6 +4,7 @@
 #ifndef PHI_ANALYZE_SUPPRESSIONS_H
 #define PHI_ANALYZE_SUPPRESSIONS_H
 
+#include "analyze/config.h"
 #include "analyze/places.h"
 #include "analyze/sites.h"
 #include "base/map.h"
@@ -20,17 +21,21 @@ typedef struct {
     phi_map verdicts; /* by place */
 } phi_suppressions;
 
-/* Each returns 0, or -1 with `error` filled. Add the user's before the defaults. */
+/* Each returns 0, or -1 with `error` filled. */
 int phi_suppressions_load(phi_suppressions *suppressions, const char *path, phi_error *error);
 int phi_suppressions_parse(phi_suppressions *suppressions, const char *path, const void *bytes,
                            size_t size, phi_error *error);
 
-/* What libc and the common graphics and audio drivers keep until the process ends. These never
- * hide a block that the game's own code asked for, as in a callback or a plugin's constructor. */
-void phi_suppressions_add_defaults(phi_suppressions *suppressions);
+/* Adds the config's files and then, if it and `with_defaults` allow, the defaults: what libc and
+ * the common graphics and audio drivers keep until the process ends. Those never hide a block that
+ * the game's own code asked for, as in a callback or a plugin's constructor. Add nothing
+ * afterwards. */
+int phi_suppressions_complete(phi_suppressions *suppressions, const phi_config *config,
+                              bool with_defaults, phi_error *error);
 
 /* The first entry that matches, or NULL. */
-phi_suppression *phi_suppressions_match(phi_suppressions *suppressions, phi_path path);
+phi_suppression *phi_suppressions_match(phi_suppressions *suppressions, phi_places *places,
+                                        uint32_t stack);
 
 bool phi_suppression_matches(const char *pattern, const char *text);
 

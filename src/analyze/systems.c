@@ -111,9 +111,9 @@ static uint32_t match_rules(const phi_systems *systems, enum phi_rule_kind kind,
     return 0;
 }
 
-static phi_claim *claim_at(phi_claims *claims, uint32_t index)
+PHI_INLINE phi_claim *claim_at(phi_claims *claims, uint32_t index)
 {
-    while (claims->count <= index)
+    while (PHI_UNLIKELY(claims->count <= index))
         *PHI_PUSH(claims) = (phi_claim){0};
     return &claims->items[index];
 }
@@ -132,19 +132,31 @@ static uint32_t rule_of_location(phi_systems *systems, uint32_t location)
     return claim->by_rule;
 }
 
+/* Whether any code or thread in the trace falls to this system by its rules. */
+static bool rules_apply(phi_systems *systems, uint32_t account)
+{
+    const phi_trace *trace = systems->scope->trace;
+    for (uint32_t i = 0; i < trace->locations.count; i++)
+        if (rule_of_location(systems, i) == account + 1)
+            return true;
+    for (size_t i = 1; i < trace->threads.count; i++)
+        if (match_rules(systems, PHI_RULE_THREAD, trace->threads.items[i].name) == account + 1)
+            return true;
+    return false;
+}
+
 static void judge_stack(phi_systems *systems, uint32_t stack, phi_claim *claim)
 {
     const phi_stack *stacks = systems->scope->trace->stacks.items;
-    bool has_rules = systems->list.count && systems->list.items[0].budget;
-    for (; has_rules && stack >= PHI_STACK_ROOTS && !claim->by_rule; stack = stacks[stack].parent)
+    for (; systems->has_rules && stack >= PHI_STACK_ROOTS && !claim->by_rule;
+         stack = stacks[stack].parent)
         claim->by_rule = rule_of_location(systems, stacks[stack].location);
     claim->judged = true;
 }
 
 static void group_stack(phi_systems *systems, uint32_t stack, phi_claim *claim)
 {
-    phi_path path = phi_places_path(systems->scope->places, stack);
-    const phi_place *place = phi_group_choose_place(path);
+    const phi_place *place = phi_group_choose_place(systems->scope->places, stack);
     uint64_t *known = phi_map_put(&systems->place_groups, (uintptr_t)place);
     if (!*known) {
         phi_group group = phi_group_of_place(&systems->grouper, place);
@@ -156,18 +168,23 @@ static void group_stack(phi_systems *systems, uint32_t stack, phi_claim *claim)
     claim->grouped = true;
 }
 
-PHI_NOINLINE static uint32_t classify_slow(phi_systems *systems, const phi_block *block)
+static uint32_t account_of_tag(phi_systems *systems, uint16_t tag)
+{
+    phi_claim *claim = claim_at(&systems->tags, tag);
+    if (!claim->by_rule) {
+        const char *name = systems->scope->trace->tags.items[tag];
+        int declared = find_declared(systems, name);
+        claim->by_rule =
+            1 + (declared >= 0 ? (uint32_t)declared : add_system(systems, name, PHI_ORIGIN_TAG));
+    }
+    return claim->by_rule - 1;
+}
+
+uint32_t phi_systems_of(phi_systems *systems, const phi_block *block)
 {
     const phi_trace *trace = systems->scope->trace;
-    if (block->tag) {
-        const char *name = trace->tags.items[block->tag];
-        int declared = find_declared(systems, name);
-        uint32_t account =
-            declared >= 0 ? (uint32_t)declared : add_system(systems, name, PHI_ORIGIN_TAG);
-        claim_at(&systems->tags, block->tag)->by_rule = account + 1;
-        return account;
-    }
-
+    if (block->tag)
+        return account_of_tag(systems, block->tag);
     phi_claim *stack = claim_at(&systems->stacks, block->stack);
     phi_claim *thread = claim_at(&systems->threads, block->thread);
     if (!stack->judged)
@@ -185,39 +202,18 @@ PHI_NOINLINE static uint32_t classify_slow(phi_systems *systems, const phi_block
     return (stack->yields_to_thread && thread->by_group ? thread->by_group : stack->by_group) - 1;
 }
 
-PHI_INLINE uint32_t classify(phi_systems *systems, const phi_block *block)
-{
-    uint32_t found = 0;
-    if (block->tag) {
-        found = block->tag < systems->tags.count ? systems->tags.items[block->tag].by_rule : 0;
-    } else if (block->stack < systems->stacks.count && block->thread < systems->threads.count) {
-        const phi_claim *stack = &systems->stacks.items[block->stack];
-        const phi_claim *thread = &systems->threads.items[block->thread];
-        if (stack->by_rule || !stack->judged || !thread->judged)
-            found = stack->by_rule;
-        else if (thread->by_rule)
-            found = thread->by_rule;
-        else
-            found =
-                stack->yields_to_thread && thread->by_group ? thread->by_group : stack->by_group;
-    }
-    return PHI_LIKELY(found) ? found - 1 : classify_slow(systems, block);
-}
+static uint32_t classify(void *self, const phi_block *block) { return phi_systems_of(self, block); }
 
-uint32_t phi_systems_of(phi_systems *systems, const phi_block *block)
+static void feed_calls(void *self, phi_calls calls)
 {
-    return classify(systems, block);
+    phi_ledger_take_calls(&((phi_systems *)self)->ledger, calls, classify, self);
 }
 
 static void feed(void *self, const phi_event *event)
 {
     phi_systems *systems = self;
     const phi_block *block = &event->block;
-    if (event->kind == PHI_EVENT_ALLOC) {
-        phi_ledger_alloc(&systems->ledger, classify(systems, block), block, event);
-    } else if (event->kind == PHI_EVENT_FREE) {
-        phi_ledger_free(&systems->ledger, classify(systems, block), block, event);
-    } else if (event->kind == PHI_EVENT_FRAME) {
+    if (event->kind == PHI_EVENT_FRAME) {
         phi_ledger_end_frame(&systems->ledger);
     } else if (event->kind == PHI_EVENT_INHERIT) {
         phi_ledger_carry(&systems->ledger, phi_systems_of(systems, block), block);
@@ -230,7 +226,18 @@ static void feed(void *self, const phi_event *event)
 
 static void begin(void *self) { phi_ledger_begin(&((phi_systems *)self)->ledger); }
 
-static void finish(void *self) { phi_ledger_finish(&((phi_systems *)self)->ledger); }
+static void finish(void *self)
+{
+    phi_systems *systems = self;
+    phi_ledger_finish(&systems->ledger);
+
+    /* A late range may pass over all the blocks of a system, so then the trace's tables decide. */
+    for (uint32_t i = 0; systems->scope->from.frame > 1 && i < systems->list.count; i++) {
+        phi_account *account = &systems->ledger.accounts.items[i];
+        if (!account->has_had_blocks && systems->list.items[i].budget)
+            account->has_had_blocks = rules_apply(systems, i);
+    }
+}
 
 phi_consumer phi_systems_init(phi_systems *systems, const phi_scope *scope)
 {
@@ -243,9 +250,11 @@ phi_consumer phi_systems_init(phi_systems *systems, const phi_scope *scope)
             continue;
         uint32_t account = add_system(systems, budget->name, PHI_ORIGIN_CONFIG);
         systems->list.items[account].budget = budget;
+        systems->has_rules |= budget->rules.count != 0;
         systems->ledger.accounts.items[account].is_declared = true;
     }
-    return (phi_consumer){systems, .feed = feed, .begin = begin, .finish = finish};
+    return (phi_consumer){systems, .feed = feed, .feed_calls = feed_calls, .begin = begin,
+                          .finish = finish};
 }
 
 void phi_systems_fini(phi_systems *systems)

@@ -32,6 +32,7 @@ typedef struct {
     phi_grouper grouper;
     phi_claims stacks, locations, threads, tags;
     phi_map place_groups;
+    bool has_rules;
 } phi_systems;
 
 phi_consumer phi_systems_init(phi_systems *systems, const phi_scope *scope);

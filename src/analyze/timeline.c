@@ -1,5 +1,6 @@
 #include "analyze/timeline.h"
 
+#include "base/sort.h"
 #include "panoheap/marks.h"
 
 #include <stdlib.h>
@@ -55,8 +56,9 @@ static void take_sample(phi_timeline *timeline, const phi_event *event)
         timeline->rss_bytes = event->as.sample.rss_bytes;
 }
 
-PHI_NOINLINE static void feed_slow(phi_timeline *timeline, const phi_event *event)
+static void feed(void *self, const phi_event *event)
 {
+    phi_timeline *timeline = self;
     phi_frame_row *now = &timeline->now;
     timeline->time_ns = PHI_MAX(timeline->time_ns, event->time_ns);
     switch (event->kind) {
@@ -79,7 +81,8 @@ PHI_NOINLINE static void feed_slow(phi_timeline *timeline, const phi_event *even
         now->wait_ns += event->as.wait.wait_ns;
         break;
     case PHI_EVENT_GAP:
-        timeline->paused_ns += phi_excess(event->time_ns, event->as.gap.since_ns);
+        timeline->paused_ns +=
+            phi_excess(event->time_ns, PHI_MAX(event->as.gap.since_ns, timeline->begun_ns));
         break;
     case PHI_EVENT_ARENA:
         now->arena_allocations +=
@@ -96,20 +99,26 @@ PHI_NOINLINE static void feed_slow(phi_timeline *timeline, const phi_event *even
     timeline->mapper.feed(&timeline->mappings, event);
 }
 
-static void feed(void *self, const phi_event *event)
+static void feed_calls(void *self, phi_calls calls)
 {
     phi_frame_row *now = &((phi_timeline *)self)->now;
-    if (PHI_UNLIKELY(event->kind > PHI_EVENT_FREE)) {
-        feed_slow(self, event);
-        return;
+    phi_amount all = {0, calls.count}, freed = {0};
+    uint64_t live_bytes = now->live.bytes, peak_bytes = now->peak_bytes, allocator_ns = 0;
+    for (size_t i = 0; i < calls.count; i++) {
+        const phi_event *event = phi_calls_at(calls, i);
+        uint64_t frees = event->kind == PHI_EVENT_FREE, size = event->block.size;
+        all.bytes += size;
+        phi_amount_add(&freed, (phi_amount){size & -frees, frees});
+        live_bytes += phi_live_change(event);
+        peak_bytes = PHI_MAX(peak_bytes, live_bytes);
+        allocator_ns += event->duration_ns;
     }
-    /* Without a branch: nothing predicts whether the next call allocates or frees. */
-    uint64_t allocates = event->kind == PHI_EVENT_ALLOC, size = event->block.size;
-    phi_amount_add(allocates ? &now->flow.allocated : &now->flow.freed, (phi_amount){size, 1});
-    now->live.bytes += size * (2 * allocates - 1);
-    now->live.blocks += 2 * allocates - 1;
-    now->peak_bytes = PHI_MAX(now->peak_bytes, now->live.bytes);
-    now->allocator_ns += event->duration_ns;
+    phi_amount allocated = {all.bytes - freed.bytes, all.blocks - freed.blocks};
+    phi_amount_add(&now->flow.allocated, allocated);
+    phi_amount_add(&now->flow.freed, freed);
+    now->live = (phi_amount){live_bytes, now->live.blocks + allocated.blocks - freed.blocks};
+    now->peak_bytes = peak_bytes;
+    now->allocator_ns += allocator_ns;
 }
 
 static void begin(void *self)
@@ -117,6 +126,7 @@ static void begin(void *self)
     phi_timeline *timeline = self;
     timeline->mapper.begin(&timeline->mappings);
     timeline->begun = true;
+    timeline->begun_ns = timeline->time_ns;
     timeline->paused_ns = 0;
     open_row(timeline, timeline->now.frame);
 }
@@ -140,7 +150,8 @@ phi_consumer phi_timeline_init(phi_timeline *timeline, const phi_scope *scope)
     *timeline = (phi_timeline){.scope = scope, .time_ns = phi_scope_process(scope)->start_ns};
     timeline->mapper = phi_mappings_init(&timeline->mappings, scope);
     open_row(timeline, 1);
-    return (phi_consumer){timeline, .feed = feed, .begin = begin, .finish = finish};
+    return (phi_consumer){timeline, .feed = feed, .feed_calls = feed_calls, .begin = begin,
+                          .finish = finish};
 }
 
 void phi_timeline_fini(phi_timeline *timeline)
@@ -171,37 +182,42 @@ static int compare_positions(const void *left, const void *right, void *values)
     return result ? result : phi_descending(b, a);
 }
 
-uint32_t *phi_timeline_rank(const phi_timeline *timeline, phi_figure *figure, uint32_t first,
-                            size_t *count)
+uint32_t *phi_timeline_rank(const phi_timeline *timeline, phi_figure *figure)
 {
     uint32_t *positions = phi_zalloc(timeline->rows.count + 1, sizeof *positions);
     uint64_t *values = phi_zalloc(timeline->rows.count + 1, sizeof *values);
-    *count = 0;
     for (uint32_t i = 0; i < timeline->rows.count; i++) {
         values[i] = figure(&timeline->rows.items[i]);
-        if (timeline->rows.items[i].frame >= first)
-            positions[(*count)++] = i;
+        positions[i] = i;
     }
-    qsort_r(positions, *count, sizeof *positions, compare_positions, values);
+    qsort_r(positions, timeline->rows.count, sizeof *positions, compare_positions, values);
     free(values);
     return positions;
 }
 
 phi_spread phi_timeline_spread(const phi_timeline *timeline, phi_figure *figure)
 {
-    size_t count;
-    uint32_t *ranked =
-        phi_timeline_rank(timeline, figure, phi_scope_steady(timeline->scope).first, &count);
-    const phi_frame_row *rows = timeline->rows.items;
+    uint64_t *values = phi_zalloc(timeline->rows.count, sizeof *values);
+    uint32_t first = phi_scope_steady(timeline->scope).first;
+    size_t count = 0;
     phi_spread spread = {0};
-    if (count)
-        spread = (phi_spread){.median = figure(&rows[ranked[count / 2]]),
-                              .p99 = figure(&rows[ranked[count / 100]]),
-                              .worst = figure(&rows[ranked[0]]),
-                              .worst_frame = rows[ranked[0]].frame};
-    for (size_t i = 0; i < count; i++)
-        spread.mean += (double)figure(&rows[ranked[i]]);
-    spread.mean /= (double)PHI_MAX(count, 1);
-    free(ranked);
+    for (size_t i = 0; i < timeline->rows.count; i++) {
+        const phi_frame_row *row = &timeline->rows.items[i];
+        if (row->frame < first)
+            continue;
+        uint64_t value = values[count++] = figure(row);
+        spread.mean += (double)value;
+        if (!spread.worst_frame || value > spread.worst) {
+            spread.worst = value;
+            spread.worst_frame = row->frame;
+        }
+    }
+    if (count) {
+        phi_sort_by_key(values, count, sizeof *values);
+        spread.median = values[count - 1 - count / 2];
+        spread.p99 = values[count - 1 - count / 100];
+        spread.mean /= (double)count;
+    }
+    free(values);
     return spread;
 }

@@ -32,13 +32,14 @@ typedef struct {
     phi_frame_row total;            /* its `frame` is that of the peak */
     PHI_VECTOR(phi_mark) marks;     /* the first PHI_MARKS_KEPT */
     uint64_t mark_count;
-    uint64_t paused_ns; /* that the recording does not cover */
+    uint64_t paused_ns; /* of the range, in pauses that ended inside it */
     phi_mappings mappings;
 
     const phi_scope *scope;
     phi_consumer mapper;
     phi_frame_row now;
     uint64_t time_ns, minor_faults, major_faults, rss_bytes; /* the latest known */
+    uint64_t begun_ns;
     bool begun;
 } phi_timeline;
 
@@ -60,8 +61,7 @@ typedef struct {
 /* How a figure is spread over the steady frames. */
 phi_spread phi_timeline_spread(const phi_timeline *timeline, phi_figure *figure);
 
-/* The positions of the rows from frame `first` on, highest figure first; to be freed. */
-uint32_t *phi_timeline_rank(const phi_timeline *timeline, phi_figure *figure, uint32_t first,
-                            size_t *count);
+/* The positions of the rows, highest figure first; to be freed. */
+uint32_t *phi_timeline_rank(const phi_timeline *timeline, phi_figure *figure);
 
 #endif

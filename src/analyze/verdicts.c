@@ -3,9 +3,14 @@
 #include "analyze/compare.h"
 #include "base/text.h"
 
-#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
+
+const char *phi_outcome_name(enum phi_outcome outcome)
+{
+    static const char *const names[PHI_OUTCOMES] = {"skipped", "passed", "failed", "unjudged"};
+    return names[outcome];
+}
 
 phi_subject phi_budget_subject(const phi_heap *heap, const phi_budget *budget)
 {
@@ -30,7 +35,7 @@ char *phi_scope_defect(const phi_scope *scope)
     if (scope->is_empty)
         return phi_format("%s is empty: it holds no allocation of %s", scope->trace->path,
                           process->name);
-    return NULL;
+    return phi_scope_overflow(scope);
 }
 
 static void note_breaches(phi_breaches *breaches, const phi_budget *budget,
@@ -78,7 +83,18 @@ static void on_frame(void *context, const phi_ledger *ledger, uint32_t number)
     }
 }
 
-void phi_verdicts_init(phi_verdicts *verdicts, phi_heap *heap)
+static phi_consumer find_leaks(phi_verdicts *verdicts)
+{
+    const phi_scope *scope = verdicts->heap->scope;
+    if (!phi_config_has_limit(scope->config, PHI_LIMIT_LOST) ||
+        phi_suppressions_complete(&verdicts->suppressions, scope->config, true,
+                                  &verdicts->bad_suppressions) < 0 ||
+        !scope->trace->recording.scan)
+        return (phi_consumer){0};
+    return phi_leaks_init(&verdicts->leaks, verdicts->heap, &verdicts->suppressions);
+}
+
+phi_consumer phi_verdicts_init(phi_verdicts *verdicts, phi_heap *heap)
 {
     const phi_config *config = heap->scope->config;
     *verdicts = (phi_verdicts){.heap = heap};
@@ -96,6 +112,7 @@ void phi_verdicts_init(phi_verdicts *verdicts, phi_heap *heap)
         else if (budget->kind == PHI_BUDGET_SYSTEM)
             ledgers[0]->accounts.items[phi_budget_subject(heap, budget).account].slow_ns = limit;
     }
+    return find_leaks(verdicts);
 }
 
 /* A tag that was pushed has matched, even if nothing was allocated under it. */
@@ -216,29 +233,6 @@ static void judge_limit(const phi_verdicts *verdicts, phi_verdict *verdict, phi_
         verdict->sites = blame(verdict, subject);
 }
 
-/* Returns why they cannot be found, or NULL. */
-static char *find_leaks(phi_verdicts *verdicts)
-{
-    const phi_scope *scope = verdicts->heap->scope;
-    const phi_config *config = scope->config;
-    phi_suppressions suppressions = {0};
-    phi_error error;
-    for (size_t i = 0; i < config->suppressions.count; i++) {
-        if (phi_suppressions_load(&suppressions, config->suppressions.items[i], &error) < 0) {
-            phi_suppressions_fini(&suppressions);
-            return phi_strdup(error.text);
-        }
-    }
-    if (config->default_suppressions)
-        phi_suppressions_add_defaults(&suppressions);
-    verdicts->leaks = phi_zalloc(1, sizeof *verdicts->leaks);
-    phi_consumer consumer = phi_leaks_init(verdicts->leaks, verdicts->heap, &suppressions);
-    if (scope->trace->recording.scan)
-        phi_pass_run(scope, &consumer, 1);
-    phi_suppressions_fini(&suppressions);
-    return NULL;
-}
-
 /* Any scan can prove a loss, but only a full one at the end can prove that there is none. */
 static const char *explain_weak_scan(const phi_scope *scope, const phi_scan *scan)
 {
@@ -253,15 +247,13 @@ static const char *explain_weak_scan(const phi_scope *scope, const phi_scan *sca
 
 static void judge_lost(phi_verdicts *verdicts, phi_verdict *verdict, phi_subject subject)
 {
-    char *reason = subject.is_arena  ? phi_strdup("this is an arena, and a scan sees only the heap")
-                   : verdicts->leaks ? NULL
-                                     : find_leaks(verdicts);
-    if (reason) {
-        withhold(verdict, PHI_UNJUDGED, reason);
+    const char *reason = subject.is_arena ? "this is an arena, and a scan sees only the heap"
+                                          : verdicts->bad_suppressions.text;
+    if (*reason) {
+        withhold(verdict, PHI_UNJUDGED, phi_strdup(reason));
         return;
     }
-    assert(verdicts->leaks);
-    const phi_sites *lost = &verdicts->leaks->lost_by_system;
+    const phi_sites *lost = &verdicts->leaks.lost_by_system;
     for (size_t i = 0; i < lost->count; i++)
         if (subject.account == PHI_TOTAL || lost->items[i].account == subject.account)
             *PHI_PUSH(&verdict->sites) = lost->items[i];
@@ -272,7 +264,7 @@ static void judge_lost(phi_verdicts *verdicts, phi_verdict *verdict, phi_subject
         return;
     verdict->sites.count = 0;
     const char *weakness =
-        explain_weak_scan(verdicts->heap->scope, phi_scans_latest(&verdicts->leaks->scans));
+        explain_weak_scan(verdicts->heap->scope, phi_scans_latest(&verdicts->leaks.scans));
     if (weakness)
         withhold(verdict, PHI_UNJUDGED, phi_strdup(weakness));
 }
@@ -382,7 +374,6 @@ void phi_verdicts_fini(phi_verdicts *verdicts)
     free(verdicts->breaches[0]);
     free(verdicts->breaches[1]);
     phi_map_fini(&verdicts->sections);
-    if (verdicts->leaks)
-        phi_leaks_fini(verdicts->leaks);
-    free(verdicts->leaks);
+    phi_leaks_fini(&verdicts->leaks);
+    phi_suppressions_fini(&verdicts->suppressions);
 }

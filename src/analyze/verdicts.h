@@ -7,6 +7,8 @@
 /* From best to worst: a run's outcome is the worst of its verdicts. */
 enum phi_outcome { PHI_SKIPPED, PHI_PASSED, PHI_FAILED, PHI_UNJUDGED, PHI_OUTCOMES };
 
+const char *phi_outcome_name(enum phi_outcome outcome);
+
 /* One limit of one section; max_increase has two. A section that has no limits gets a verdict only
  * if it matched nothing, and then `kind` is PHI_LIMITS. */
 typedef struct {
@@ -38,11 +40,14 @@ typedef struct {
     phi_heap *heap;
     phi_breaches *breaches[2]; /* by section: of the system or total, and of the arena */
     phi_map sections;          /* of accounts */
-    phi_leaks *leaks;          /* found at the first max_lost, by a replay of their own */
+    phi_leaks leaks;           /* for max_lost */
+    phi_suppressions suppressions;
+    phi_error bad_suppressions; /* "" if they could be read */
 } phi_verdicts;
 
-/* Call it between phi_heap_init and the pass. It takes the frame hooks of both ledgers. */
-void phi_verdicts_init(phi_verdicts *verdicts, phi_heap *heap);
+/* Call it between phi_heap_init and the pass. It takes the frame hooks of both ledgers, and its
+ * consumer must run after the heap's. */
+phi_consumer phi_verdicts_init(phi_verdicts *verdicts, phi_heap *heap);
 
 /* Fills the list, after the pass. Without a baseline, max_increase is unjudged; or skipped, if the
  * user has said that there is none. */

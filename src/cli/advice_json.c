@@ -1,14 +1,6 @@
 #include "cli/advice_json.h"
 
-#include "cli/stacks.h"
-
-#include <stdlib.h>
-
-static void write_text(phi_json *json, const char *key, char *text)
-{
-    phi_json_string(json, key, text);
-    free(text);
-}
+#include "cli/show.h"
 
 static void write_figures(phi_json *json, const phi_advice_item *item)
 {
@@ -53,14 +45,14 @@ static void write_place(phi_json *json, const phi_advice *advice, const phi_advi
 
 void phi_json_remedy(phi_json *json, const phi_advice *advice, const phi_advice_item *item)
 {
-    write_text(json, "evidence", phi_advice_evidence(advice, item));
+    phi_json_owned(json, "evidence", phi_advice_evidence(advice, item));
     phi_sentences cautions = phi_advice_cautions(advice, item);
     phi_json_array(json, "cautions");
     for (size_t i = 0; i < cautions.count; i++)
         phi_json_string(json, NULL, cautions.items[i]);
     phi_json_end(json);
     phi_sentences_fini(&cautions);
-    write_text(json, "code", phi_advice_code(advice, item));
+    phi_json_owned(json, "code", phi_advice_code(advice, item));
 }
 
 static void write_item(phi_json *json, const phi_advice *advice, const phi_advice_item *item)
@@ -91,7 +83,7 @@ void phi_json_advice(phi_json *json, const phi_advice *advice, size_t top)
         const phi_advice_item *item = &advice->withheld.items[i];
         phi_json_object(json, NULL);
         phi_json_string(json, "unsafe_kind", phi_advice_name(item->kind));
-        write_text(json, "reason", phi_advice_objection(advice, item));
+        phi_json_owned(json, "reason", phi_advice_objection(advice, item));
         write_place(json, advice, item);
         phi_json_end(json);
     }

@@ -20,16 +20,13 @@ typedef struct {
     phi_findings findings;
 } request;
 
-static const char *const outcome_names[PHI_OUTCOMES] = {"skipped", "passed", "failed", "unjudged"};
-
 static size_t sites_shown(const request *all) { return phi_input_rows(&all->input, USUAL_SITES); }
 
-static bool has_limit(const phi_config *config, int first, int last)
+static bool has_any_limit(const phi_config *config)
 {
-    for (size_t i = 0; i < config->budgets.count; i++)
-        for (int kind = first; kind <= last; kind++)
-            if (config->budgets.items[i].limits[kind].line)
-                return true;
+    for (int kind = 0; kind < PHI_LIMITS; kind++)
+        if (phi_config_has_limit(config, kind))
+            return true;
     return false;
 }
 
@@ -45,7 +42,7 @@ static void check_other_processes(request *all)
         phi_scope scope = phi_scope_whole(game->trace, game->config, game->places,
                                           (phi_replay_desc){.process = i});
         phi_faults faults;
-        phi_consumer consumer = phi_faults_init(&faults);
+        phi_consumer consumer = phi_faults_init(&faults, &scope);
         phi_pass_run(&scope, &consumer, 1);
         if (faults.count)
             phi_findings_add_faults(&all->findings, &scope, &faults, sites_shown(all),
@@ -63,9 +60,9 @@ static void find_obstacles(request *all)
         phi_findings_add_obstacle(&all->findings, "trace", "whole", defect);
     free(defect);
 
-    if (all->baseline_path && !has_limit(config, PHI_LIMIT_INCREASE, PHI_LIMIT_INCREASE))
+    if (all->baseline_path && !phi_config_has_limit(config, PHI_LIMIT_INCREASE))
         phi_say("no section has max_increase, so the baseline decides nothing");
-    if (has_limit(config, 0, PHI_LIMITS - 1) || scope->trace->recording.guard || all->faults.count)
+    if (has_any_limit(config) || scope->trace->recording.guard || all->faults.count)
         return;
     char *sentence =
         phi_format("%s %s; start with: panoheap init %s > panoheap.ini",
@@ -85,9 +82,9 @@ static void judge(request *all)
         phi_warn_of_lengths(&all->old, scope);
     }
     phi_heap_init(&all->heap, scope);
-    phi_verdicts_init(&all->verdicts, &all->heap);
-    phi_consumer faults = phi_faults_init(&all->faults);
-    phi_heap_run(&all->heap, &faults, 1);
+    phi_consumer more[] = {phi_verdicts_init(&all->verdicts, &all->heap),
+                           phi_faults_init(&all->faults, scope)};
+    phi_heap_run(&all->heap, more, PHI_COUNT(more));
     phi_verdicts_judge(&all->verdicts, all->baseline_path ? &all->old_heap : NULL,
                        all->no_baseline);
 
@@ -132,7 +129,7 @@ static void write_findings(const request *all)
 {
     phi_json json = phi_json_start(&all->input.scope);
     phi_json_string(&json, "config", all->input.config.path);
-    phi_json_string(&json, "outcome", outcome_names[PHI_MAX(all->findings.outcome, PHI_PASSED)]);
+    phi_json_string(&json, "outcome", phi_outcome_name(PHI_MAX(all->findings.outcome, PHI_PASSED)));
     phi_json_bool(&json, "passed", all->findings.outcome <= PHI_PASSED);
     phi_json_array(&json, "checks");
     for (size_t i = 0; i < all->findings.list.count; i++) {
@@ -140,7 +137,7 @@ static void write_findings(const request *all)
         phi_json_object(&json, NULL);
         phi_json_string(&json, "subject", finding->subject);
         phi_json_string(&json, "check", finding->test);
-        phi_json_string(&json, "outcome", outcome_names[finding->outcome]);
+        phi_json_string(&json, "outcome", phi_outcome_name(finding->outcome));
         phi_json_string(&json, "message", finding->sentence);
         if (finding->verdict)
             write_verdict(&json, &all->input, finding->verdict);
@@ -268,6 +265,15 @@ static bool spares_inputs(request *all, const char *output)
     return true;
 }
 
+static bool has_one_standard_output(request *all)
+{
+    int writers = all->input.json + is_standard_output(all->junit_path) +
+                  is_standard_output(all->markdown_path);
+    return writers < 2 ||
+           phi_input_refuse(&all->input, "only one of --json, --junit and --markdown can go to "
+                                         "standard output; give the others a file");
+}
+
 int phi_command_check(int argc, char **argv)
 {
     request all = {0};
@@ -287,8 +293,8 @@ int phi_command_check(int argc, char **argv)
             "Holds a run against the limits of its config. Exits with 0 if all are kept, 1 if one\n"
             "is broken or the heap had a fault, and 2 if any could not be judged.",
         .options = options};
-    if (phi_input_parse(&all.input, &usage, argc, argv) && spares_inputs(&all, all.junit_path) &&
-        spares_inputs(&all, all.markdown_path))
+    if (phi_input_parse(&all.input, &usage, argc, argv) && has_one_standard_output(&all) &&
+        spares_inputs(&all, all.junit_path) && spares_inputs(&all, all.markdown_path))
         run(&all);
     return phi_input_close(&all.input);
 }

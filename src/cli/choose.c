@@ -26,18 +26,6 @@ static void list_in(phi_error *error, size_t position, const char *item)
                  position < LISTED_MAX ? item : "...");
 }
 
-static uint64_t frames_of(const phi_process *process)
-{
-    return PHI_MAX(PHI_MAX(process->frames[PHI_FRAMES_PRESENT], process->frames[PHI_FRAMES_API]),
-                   process->frames[PHI_FRAMES_FUNCTION]);
-}
-
-static bool is_busier(const phi_process *a, const phi_process *b)
-{
-    return frames_of(a) != frames_of(b) ? frames_of(a) > frames_of(b)
-                                        : a->allocations > b->allocations;
-}
-
 static int find_process(const phi_trace *trace, const char *typed)
 {
     uint64_t number = 0;
@@ -51,7 +39,8 @@ static int find_process(const phi_trace *trace, const char *typed)
         bool named = strcmp(typed, process->name) == 0 || strcmp(typed, process->path) == 0;
         if (strcmp(typed, "launched") == 0 ? process->launched
             : is_pid                       ? process->pid == number
-                     : named && (found < 0 || is_busier(process, &trace->processes.items[found])))
+                                           : named && (found < 0 ||
+                                 phi_process_is_busier(process, &trace->processes.items[found])))
             found = (int)i;
     }
     return found;
@@ -85,12 +74,11 @@ int phi_choose_process(const phi_trace *trace, const char *typed, uint32_t *proc
 int phi_choose_frames(const phi_trace *trace, const char *typed, phi_replay_desc *replay,
                       phi_error *error)
 {
-    static const char *const names[PHI_FRAME_SOURCES] = {"auto", "present", "api", "function",
-                                                         "time"};
     size_t length = strcspn(typed, ":");
     uint8_t source = 0;
     while (source < PHI_FRAME_SOURCES &&
-           (strlen(names[source]) != length || strncmp(typed, names[source], length) != 0))
+           (strlen(phi_frame_source_name(source)) != length ||
+            strncmp(typed, phi_frame_source_name(source), length) != 0))
         source++;
     if (source == PHI_FRAME_SOURCES)
         return phi_fail(error, "--frames is auto, present, api, function or time:16ms, not '%s'",
@@ -104,6 +92,9 @@ int phi_choose_frames(const phi_trace *trace, const char *typed, phi_replay_desc
             return phi_fail(error, "--frames time: %s", cause.text);
         if (replay->slice_ns < 1000)
             return phi_fail(error, "--frames time: needs a slice of at least 1 us");
+        if (phi_replay_is_overlong(trace, replay))
+            return phi_fail(error, "--frames %s cuts %s into more than %s slices; take longer ones",
+                            typed, trace->path, phi_show_count(PHI_FRAMES_MAX).text);
     }
     bool other_function = source == PHI_FRAMES_FUNCTION && detail &&
                           strcmp(detail, trace->recording.frame_function) != 0;
@@ -128,7 +119,7 @@ static void search_marks(const phi_scope *scope, const char *name, uint64_t use,
                          mark_search *search)
 {
     phi_replay_desc desc = scope->replay;
-    desc.first_frame = scope->frames + 1;
+    desc.ignores_calls = true;
     phi_replay *replay = phi_replay_open(scope->trace, &desc);
     uint64_t marks = 0;
     uint32_t previous_frame = 0;

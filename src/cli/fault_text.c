@@ -242,14 +242,6 @@ char *phi_fault_details(const phi_scope *scope, const phi_fault *fault, size_t d
     return p.text;
 }
 
-/* Takes over the text, and writes nothing for NULL. */
-static void write_owned(phi_json *json, const char *key, char *text)
-{
-    if (text)
-        phi_json_string(json, key, text);
-    free(text);
-}
-
 static void write_corruption(phi_json *json, phi_systems *systems, const phi_event *event)
 {
     static const char *const checks[PHI_FAULT_CHECKS] = {"call",   "sweep", "release", "exit",
@@ -258,7 +250,7 @@ static void write_corruption(phi_json *json, phi_systems *systems, const phi_eve
     const phi_thread *threads = scope->trace->threads.items;
     phi_json_string(json, "found_by", checks[event->as.fault.found_by]);
     phi_json_uint(json, "length", event->as.fault.length);
-    write_owned(json, "bytes", spell_bytes(event, ""));
+    phi_json_owned(json, "bytes", spell_bytes(event, ""));
     if (event->as.fault.intact_ns)
         phi_json_uint(json, "intact_frame", phi_fault_intact_frame(scope, event));
     phi_json_string(json, "allocated_thread", threads[event->as.fault.allocated_thread].name);
@@ -275,7 +267,7 @@ static void write_corruption(phi_json *json, phi_systems *systems, const phi_eve
         phi_json_stack(json, "stack", scope->places, neighbour.stack);
         phi_json_end(json);
     }
-    write_owned(json, "next", next_command(scope, event));
+    phi_json_owned(json, "next", next_command(scope, event));
 }
 
 static void write_fault(phi_json *json, phi_systems *systems, const phi_fault *fault)
@@ -285,7 +277,7 @@ static void write_fault(phi_json *json, phi_systems *systems, const phi_fault *f
     phi_block owner = owner_of(event);
     phi_json_object(json, NULL);
     phi_json_string(json, "kind", phi_fault_name(event->as.fault.kind));
-    write_owned(json, "summary", phi_fault_headline(scope, fault));
+    phi_json_owned(json, "summary", phi_fault_headline(scope, fault));
     phi_json_uint(json, "size", event->as.fault.size);
     phi_json_int(json, "offset", event->as.fault.offset);
     phi_json_uint(json, "address", event->as.fault.address);

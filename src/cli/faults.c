@@ -59,7 +59,7 @@ int phi_command_faults(int argc, char **argv)
     phi_input input;
     if (phi_input_open(&input, &usage, argc, argv)) {
         phi_faults faults;
-        phi_consumer consumer = phi_faults_init(&faults);
+        phi_consumer consumer = phi_faults_init(&faults, &input.scope);
         phi_pass_run(&input.scope, &consumer, 1);
         if (input.json) {
             phi_json json = phi_json_start(&input.scope);

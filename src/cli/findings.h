@@ -35,7 +35,7 @@ void phi_findings_add_verdict(phi_findings *findings, const phi_scope *scope,
 void phi_findings_add_faults(phi_findings *findings, const phi_scope *scope,
                              const phi_faults *faults, size_t top, size_t depth);
 
-/* "FAILED: 2 of 7 checks failed"; to be freed. */
+/* "FAILED 2 of 7 checks"; to be freed. */
 char *phi_findings_conclusion(const phi_findings *findings);
 
 void phi_findings_fini(phi_findings *findings);

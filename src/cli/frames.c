@@ -105,7 +105,7 @@ static void write_row(phi_json *json, const char *key, const phi_frame_row *row)
 static void write_frames(const phi_input *input, const phi_timeline *timeline, phi_figure *order)
 {
     size_t count = timeline->rows.count;
-    uint32_t *ranked = order ? phi_timeline_rank(timeline, order, 1, &count) : NULL;
+    uint32_t *ranked = order ? phi_timeline_rank(timeline, order) : NULL;
     phi_json json = phi_json_start(&input->scope);
     phi_json_array(&json, "frames");
     for (size_t i = 0; i < PHI_MIN(count, input->top); i++)
@@ -119,8 +119,8 @@ static void write_frames(const phi_input *input, const phi_timeline *timeline, p
 
 static void print_ranked(const phi_input *input, const phi_timeline *timeline, size_t order)
 {
-    size_t count;
-    uint32_t *ranked = phi_timeline_rank(timeline, orders[order].figure, 1, &count);
+    size_t count = timeline->rows.count;
+    uint32_t *ranked = phi_timeline_rank(timeline, orders[order].figure);
     phi_heading("The %s %ss", orders[order].heading, phi_frame_word(&input->scope));
     phi_print_rows(&input->scope, timeline->rows.items, ranked,
                    PHI_MIN(count, phi_input_rows(input, USUAL_ROWS)));

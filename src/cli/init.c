@@ -144,6 +144,8 @@ static char *compose(const phi_input *input, const phi_heap *heap)
         put_key(&text, "skip", input->config.skips.items[i]);
     for (size_t i = 0; i < input->config.suppressions.count; i++)
         put_key(&text, "suppressions", input->config.suppressions.items[i]);
+    if (!input->config.default_suppressions)
+        put_key(&text, "default_suppressions", "no");
 
     phi_append(&text, "\n[total]\n");
     put_limits(&text, scope, phi_heap_find(heap, NULL));

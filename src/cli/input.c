@@ -158,7 +158,13 @@ bool phi_input_open_other(phi_input *input, const char *path, phi_scope *scope)
     phi_places *places = phi_places_open(trace, config->skips.items, config->skips.count);
     *scope = phi_scope_whole(trace, config, places, replay);
     say_what_was_opened(input, scope);
-    return choose_range(input, scope, &error) == 0 || phi_input_refuse(input, "%s", error.text);
+    if (choose_range(input, scope, &error) < 0)
+        return phi_input_refuse(input, "%s", error.text);
+    char *overflow = phi_scope_overflow(scope);
+    if (overflow)
+        phi_say("%s", overflow);
+    free(overflow);
+    return true;
 }
 
 bool phi_input_load(phi_input *input)
@@ -180,16 +186,12 @@ bool phi_input_open(phi_input *input, const phi_usage *usage, int argc, char **a
 bool phi_input_suppressions(phi_input *input, const phi_words *files, bool with_defaults,
                             phi_suppressions *suppressions)
 {
-    const phi_texts *configured = &input->config.suppressions;
     phi_error error;
-    for (size_t i = 0; i < files->count + configured->count; i++) {
-        const char *path = i < files->count ? files->items[i] : configured->items[i - files->count];
-        if (phi_suppressions_load(suppressions, path, &error) < 0)
+    for (size_t i = 0; i < files->count; i++)
+        if (phi_suppressions_load(suppressions, files->items[i], &error) < 0)
             return phi_input_refuse(input, "%s", error.text);
-    }
-    if (input->config.default_suppressions && with_defaults)
-        phi_suppressions_add_defaults(suppressions);
-    return true;
+    return phi_suppressions_complete(suppressions, &input->config, with_defaults, &error) == 0 ||
+           phi_input_refuse(input, "%s", error.text);
 }
 
 void phi_input_release(phi_scope *scope)

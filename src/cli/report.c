@@ -134,7 +134,6 @@ static void run(request *job)
     job->shows_progress = isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
     job->next_tick_ms = now_ms() + TICK_MS;
 
-    phi_adviser adviser = phi_adviser_start(&input->scope);
     phi_panorama panorama, baseline;
     analyse(job, &panorama, &input->scope);
     if (job->baseline)
@@ -142,7 +141,7 @@ static void run(request *job)
     phi_verdicts_judge(&panorama.verdicts, job->baseline ? &baseline.heap : NULL, !job->baseline);
     show_progress(job, input->json ? "" : "drawing");
     phi_report_write(input->json ? stdout : job->painter.data, &panorama,
-                     job->baseline ? &baseline : NULL, &adviser);
+                     job->baseline ? &baseline : NULL);
     phi_panorama_fini(&panorama);
     if (job->baseline)
         phi_panorama_fini(&baseline);

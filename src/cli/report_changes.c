@@ -28,7 +28,6 @@ static void write_finding(phi_report *report, const phi_finding *finding)
 
 void phi_report_budgets(phi_report *report)
 {
-    static const char *const outcomes[PHI_OUTCOMES] = {"skipped", "passed", "failed", "unjudged"};
     phi_json *json = report->json;
     const phi_verdicts *verdicts = &report->run->verdicts;
     phi_findings findings = {0};
@@ -38,7 +37,7 @@ void phi_report_budgets(phi_report *report)
     phi_json_object(json, "budgets");
     phi_json_string(json, "defect", defect);
     for (unsigned outcome = 0; outcome < PHI_OUTCOMES; outcome++) {
-        phi_json_object(json, outcomes[outcome]);
+        phi_json_object(json, phi_outcome_name(outcome));
         phi_json_uint(json, "count", findings.counts[outcome]);
         phi_json_array(json, "list");
         for (size_t i = 0, listed = 0; i < findings.list.count; i++)

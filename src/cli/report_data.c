@@ -187,8 +187,7 @@ static void write_baseline(phi_report *new, phi_panorama *baseline)
     phi_json_end(json);
 }
 
-void phi_report_write(FILE *out, phi_panorama *panorama, phi_panorama *baseline,
-                      phi_adviser *adviser)
+void phi_report_write(FILE *out, phi_panorama *panorama, phi_panorama *baseline)
 {
     phi_json json = {.out = out};
     phi_report report = {&json, panorama, panorama->scope, {.source = panorama->scope->places}};
@@ -207,6 +206,6 @@ void phi_report_write(FILE *out, phi_panorama *panorama, phi_panorama *baseline,
     phi_report_heap(&report);
     phi_report_flames(&report);
     phi_catalog_finish(&report.catalog, &json);
-    phi_adviser_finish(adviser, &json);
+    phi_report_advice(&report);
     phi_json_end(&json);
 }

@@ -3,12 +3,10 @@
 #define PHI_CLI_REPORT_DATA_H
 
 #include "analyze/panorama.h"
-#include "cli/report_advice.h"
 #include "cli/report_catalog.h"
 
 /* `baseline` may be NULL. */
-void phi_report_write(FILE *out, phi_panorama *panorama, phi_panorama *baseline,
-                      phi_adviser *adviser);
+void phi_report_write(FILE *out, phi_panorama *panorama, phi_panorama *baseline);
 
 /* What follows is shared by the files that write its parts. */
 typedef struct {
@@ -36,5 +34,6 @@ void phi_report_budgets(phi_report *report);
 void phi_report_changes(phi_report *old, phi_report *new);
 void phi_report_heap(phi_report *report);
 void phi_report_flames(phi_report *report);
+void phi_report_advice(const phi_report *report);
 
 #endif

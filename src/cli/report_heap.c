@@ -98,7 +98,7 @@ static void write_tree(phi_report *report, const phi_sites *sites, phi_flame_des
         const phi_flame_box *box = &flame.boxes.items[i];
         phi_json_uint(json, NULL, box->depth);
         phi_json_uint(json, NULL, phi_catalog_function(&report->catalog, box->place));
-        phi_json_uint(json, NULL, phi_amount_by(box->amount, desc.order));
+        phi_json_uint(json, NULL, box->width);
         phi_json_uint(json, NULL, box->hidden);
         phi_json_int(json, NULL, box->account == PHI_FLAME_MIXED ? -1 : (int64_t)box->account);
     }

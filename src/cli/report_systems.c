@@ -3,7 +3,6 @@
 #include "cli/show.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum {
     STACKED = 8, /* as many as can be told apart by colour */
@@ -52,17 +51,6 @@ static void write_limits(phi_json *json, const phi_budget *budget)
         if (budget->limits[kind].line)
             phi_json_uint(json, phi_limit_key(kind), budget->limits[kind].value);
     phi_json_end(json);
-}
-
-static const phi_budget *find_budget(const phi_config *config, enum phi_budget_kind kind,
-                                     const char *name)
-{
-    for (size_t i = 0; i < config->budgets.count; i++) {
-        const phi_budget *budget = &config->budgets.items[i];
-        if (budget->kind == kind && (!name || strcasecmp(budget->name, name) == 0))
-            return budget;
-    }
-    return NULL;
 }
 
 static void write_details(phi_report *report, const phi_ledger *ledger, const phi_layers *layers,
@@ -139,7 +127,7 @@ static void write_arenas(phi_report *report)
         phi_json_uint(json, "failed_allocations", arena->failures);
         if (arena->failures)
             phi_report_call(report, "first_failure", &arena->first_failure);
-        write_limits(json, find_budget(report->scope->config, PHI_BUDGET_ARENA, account->name));
+        write_limits(json, phi_config_find(report->scope->config, PHI_BUDGET_ARENA, account->name));
         if (i < DETAILED)
             write_details(report, &arenas->ledger, &report->run->downsample.arenas, ranked[i],
                           true);
@@ -151,7 +139,7 @@ static void write_arenas(phi_report *report)
 
 void phi_report_systems(phi_report *report)
 {
-    write_limits(report->json, find_budget(report->scope->config, PHI_BUDGET_TOTAL, NULL));
+    write_limits(report->json, phi_config_find(report->scope->config, PHI_BUDGET_TOTAL, "total"));
     write_systems(report);
     write_arenas(report);
 }

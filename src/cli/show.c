@@ -16,6 +16,13 @@ PHI_PRINTF(1, 2) static phi_shown show(const char *format, ...)
     return shown;
 }
 
+void phi_json_owned(phi_json *json, const char *key, char *text)
+{
+    if (text)
+        phi_json_string(json, key, text);
+    free(text);
+}
+
 void phi_json_process(phi_json *json, const char *key, const phi_process *process)
 {
     static const char *const endings[PHI_ENDINGS] = {"running", "exit", "signal", "exec", "abrupt"};
@@ -39,13 +46,11 @@ void phi_json_process(phi_json *json, const char *key, const phi_process *proces
 
 void phi_json_scope(phi_json *json, const phi_scope *scope)
 {
-    static const char *const sources[PHI_FRAME_SOURCES] = {"auto", "present", "api", "function",
-                                                           "time"};
     phi_json_string(json, "trace", scope->trace->path);
     phi_json_bool(json, "complete", scope->trace->complete);
     phi_json_bool(json, "empty", scope->is_empty);
     phi_json_process(json, "process", phi_scope_process(scope));
-    phi_json_string(json, "frame_source", sources[scope->replay.frame_source]);
+    phi_json_string(json, "frame_source", phi_frame_source_name(scope->replay.frame_source));
     if (scope->replay.frame_source == PHI_FRAMES_TIME)
         phi_json_uint(json, "slice_ns", scope->replay.slice_ns);
     phi_json_uint(json, "from", scope->from.frame);
@@ -58,11 +63,6 @@ phi_json phi_json_start(const phi_scope *scope)
     phi_json_object(&json, NULL);
     phi_json_scope(&json, scope);
     return json;
-}
-
-const char *phi_frame_word(const phi_scope *scope)
-{
-    return scope->replay.frame_source == PHI_FRAMES_TIME ? "slice" : "frame";
 }
 
 phi_shown phi_show_frame(const phi_scope *scope, uint32_t frame)
@@ -128,9 +128,8 @@ void phi_print_title(const phi_scope *scope)
         printf("; showing %s", phi_show_frames(scope, scope->from.frame, scope->to.frame).text);
     putchar('\n');
 
-    bool has_frames = process->frames[PHI_FRAMES_PRESENT] || process->frames[PHI_FRAMES_API] ||
-                      process->frames[PHI_FRAMES_FUNCTION];
-    if (sliced && !has_frames && trace->recording.frame_source != PHI_FRAMES_TIME)
+    if (sliced && !phi_process_real_frames(process) &&
+        trace->recording.frame_source != PHI_FRAMES_TIME)
         phi_line(PHI_DIM,
                  "No frames were found. For a headless game, record with --frames function:NAME.");
     if (scope->is_empty)

@@ -11,6 +11,9 @@ phi_json phi_json_start(const phi_scope *scope);
 void phi_json_scope(phi_json *json, const phi_scope *scope);
 void phi_json_process(phi_json *json, const char *key, const phi_process *process);
 
+/* Takes over the text, and writes nothing for NULL. */
+void phi_json_owned(phi_json *json, const char *key, char *text);
+
 /* Says which trace, process and frames follow, and if they are not to be trusted. */
 void phi_print_title(const phi_scope *scope);
 
@@ -22,9 +25,6 @@ phi_shown phi_show_frame(const phi_scope *scope, uint32_t frame);
 
 /* "frames 2 to 900", "slice 7" or "frame 900 to shutdown". */
 phi_shown phi_show_frames(const phi_scope *scope, uint32_t first, uint32_t last);
-
-/* "frame" or "slice". */
-const char *phi_frame_word(const phi_scope *scope);
 
 /* "exited with status 0", "was killed by SIGSEGV". */
 phi_shown phi_show_ending(const phi_process *process);

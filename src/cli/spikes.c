@@ -172,8 +172,8 @@ int phi_command_spikes(int argc, char **argv)
         phi_consumer consumers[] = {phi_spikes_init(&all.spikes, kept),
                                     phi_timeline_init(&all.timeline, &input.scope)};
         phi_pass_run(&input.scope, consumers, PHI_COUNT(consumers));
-        all.worst = phi_timeline_rank(&all.timeline, phi_row_allocator_ns, 1, &all.worst_count);
-        all.worst_count = PHI_MIN(all.worst_count, kept);
+        all.worst = phi_timeline_rank(&all.timeline, phi_row_allocator_ns);
+        all.worst_count = PHI_MIN(all.timeline.rows.count, kept);
         (input.json ? write_spikes : print_spikes)(&all);
         free(all.worst);
         phi_timeline_fini(&all.timeline);

@@ -1,7 +1,6 @@
 #include "cli/stacks.h"
 
 #include "analyze/names.h"
-#include "analyze/wrappers.h"
 #include "base/text.h"
 
 #include <assert.h>
@@ -63,27 +62,22 @@ void phi_json_sites(phi_json *json, const char *key, const phi_site_list *list)
     phi_map_fini(&lost);
 }
 
-static bool is_plumbing(const phi_place *place)
-{
-    return phi_module_is_runtime(place->module) || phi_text_starts(place->qualified, "std::") ||
-           strcmp(place->qualified, "_start") == 0;
-}
-
 void phi_stack_visible(phi_places *places, uint32_t stack, size_t depth, phi_place_list *visible)
 {
-    phi_path path = phi_places_path(places, stack);
+    phi_path path = phi_places_head(places, stack, depth);
     visible->count = 0;
     for (size_t i = path.wrappers; i < path.count && visible->count < depth; i++)
-        if (!visible->count || depth == SIZE_MAX || !is_plumbing(path.places[i]))
+        if (!visible->count || depth == SIZE_MAX || !path.places[i]->plumbing)
             *PHI_PUSH(visible) = path.places[i];
 }
 
 char *phi_place_label(const phi_place *place)
 {
-    return place ? phi_name_without_templates(place->qualified, "<…>") : phi_strdup("[no stack]");
+    return place ? phi_name_without_templates(place->qualified, "<…>") : phi_strdup(PHI_NO_STACK);
 }
 
-char *phi_place_source(const phi_place *place)
+/* "folder/file.c:12", or else the module; to be freed. */
+static char *source_of(const phi_place *place)
 {
     if (!place || !*place->file)
         return phi_strdup(place && place->named ? place->module->name : "");
@@ -97,7 +91,7 @@ char *phi_place_source(const phi_place *place)
 static void put_place(phi_table *table, enum phi_style style, const char *prefix,
                       const phi_place *place)
 {
-    char *label = phi_place_label(place), *source = phi_place_source(place);
+    char *label = phi_place_label(place), *source = source_of(place);
     phi_table_styled(table, style, "%s%s", prefix, label);
     phi_table_styled(table, PHI_DIM, "%s", source);
     free(label);
@@ -123,7 +117,7 @@ char *phi_stack_text(phi_places *places, uint32_t stack, size_t depth, int inden
     char *text = phi_strdup("");
     for (size_t i = 0; i < PHI_MAX(visible.count, 1); i++) {
         const phi_place *place = visible.count ? visible.items[i] : NULL;
-        char *label = phi_place_label(place), *source = phi_place_source(place);
+        char *label = phi_place_label(place), *source = source_of(place);
         char *line = phi_format("%s%s%s", label, *source ? "  " : "", source);
         char *printable = phi_text_printable(line);
         phi_append(&text, "%*s%s%s\n", indent, "", i ? "← " : "", printable);
@@ -167,9 +161,10 @@ static branches split(printer *out, const branch *trunk, size_t level)
 {
     branches parts = {0};
     phi_map positions = {0};
+    size_t depth = out->list->depth == SIZE_MAX ? SIZE_MAX : PHI_MIN(out->list->depth, level + 1);
     for (size_t i = 0; i < trunk->members.count; i++) {
         const phi_site *site = trunk->members.items[i];
-        phi_stack_visible(out->list->places, site->stack, out->list->depth, &out->visible);
+        phi_stack_visible(out->list->places, site->stack, depth, &out->visible);
         const phi_place *place = level < out->visible.count ? out->visible.items[level] : NULL;
         uint64_t *position =
             phi_map_put(&positions, place ? (place->name + 1ull) << 32 | place->line : 0);

@@ -34,9 +34,8 @@ typedef PHI_VECTOR(const phi_place *) phi_place_list;
 
 void phi_stack_visible(phi_places *places, uint32_t stack, size_t depth, phi_place_list *visible);
 
-/* A short name, and "folder/file.c:12" or else the module. Both are to be freed. */
+/* A short name, to be freed. */
 char *phi_place_label(const phi_place *place);
-char *phi_place_source(const phi_place *place);
 
 /* Ends the current row with a name and a source, and adds a row for each caller. */
 void phi_table_stack(phi_table *table, phi_places *places, uint32_t stack, size_t depth);

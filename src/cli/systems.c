@@ -35,13 +35,8 @@ static void write_systems(const phi_input *input, const phi_heap *heap, enum phi
 
 static const phi_budget *budget_of(const phi_heap *heap, uint32_t number)
 {
-    if (number != PHI_TOTAL)
-        return heap->systems.list.items[number].budget;
-    const phi_config *config = heap->scope->config;
-    for (size_t i = 0; i < config->budgets.count; i++)
-        if (config->budgets.items[i].kind == PHI_BUDGET_TOTAL)
-            return &config->budgets.items[i];
-    return NULL;
+    return number == PHI_TOTAL ? phi_config_find(heap->scope->config, PHI_BUDGET_TOTAL, "total")
+                               : heap->systems.list.items[number].budget;
 }
 
 static void put_limit(phi_table *table, const phi_budget *budget, enum phi_limit_kind kind,

@@ -211,7 +211,7 @@ static void open_pass(follower *image, phi_replay_desc replay)
     image->subjects_found_among = 0;
 
     phi_heap_init(&image->heap, &image->scope);
-    phi_consumer consumers[] = {phi_faults_init(&image->faults),
+    phi_consumer consumers[] = {phi_faults_init(&image->faults, &image->scope),
                                 {image, .ignores_calls = true, .feed = before_frame_ends},
                                 image->heap.consumers[0],
                                 image->heap.consumers[1]};

@@ -20,9 +20,6 @@ void phi_export_heaptrack(const phi_export *job);
 void phi_export_perfetto(const phi_export *job);
 void phi_export_csv(const phi_export *job);
 
-/* What stands for the stack of a block that has none. */
-#define PHI_NO_STACK "[no stack]"
-
 static inline const char *phi_export_root_name(uint32_t root)
 {
     return root == PHI_STACK_CUT ? "[cut]" : PHI_NO_STACK;

@@ -161,7 +161,7 @@ static void feed(void *self, const phi_event *event)
     pass_time(file, PHI_MAX(event->time_ns, file->now.time_ns));
     if (event->kind > PHI_EVENT_FREE && event->kind != PHI_EVENT_INHERIT)
         return;
-    uint64_t change = event->kind == PHI_EVENT_FREE ? -event->block.size : event->block.size;
+    uint64_t change = phi_live_change(event);
     file->held[event->block.stack] += change;
     file->now.live_bytes += change;
     file->now.changes++;

@@ -134,7 +134,7 @@ int phi_sink_close(phi_sink *sink, phi_error *error)
     if (sink->draft && sink->file && sink->failure)
         unlink(sink->draft);
 
-    int result = sink->failure ? phi_fail(error, "cannot write %s: %s; name another place with -o",
+    int result = sink->failure ? phi_fail(error, "cannot write %s: %s; name another place",
                                           sink->name, strerror(sink->failure))
                                : 0;
     ZSTD_freeCCtx(sink->zstd);

@@ -87,8 +87,7 @@ static bool detail_is_sound(const phi_trace *trace, const phi_event *event)
     }
 }
 
-PHI_NOINLINE static enum phi_decoded get_note(phi_decoder *decoder, phi_event *event,
-                                              uint64_t limit_us)
+static enum phi_decoded get_note(phi_decoder *decoder, phi_event *event, uint64_t limit_us)
 {
     const phi_trace *trace = decoder->trace;
     phi_cursor note = *COLUMN(NOTE);
@@ -153,9 +152,17 @@ PHI_INLINE bool get_address(phi_decoder *decoder, phi_block *block)
     return block->address - 1 < QUANTITY_MAX && !COLUMN(PLACE)->bad;
 }
 
-PHI_INLINE bool get_alloc(phi_decoder *decoder, unsigned op, phi_event *event)
+/* What every call needs, apart from the decoder so that it can stay in registers. */
+typedef struct {
+    phi_model *model;
+    phi_live *live;
+    uint32_t frame;
+    bool has_addresses, replacing;
+} call_state;
+
+PHI_INLINE bool get_alloc(phi_decoder *decoder, call_state *state, unsigned op, phi_event *event)
 {
-    phi_model *model = decoder->model;
+    phi_model *model = state->model;
     phi_habit *habit = phi_model_habit(model, model->last_stack);
     if (op & PHI_OP_NEW_STACK) {
         uint64_t stack = model->last_stack + phi_unfold(phi_get_number(COLUMN(STACK)));
@@ -177,66 +184,151 @@ PHI_INLINE bool get_alloc(phi_decoder *decoder, unsigned op, phi_event *event)
             return false;
     }
 
-    phi_block block = {.id = decoder->live->last_id + 1,
+    phi_block block = {.id = state->live->last_id + 1,
                        .address = PHI_SOME_ADDRESS,
                        .size = habit->size,
                        .stack = stack,
                        .thread = decoder->thread,
-                       .frame = event->frame,
+                       .frame = state->frame,
                        .tag = (uint16_t)(habit->style >> 16),
                        .call = (uint8_t)habit->style,
                        .align_log2 = (uint8_t)(habit->style >> 8)};
-    if (!decoder->ignores_addresses && !get_address(decoder, &block))
+    if (state->has_addresses && !get_address(decoder, &block))
         return false;
 
-    *phi_live_add(decoder->live) = block;
+    *phi_live_add(state->live) = block;
     event->block = block;
     event->kind = PHI_EVENT_ALLOC;
     event->call = block.call;
     event->tag = block.tag;
     event->stack = stack;
-    event->replaced = decoder->replacing;
-    decoder->replacing = false;
+    event->replaced = state->replacing;
+    state->replacing = false;
     return true;
 }
 
-PHI_INLINE bool get_free(phi_decoder *decoder, unsigned op, phi_event *event)
+PHI_INLINE bool get_free(phi_decoder *decoder, call_state *state, unsigned op, phi_event *event)
 {
-    phi_model *model = decoder->model;
+    phi_model *model = state->model;
     unsigned which = op & 7, how = op >> 3 & 7;
-    uint64_t newest = decoder->live->last_id - decoder->id_base, id;
-    if (which < PHI_FREE_BY_AGE)
-        id = newest - which;
-    else if (which == PHI_FREE_NEXT)
-        id = model->last_freed_id + 1;
-    else if (which == PHI_FREE_BY_AGE)
-        id = newest - phi_get_number(COLUMN(BLOCK));
-    else
-        id = model->last_freed_id + phi_unfold(phi_get_number(COLUMN(BLOCK)));
-
+    uint64_t newest = state->live->last_id - decoder->id_base, id = newest - which;
+    if (which >= PHI_FREE_BY_AGE) {
+        if (which == PHI_FREE_NEXT)
+            id = model->last_freed_id + 1;
+        else if (which == PHI_FREE_BY_AGE)
+            id = newest - phi_get_number(COLUMN(BLOCK));
+        else
+            id = model->last_freed_id + phi_unfold(phi_get_number(COLUMN(BLOCK)));
+        if (COLUMN(BLOCK)->bad)
+            return false;
+        model->last_freed_id = id;
+    }
     event->stack = 0;
-    if (PHI_UNLIKELY(op & PHI_OP_FREE_STACK))
+    if (PHI_UNLIKELY(op & PHI_OP_FREE_STACK)) {
         event->stack = (uint32_t)phi_get_index(COLUMN(RARE), decoder->trace->stacks.count);
-    if (PHI_UNLIKELY(id - 1 >= newest || COLUMN(BLOCK)->bad || COLUMN(RARE)->bad ||
-                     decoder->replacing ||
-                     !phi_live_take(decoder->live, decoder->id_base + id, &event->block)))
+        if (COLUMN(RARE)->bad)
+            return false;
+    }
+    if (PHI_UNLIKELY(id - 1 >= newest || state->replacing ||
+                     !phi_live_take(state->live, decoder->id_base + id, &event->block)))
         return false;
 
-    model->last_freed_id = which < PHI_FREE_BY_AGE ? model->last_freed_id : id;
-    if (!decoder->ignores_addresses)
+    if (state->has_addresses)
         phi_model_freed(model, &event->block);
     event->kind = PHI_EVENT_FREE;
     event->call = phi_free_calls[how];
     event->tag = event->block.tag;
-    event->replaced = decoder->replacing = how == PHI_FREE_REPLACED;
+    event->replaced = state->replacing = how == PHI_FREE_REPLACED;
     return true;
 }
 
-/* A chunk must be used up exactly, and add up to what its numbers promised. */
-PHI_NOINLINE static enum phi_decoded finish_chunk(phi_decoder *decoder)
+PHI_INLINE bool is_call(unsigned op) { return op < PHI_OP_NOTE || op >= PHI_OP_FREE; }
+
+/* Gives the call's time and duration; false, with nothing read, if it is not before `limit_us`. */
+PHI_INLINE bool get_timing(phi_decoder *decoder, unsigned timing, uint64_t limit_us,
+                           uint64_t *time_us, uint64_t *duration_ns)
 {
-    if (decoder->bad)
-        return PHI_DECODED_BAD;
+    unsigned code = timing & PHI_DURATION_ESCAPE;
+    uint64_t next_us = *time_us + (timing >> 6);
+    *duration_ns = decoder->durations[code];
+    if (PHI_UNLIKELY(timing >> 6 == PHI_STEP_ESCAPE || code == PHI_DURATION_ESCAPE)) {
+        phi_cursor times = *COLUMN(TIME);
+        if (timing >> 6 == PHI_STEP_ESCAPE)
+            next_us += phi_get_index(&times, PHI_TIME_US_MAX);
+        if (code == PHI_DURATION_ESCAPE)
+            *duration_ns = phi_get_index(&times, QUANTITY_MAX);
+        if (times.bad)
+            next_us = UINT64_MAX;
+        if (next_us < limit_us)
+            COLUMN(TIME)->at = times.at;
+    }
+    if (PHI_UNLIKELY(next_us >= limit_us)) {
+        decoder->bad = next_us > decoder->last_us;
+        return false;
+    }
+    *time_us = next_us;
+    return true;
+}
+
+PHI_INLINE size_t get_calls(phi_decoder *decoder, call_state state, char *restrict out, size_t room,
+                            uint64_t limit_us)
+{
+    const uint8_t *ops = COLUMN(OP)->at, *timings = COLUMN(TIMING)->at;
+    const uint8_t *end = timings + PHI_MIN(room, (size_t)(COLUMN(TIMING)->end - timings));
+    uint64_t time_us = decoder->time_us;
+    while (timings != end && ops != COLUMN(OP)->end) {
+        unsigned op = *ops;
+        if (PHI_UNLIKELY(!is_call(op))) {
+            if (op != PHI_OP_THREAD)
+                break;
+            ops++;
+            decoder->thread = (uint32_t)phi_get_index(COLUMN(RARE), decoder->trace->threads.count);
+            if ((decoder->bad = COLUMN(RARE)->bad))
+                break;
+            continue;
+        }
+        phi_event *event = (phi_event *)out;
+        if (!get_timing(decoder, *timings, limit_us, &time_us, &event->duration_ns))
+            break;
+        event->time_ns = 1000 * time_us;
+        event->thread = decoder->thread;
+        event->frame = state.frame;
+        if (PHI_UNLIKELY(op & PHI_OP_FREE ? !get_free(decoder, &state, op, event)
+                                          : !get_alloc(decoder, &state, op, event))) {
+            decoder->bad = true;
+            break;
+        }
+        ops++;
+        timings++;
+        out += PHI_CALL_BYTES;
+        if (PHI_UNLIKELY(phi_is_untimed_free(event)))
+            break;
+    }
+    size_t count = (size_t)(timings - COLUMN(TIMING)->at);
+    COLUMN(OP)->at = ops;
+    COLUMN(TIMING)->at = timings;
+    decoder->time_us = time_us;
+    decoder->replacing = state.replacing;
+    return count;
+}
+
+size_t phi_decode_calls(phi_decoder *decoder, void *out, size_t room, uint32_t frame,
+                        uint64_t limit_us)
+{
+    if (decoder->bad || COLUMN(TIMING)->at == COLUMN(TIMING)->end)
+        return 0;
+    call_state state = {decoder->model, decoder->live, frame, false, decoder->replacing};
+    limit_us = PHI_MIN(limit_us, decoder->last_us + 1);
+    /* Twice, so that each loop is compiled for its case. */
+    if (decoder->ignores_addresses)
+        return get_calls(decoder, state, out, room, limit_us);
+    state.has_addresses = true;
+    return get_calls(decoder, state, out, room, limit_us);
+}
+
+/* A chunk must be used up exactly, and add up to what its numbers promised. */
+static enum phi_decoded finish_chunk(phi_decoder *decoder)
+{
     if (decoder->chunk.header.type != PHI_CHUNK_EVENTS)
         return PHI_DECODED_ALL;
     uint64_t last_id = decoder->id_base + decoder->chunk.numbers[PHI_EVENTS_ALLOCATIONS];
@@ -249,58 +341,23 @@ PHI_NOINLINE static enum phi_decoded finish_chunk(phi_decoder *decoder)
                                                                     : PHI_DECODED_BAD;
 }
 
-PHI_NOINLINE static enum phi_decoded decode_rare(phi_decoder *decoder, phi_event *event,
-                                                 uint64_t limit_us)
+enum phi_decoded phi_decode(phi_decoder *decoder, phi_event *event, uint64_t limit_us)
 {
-    phi_cursor *ops = COLUMN(OP);
+    if (phi_decode_calls(decoder, event, 1, event->frame, limit_us)) {
+        event->text = "";
+        return PHI_DECODED_EVENT;
+    }
+    const phi_cursor *ops = COLUMN(OP);
     if (decoder->bad)
         return PHI_DECODED_BAD;
     if (decoder->notes_only && COLUMN(NOTE)->at != COLUMN(NOTE)->end)
         return get_note(decoder, event, limit_us);
     if (ops->at == ops->end)
         return finish_chunk(decoder);
-    return *ops->at == PHI_OP_NOTE ? get_note(decoder, event, limit_us) : PHI_DECODED_BAD;
-}
-
-enum phi_decoded phi_decode(phi_decoder *decoder, phi_event *event, uint64_t limit_us)
-{
-    phi_cursor *ops = COLUMN(OP), *timings = COLUMN(TIMING);
-    if (PHI_UNLIKELY(ops->at != ops->end && *ops->at == PHI_OP_THREAD)) {
-        ops->at++;
-        decoder->thread = (uint32_t)phi_get_index(COLUMN(RARE), decoder->trace->threads.count);
-        decoder->bad |= COLUMN(RARE)->bad;
-    }
-    if (PHI_UNLIKELY(ops->at == ops->end || timings->at == timings->end || decoder->bad ||
-                     (unsigned)*ops->at - PHI_OP_NOTE < PHI_OP_FREE - PHI_OP_NOTE))
-        return decode_rare(decoder, event, limit_us);
-
-    unsigned op = *ops->at, timing = *timings->at, code = timing & PHI_DURATION_ESCAPE;
-    uint64_t time_us = decoder->time_us + (timing >> 6), duration_ns = decoder->durations[code];
-    if (PHI_UNLIKELY(timing >> 6 == PHI_STEP_ESCAPE || code == PHI_DURATION_ESCAPE)) {
-        phi_cursor times = *COLUMN(TIME);
-        if (timing >> 6 == PHI_STEP_ESCAPE)
-            time_us += phi_get_index(&times, PHI_TIME_US_MAX);
-        if (code == PHI_DURATION_ESCAPE)
-            duration_ns = phi_get_index(&times, QUANTITY_MAX);
-        if (times.bad)
-            return PHI_DECODED_BAD;
-        if (time_us < limit_us)
-            *COLUMN(TIME) = times;
-    }
-    if (PHI_UNLIKELY(time_us > decoder->last_us))
-        return PHI_DECODED_BAD;
-    if (PHI_UNLIKELY(time_us >= limit_us))
-        return PHI_DECODED_LATER;
-
-    ops->at++;
-    timings->at++;
-    decoder->time_us = time_us;
-    event->time_ns = 1000 * time_us;
-    event->duration_ns = duration_ns;
-    event->thread = decoder->thread;
-    event->text = "";
-    bool sound = op & PHI_OP_FREE ? get_free(decoder, op, event) : get_alloc(decoder, op, event);
-    return PHI_LIKELY(sound) ? PHI_DECODED_EVENT : PHI_DECODED_BAD;
+    if (*ops->at == PHI_OP_NOTE)
+        return get_note(decoder, event, limit_us);
+    return is_call(*ops->at) && COLUMN(TIMING)->at != COLUMN(TIMING)->end ? PHI_DECODED_LATER
+                                                                          : PHI_DECODED_BAD;
 }
 
 bool phi_decode_live_block(const phi_trace *trace, phi_cursor *column, phi_block *block)

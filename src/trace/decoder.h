@@ -2,6 +2,7 @@
 #ifndef PHI_TRACE_DECODER_H
 #define PHI_TRACE_DECODER_H
 
+#include "trace/calls.h"
 #include "trace/file.h"
 #include "trace/live.h"
 #include "trace/model.h"
@@ -39,6 +40,11 @@ enum phi_decoded {
 
 /* Applies the next event to the live blocks and describes it. The caller sets `event->frame`. */
 enum phi_decoded phi_decode(phi_decoder *decoder, phi_event *event, uint64_t limit_us);
+
+/* The same for a run of up to `room` calls, laid out as calls.h says. It stops before anything that
+ * is no sound call, which phi_decode then tells of. Returns their number. */
+size_t phi_decode_calls(phi_decoder *decoder, void *out, size_t room, uint32_t frame,
+                        uint64_t limit_us);
 
 /* Reads one block of a CHECKPOINT chunk, all but its frame; false if it is unsound. */
 bool phi_decode_live_block(const phi_trace *trace, phi_cursor *column, phi_block *block);

@@ -15,12 +15,6 @@ static const char *keep_text(phi_trace *trace, phi_cursor *record)
     return phi_trace_keep(trace, phi_get_text(record));
 }
 
-static const char *last_part(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 static uint32_t get_below(phi_cursor *record, uint64_t limit)
 {
     return (uint32_t)phi_get_index(record, PHI_MIN(limit, UINT32_MAX));
@@ -71,7 +65,7 @@ static void read_process(phi_trace *trace, phi_cursor *record)
     process.fork_id = phi_get_number(record);
     process.start_ns = process.end_ns = get_time_ns(record);
     process.path = keep_text(trace, record);
-    process.name = last_part(process.path);
+    process.name = basename(process.path);
     process.command = keep_text(trace, record);
     process.unseen = keep_text(trace, record);
     if (record->bad)
@@ -109,7 +103,7 @@ static void read_module(phi_trace *trace, phi_cursor *record)
 {
     phi_module module;
     module.path = keep_text(trace, record);
-    module.name = last_part(module.path);
+    module.name = basename(module.path);
     module.build_id = keep_text(trace, record);
     if (!record->bad)
         *PHI_PUSH(&trace->modules) = module;
@@ -202,6 +196,18 @@ static void read_string(phi_trace *trace, phi_cursor *record)
     *PHI_PUSH(&trace->file->strings) = keep_text(trace, record);
 }
 
+/* One chunk adds too few to carry a table from this limit to 2^30, on which keys rely. */
+static bool tables_have_room(phi_trace *trace)
+{
+    const char *full = trace->stacks.count > PHI_TABLE_ITEMS_MAX      ? "stacks"
+                       : trace->locations.count > PHI_TABLE_ITEMS_MAX ? "locations"
+                       : trace->threads.count > PHI_TABLE_ITEMS_MAX   ? "threads"
+                                                                      : NULL;
+    if (full)
+        phi_trace_too_large(trace, PHI_TABLE_ITEMS_MAX, full);
+    return !full;
+}
+
 bool phi_definitions_read(phi_trace *trace, phi_cursor records)
 {
     static void (*const readers[])(phi_trace *, phi_cursor *) = {
@@ -222,5 +228,5 @@ bool phi_definitions_read(phi_trace *trace, phi_cursor records)
             readers[kind](trace, &record);
         records.bad |= record.bad;
     }
-    return !records.bad;
+    return !records.bad && tables_have_room(trace);
 }

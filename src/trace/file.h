@@ -17,7 +17,7 @@ struct phi_trace_file {
     int fd;
     uint64_t next_offset;
     uint32_t next_sequence;
-    bool ended, damaged;
+    bool ended, damaged, is_too_large;
     PHI_VECTOR(phi_chunk_list) streams; /* by process: its EVENTS and CHECKPOINT chunks */
     PHI_VECTOR(const char *) strings;
     PHI_VECTOR(uint16_t) depths; /* by stack */
@@ -55,5 +55,8 @@ const char *phi_trace_keep(phi_trace *trace, const char *text);
 
 /* Marks the trace as damaged at a file offset. */
 void phi_trace_damaged(phi_trace *trace, uint64_t offset);
+
+/* Marks it as holding more than `limit` of something, which ends reading as damage does. */
+void phi_trace_too_large(phi_trace *trace, uint64_t limit, const char *things);
 
 #endif

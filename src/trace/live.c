@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+/* Dead entries may take this many and an eighth: a small heap then seldom needs compacting. */
+enum { SLACK_BLOCKS = 1 << 16 };
+
 void phi_live_init(phi_live *live)
 {
     *live = (phi_live){.young = phi_zalloc(PHI_YOUNG_BLOCKS, sizeof(phi_block))};
@@ -14,7 +17,7 @@ void phi_live_fini(phi_live *live)
     free(live->directory.items);
 }
 
-static void index_entry(phi_live *live, size_t index)
+PHI_INLINE void index_entry(phi_live *live, size_t index)
 {
     while (live->directory.count <= live->old.items[index].id >> live->shift)
         *PHI_PUSH(&live->directory) = (uint32_t)index;
@@ -40,18 +43,18 @@ static void compact(phi_live *live, uint64_t highest_id)
 
 void phi_live_add_old(phi_live *live, const phi_block *block)
 {
-    if (live->old_dead > live->old.count / 4 + 1024 ||
+    if (live->old_dead > live->old.count / 8 + SLACK_BLOCKS ||
         block->id >> live->shift > live->old.count / 2 + 4096)
         compact(live, block->id);
     *PHI_PUSH(&live->old) = *block;
     index_entry(live, live->old.count - 1);
 }
 
-bool phi_live_take_old(phi_live *live, uint64_t id, phi_block *block)
+phi_block *phi_live_find_old(const phi_live *live, uint64_t id)
 {
     uint64_t bucket = id >> live->shift;
     if (bucket >= live->directory.count)
-        return false;
+        return NULL;
     size_t low = live->directory.items[bucket];
     size_t high =
         bucket + 1 < live->directory.count ? live->directory.items[bucket + 1] : live->old.count;
@@ -69,13 +72,31 @@ bool phi_live_take_old(phi_live *live, uint64_t id, phi_block *block)
             high = at;
             low = PHI_MAX(low, at - PHI_MIN(entry->id - id, at));
         } else {
-            *block = *entry;
-            live->old_dead += entry->address != 0;
-            entry->address = 0;
-            return block->address != 0;
+            return entry->address ? entry : NULL;
         }
     }
-    return false;
+    return NULL;
+}
+
+bool phi_live_take_old(phi_live *live, uint64_t id, phi_block *block)
+{
+    phi_block *entry = phi_live_find_old(live, id);
+    if (!entry)
+        return false;
+    *block = *entry;
+    entry->address = 0;
+    live->old_dead++;
+    return true;
+}
+
+void phi_live_age(phi_live *live)
+{
+    for (uint64_t i = 1; live->last_id && i <= PHI_YOUNG_BLOCKS; i++) {
+        phi_block *entry = &live->young[(live->last_id + i) % PHI_YOUNG_BLOCKS];
+        if (entry->address)
+            phi_live_add_old(live, entry);
+        entry->address = 0;
+    }
 }
 
 phi_block *phi_live_next(const phi_live *live, size_t *cursor)

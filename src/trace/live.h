@@ -24,13 +24,20 @@ void phi_live_fini(phi_live *live);
 
 /* Adds a block whose id is above that of every other old one, and below every young one's. */
 void phi_live_add_old(phi_live *live, const phi_block *block);
+
+/* NULL if it is not live, or not old. */
+phi_block *phi_live_find_old(const phi_live *live, uint64_t id);
 bool phi_live_take_old(phi_live *live, uint64_t id, phi_block *block);
+
+/* Makes every block old, after which `last_id` may jump. */
+void phi_live_age(phi_live *live);
 
 /* The entry for the next id, to be filled in. */
 PHI_INLINE phi_block *phi_live_add(phi_live *live)
 {
     phi_block *entry = &live->young[++live->last_id % PHI_YOUNG_BLOCKS];
-    if (entry->address)
+    __builtin_prefetch(&live->young[(live->last_id + 8) % PHI_YOUNG_BLOCKS]);
+    if (PHI_UNLIKELY(entry->address))
         phi_live_add_old(live, entry);
     return entry;
 }
@@ -39,7 +46,7 @@ PHI_INLINE phi_block *phi_live_add(phi_live *live)
 PHI_INLINE bool phi_live_take(phi_live *live, uint64_t id, phi_block *block)
 {
     phi_block *entry = &live->young[id % PHI_YOUNG_BLOCKS];
-    if (entry->id != id || !entry->address)
+    if (PHI_UNLIKELY(live->last_id - id >= PHI_YOUNG_BLOCKS || entry->id != id || !entry->address))
         return phi_live_take_old(live, id, block);
     *block = *entry;
     entry->address = 0;

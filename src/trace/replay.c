@@ -1,7 +1,7 @@
 #include "trace/replay.h"
 
-#include "base/map.h"
 #include "trace/checkpoint.h"
+#include "trace/inheritance.h"
 
 #include <stdlib.h>
 
@@ -10,16 +10,16 @@ struct phi_replay {
     phi_decoder decoder;
     phi_live live;
     phi_trace *trace;
-    phi_replay_desc desc; /* with the frame source and the slice settled */
+    phi_replay_desc desc; /* with its defaults filled in */
     uint32_t process;     /* being decoded: an ancestor while the inheritance is worked out */
-    size_t next_chunk, resume_chunk;
+    size_t next_chunk;
+    size_t resume_chunk; /* the calls of earlier chunks are passed over */
     uint64_t chunk_offset;
     uint32_t frames_ended;
     uint64_t slice_end_us; /* UINT64_MAX without time slices */
-    bool direct;           /* the next event comes from the decoder, in the same frame */
     bool inheriting, stopped;
     size_t inherit_cursor;
-    phi_map inherited;               /* a forked child's: address to id */
+    phi_inheritance inheritance;
     PHI_VECTOR(uint64_t) frame_ends; /* while passing over chunks: each frame's last id */
 };
 
@@ -35,19 +35,24 @@ static uint64_t slice_ns_of(const phi_trace *trace, const phi_replay_desc *desc)
     return desc->slice_ns ? desc->slice_ns : trace->recording.slice_ns;
 }
 
-static uint32_t count_frames(const phi_trace *trace, const phi_replay_desc *desc,
+static uint64_t count_frames(const phi_trace *trace, const phi_replay_desc *desc,
                              enum phi_frame_source source)
 {
     const phi_process *process = &trace->processes.items[desc->process];
-    uint64_t count = source == PHI_FRAMES_TIME
-                         ? (process->end_ns - process->start_ns) / slice_ns_of(trace, desc) + 1
-                         : process->frames[source];
-    return (uint32_t)PHI_MIN(count, PHI_FRAMES_MAX);
+    return source == PHI_FRAMES_TIME
+               ? (process->end_ns - process->start_ns) / slice_ns_of(trace, desc) + 1
+               : process->frames[source];
 }
 
 uint32_t phi_replay_frame_count(const phi_trace *trace, const phi_replay_desc *desc)
 {
-    return count_frames(trace, desc, phi_replay_frame_source(trace, desc));
+    uint64_t count = count_frames(trace, desc, phi_replay_frame_source(trace, desc));
+    return (uint32_t)PHI_MIN(count, PHI_FRAMES_MAX);
+}
+
+bool phi_replay_is_overlong(const phi_trace *trace, const phi_replay_desc *desc)
+{
+    return count_frames(trace, desc, phi_replay_frame_source(trace, desc)) > PHI_FRAMES_MAX;
 }
 
 static const phi_process *process_of(const phi_replay *replay)
@@ -57,7 +62,8 @@ static const phi_process *process_of(const phi_replay *replay)
 
 static uint32_t frames_promised(const phi_replay *replay)
 {
-    return count_frames(replay->trace, &replay->desc, replay->desc.frame_source);
+    uint64_t count = count_frames(replay->trace, &replay->desc, replay->desc.frame_source);
+    return (uint32_t)PHI_MIN(count, PHI_FRAMES_MAX);
 }
 
 static uint64_t slice_end_ns(const phi_replay *replay)
@@ -81,11 +87,13 @@ static void stop_damaged(phi_replay *replay)
     replay->stopped = true;
 }
 
-/* Blocks that the caller was never given must not show up as live. */
-static void drop_blocks(phi_replay *replay)
+static void resume(phi_replay *replay, const phi_chunk_list *chunks)
 {
-    phi_live_fini(&replay->live);
-    phi_live_init(&replay->live);
+    ssize_t added = phi_checkpoint_load(&replay->decoder, chunks, replay->resume_chunk,
+                                        replay->frame_ends.items, replay->frame_ends.count);
+    replay->decoder.bad = added < 0;
+    replay->inheriting = added > 0;
+    replay->inherit_cursor = replay->live.old.count - (size_t)added;
 }
 
 static bool load_next_chunk(phi_replay *replay)
@@ -100,17 +108,15 @@ static bool load_next_chunk(phi_replay *replay)
          chunks->items[at].numbers[PHI_EVENTS_LOCATIONS] > trace->named_locations))
         return false;
 
+    if (replay->live.old.count - replay->live.old_dead > replay->desc.live_blocks_max) {
+        phi_trace_too_large(replay->trace, replay->desc.live_blocks_max, "live blocks");
+        replay->stopped = true;
+        return false;
+    }
     replay->next_chunk = at + 1;
     replay->chunk_offset = chunks->items[at].offset;
-    if (at && at == replay->resume_chunk) {
-        replay->decoder.bad =
-            !phi_checkpoint_load(trace, replay->process, at, replay->frame_ends.items,
-                                 replay->frame_ends.count, &replay->live);
-        replay->inheriting = !replay->decoder.bad;
-        replay->inherit_cursor = 0;
-        if (replay->decoder.bad)
-            drop_blocks(replay);
-    }
+    if (at && at == replay->resume_chunk)
+        resume(replay, chunks);
     phi_decoder_load(&replay->decoder, &chunks->items[at], at < replay->resume_chunk);
     return true;
 }
@@ -121,13 +127,13 @@ static void resolve_inherited(phi_replay *replay)
     phi_event *event = &replay->event;
     if (event->kind != PHI_EVENT_CALL || event->as.call.outcome != PHI_OUTCOME_UNKNOWN_BLOCK)
         return;
-    uint64_t *id = phi_map_find(&replay->inherited, event->as.call.address);
-    if (!id || !phi_live_take(&replay->live, *id, &event->block))
+    uint64_t id = phi_inheritance_find(&replay->inheritance, &replay->live, event->as.call.address);
+    if (!id || !phi_live_take_old(&replay->live, id, &event->block))
         return;
-    phi_map_remove(&replay->inherited, event->as.call.address);
     event->kind = PHI_EVENT_FREE;
     event->tag = event->block.tag;
-    event->replaced = replay->decoder.replacing = event->as.call.replaced != 0;
+    event->replaced = replay->decoder.replacing =
+        event->as.call.replaced && !replay->decoder.notes_only;
 }
 
 static void start_image(phi_replay *replay, uint32_t process)
@@ -140,17 +146,16 @@ static void start_image(phi_replay *replay, uint32_t process)
         replay->desc.ignores_addresses && process_of(replay)->forked_from < 0;
     replay->process = process;
     replay->next_chunk = 0;
-
-    phi_map_fini(&replay->inherited);
-    size_t cursor = 0;
-    for (const phi_block *block; (block = phi_live_next(&replay->live, &cursor));)
-        *phi_map_put(&replay->inherited, block->address) = block->id;
+    phi_inheritance_take_over(&replay->inheritance, &replay->live);
 }
 
 static bool run_to_fork(phi_replay *replay, uint64_t fork_id)
 {
     phi_event *event = &replay->event;
+    _Alignas(phi_event) char run[PHI_RUN_CALLS * PHI_CALL_BYTES];
     for (;;) {
+        if (phi_decode_calls(&replay->decoder, run, PHI_RUN_CALLS, 0, UINT64_MAX))
+            continue;
         enum phi_decoded decoded = phi_decode(&replay->decoder, event, UINT64_MAX);
         if (decoded == PHI_DECODED_ALL && load_next_chunk(replay))
             continue;
@@ -178,8 +183,11 @@ static void replay_ancestors(phi_replay *replay)
     }
     if (replay->stopped && trace->complete)
         stop_damaged(replay);
-    if (replay->stopped)
-        drop_blocks(replay);
+    if (replay->stopped) {
+        /* Blocks that the caller was never given must not show up as live. */
+        phi_live_fini(&replay->live);
+        phi_live_init(&replay->live);
+    }
     replay->inheriting = replay->live.last_id != 0;
     free(line.items);
 }
@@ -191,17 +199,20 @@ phi_replay *phi_replay_open(phi_trace *trace, const phi_replay_desc *desc)
     replay->desc = *desc;
     replay->desc.frame_source = (uint8_t)phi_replay_frame_source(trace, desc);
     replay->desc.slice_ns = slice_ns_of(trace, desc);
+    replay->desc.live_blocks_max =
+        desc->live_blocks_max ? desc->live_blocks_max : PHI_LIVE_BLOCKS_MAX;
     phi_live_init(&replay->live);
     replay_ancestors(replay);
     start_image(replay, desc->process);
-    replay->resume_chunk = phi_checkpoint_choose(trace, desc);
+    replay->resume_chunk = desc->ignores_calls ? SIZE_MAX : phi_checkpoint_choose(trace, desc);
     plan_slice(replay);
     return replay;
 }
 
 static const phi_event *end_frame(phi_replay *replay)
 {
-    if (replay->next_chunk <= replay->resume_chunk && replay->resume_chunk)
+    if (replay->next_chunk <= replay->resume_chunk && replay->resume_chunk &&
+        !replay->desc.ignores_calls)
         *PHI_PUSH(&replay->frame_ends) = replay->live.last_id;
     replay->frames_ended++;
     plan_slice(replay);
@@ -223,7 +234,7 @@ static const phi_event *end_slice(phi_replay *replay)
 static const phi_event *at_end(phi_replay *replay)
 {
     bool more_to_come = replay->desc.follow && replay->trace->growing;
-    if (more_to_come || replay->frames_ended >= frames_promised(replay))
+    if (more_to_come || replay->stopped || replay->frames_ended >= frames_promised(replay))
         return NULL;
     if (replay->desc.frame_source == PHI_FRAMES_TIME)
         return end_slice(replay);
@@ -265,7 +276,6 @@ static const phi_event *filter(phi_replay *replay)
     if (event->kind >= PHI_EVENT_KINDS)
         return NULL;
     resolve_inherited(replay);
-    replay->direct = true;
     return event;
 }
 
@@ -285,35 +295,27 @@ static const phi_event *handle(phi_replay *replay, enum phi_decoded decoded, boo
     }
 }
 
-PHI_NOINLINE static const phi_event *next_slow(phi_replay *replay, enum phi_decoded decoded)
+const phi_event *phi_replay_next(phi_replay *replay)
 {
     const phi_event *event = NULL;
-    bool is_final = false;
-    if (replay->direct) {
-        replay->direct = false;
-        event = handle(replay, decoded, &is_final);
-    }
-    while (!event && !is_final && !replay->stopped) {
+    for (bool is_final = false; !event && !is_final && !replay->stopped;) {
         if (replay->inheriting) {
             event = next_inherited(replay);
             continue;
         }
         replay->event.frame = replay->frames_ended + 1;
-        decoded = phi_decode(&replay->decoder, &replay->event, replay->slice_end_us);
-        event = handle(replay, decoded, &is_final);
+        event = handle(replay, phi_decode(&replay->decoder, &replay->event, replay->slice_end_us),
+                       &is_final);
     }
     return event;
 }
 
-const phi_event *phi_replay_next(phi_replay *replay)
+phi_calls phi_replay_next_calls(phi_replay *replay, void *out, size_t room)
 {
-    enum phi_decoded decoded = PHI_DECODED_ALL;
-    if (PHI_LIKELY(replay->direct)) {
-        decoded = phi_decode(&replay->decoder, &replay->event, replay->slice_end_us);
-        if (PHI_LIKELY(decoded == PHI_DECODED_EVENT && replay->event.kind <= PHI_EVENT_FREE))
-            return &replay->event;
-    }
-    return next_slow(replay, decoded);
+    if (replay->inheriting || replay->stopped)
+        return (phi_calls){0};
+    return (phi_calls){out, phi_decode_calls(&replay->decoder, out, room, replay->frames_ended + 1,
+                                             replay->slice_end_us)};
 }
 
 const phi_block *phi_replay_next_live(const phi_replay *replay, size_t *cursor)
@@ -327,7 +329,7 @@ void phi_replay_close(phi_replay *replay)
         return;
     phi_decoder_fini(&replay->decoder);
     phi_live_fini(&replay->live);
-    phi_map_fini(&replay->inherited);
+    phi_inheritance_fini(&replay->inheritance);
     free(replay->frame_ends.items);
     free(replay);
 }

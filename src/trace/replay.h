@@ -9,10 +9,14 @@
 #ifndef PHI_TRACE_REPLAY_H
 #define PHI_TRACE_REPLAY_H
 
+#include "trace/calls.h"
 #include "trace/trace.h"
 
 /* The most frames, or time slices, that a replay gives; the rest counts as shutdown. */
 enum { PHI_FRAMES_MAX = 1 << 24 };
+
+/* Past this many, a replay ends early and marks the trace incomplete. */
+enum { PHI_LIVE_BLOCKS_MAX = 2000000000 };
 
 typedef struct phi_replay phi_replay;
 
@@ -23,6 +27,9 @@ typedef struct {
     uint32_t first_frame;   /* events before this frame are not needed; see phi_replay_open */
     bool follow;            /* for a growing trace: give no event before its stack is named */
     bool ignores_addresses; /* a block's address may then be PHI_SOME_ADDRESS, which is faster */
+    bool ignores_calls; /* leaves out the image's own blocks and their events, which is faster still
+                         */
+    size_t live_blocks_max; /* 0: PHI_LIVE_BLOCKS_MAX */
 } phi_replay_desc;
 
 /* Where the frames of this replay come from; never PHI_FRAMES_AUTO. */
@@ -32,13 +39,20 @@ enum phi_frame_source phi_replay_frame_source(const phi_trace *trace, const phi_
  * slices there is at least one frame, and no shutdown. */
 uint32_t phi_replay_frame_count(const phi_trace *trace, const phi_replay_desc *desc);
 
-/* With `first_frame`, the replay may leave out ALLOC, FREE and CALL events of earlier frames. The
+/* Whether there are more than PHI_FRAMES_MAX. */
+bool phi_replay_is_overlong(const phi_trace *trace, const phi_replay_desc *desc);
+
+/* With `first_frame`, the replay may leave out ALLOC and FREE events of earlier frames. The
  * blocks that are live where they resume then come as INHERIT events. */
 phi_replay *phi_replay_open(phi_trace *trace, const phi_replay_desc *desc);
 
 /* The next event, which lasts until the next call; or NULL at the end. After phi_trace_refresh
  * there may be more. On damage it ends early and marks the trace incomplete. */
 const phi_event *phi_replay_next(phi_replay *replay);
+
+/* Much faster for ALLOC and FREE: puts up to `room` of those that come next into `out`. When it
+ * gives none, go on with phi_replay_next. */
+phi_calls phi_replay_next_calls(phi_replay *replay, void *out, size_t room);
 
 /* Visits the blocks that are live after the last event, oldest first; `cursor` starts at 0. */
 const phi_block *phi_replay_next_live(const phi_replay *replay, size_t *cursor);

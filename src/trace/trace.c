@@ -1,6 +1,7 @@
 #include "trace/file.h"
 
 #include "base/process.h"
+#include "base/units.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,11 +15,23 @@ enum { FINISH_POLL_US = 5000, FINISH_POLLS_MAX = 24000 };
 
 void phi_trace_damaged(phi_trace *trace, uint64_t offset)
 {
+    if (trace->file->is_too_large)
+        return;
     trace->complete = false;
     trace->file->damaged = true;
     phi_fail(&trace->incomplete,
              "%s is damaged at byte %" PRIu64 "; only what comes before is used", trace->path,
              offset);
+}
+
+void phi_trace_too_large(phi_trace *trace, uint64_t limit, const char *things)
+{
+    trace->complete = false;
+    trace->file->damaged = trace->file->is_too_large = true;
+    phi_fail(
+        &trace->incomplete,
+        "%s passes the limit of %s %s; only what comes before is used, so record a shorter run",
+        trace->path, phi_show_count(limit).text, things);
 }
 
 static bool take_events(phi_trace *trace, const phi_loaded_chunk *chunk)
@@ -210,22 +223,32 @@ enum phi_frame_source phi_process_frame_source(const phi_process *process, unsig
     return process->frames[PHI_FRAMES_PRESENT] ? PHI_FRAMES_PRESENT : PHI_FRAMES_TIME;
 }
 
-static uint64_t real_frames(const phi_process *process)
+const char *phi_frame_source_name(enum phi_frame_source source)
+{
+    static const char *const names[PHI_FRAME_SOURCES] = {"auto", "present", "api", "function",
+                                                         "time"};
+    return names[source];
+}
+
+uint64_t phi_process_real_frames(const phi_process *process)
 {
     const uint64_t *frames = process->frames;
     return PHI_MAX(frames[PHI_FRAMES_FUNCTION],
                    PHI_MAX(frames[PHI_FRAMES_API], frames[PHI_FRAMES_PRESENT]));
 }
 
+bool phi_process_is_busier(const phi_process *a, const phi_process *b)
+{
+    uint64_t a_frames = phi_process_real_frames(a), b_frames = phi_process_real_frames(b);
+    return a_frames != b_frames ? a_frames > b_frames : a->allocations > b->allocations;
+}
+
 int phi_process_pick_game(const phi_process *processes, size_t count)
 {
     int best = count ? 0 : -1;
-    for (size_t i = 1; i < count; i++) {
-        uint64_t frames = real_frames(&processes[i]), best_frames = real_frames(&processes[best]);
-        if (frames != best_frames ? frames > best_frames
-                                  : processes[i].allocations >= processes[best].allocations)
+    for (size_t i = 1; i < count; i++)
+        if (!phi_process_is_busier(&processes[best], &processes[i]))
             best = (int)i;
-    }
     return best;
 }
 

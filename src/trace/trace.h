@@ -86,6 +86,9 @@ typedef struct {
     uint32_t launched_pid, collector_pid;
 } phi_recording;
 
+/* A trace is read only up to where it has more stacks, locations or threads than this. */
+enum { PHI_TABLE_ITEMS_MAX = 1000000000 };
+
 typedef struct phi_trace {
     const char *path;
     phi_recording recording;
@@ -122,6 +125,15 @@ void phi_trace_rename(phi_trace *trace, uint32_t location, uint64_t function_sta
 /* The game: the image that presented most frames, or else allocated most. -1 if there is none. */
 int phi_trace_game(const phi_trace *trace);
 int phi_process_pick_game(const phi_process *processes, size_t count);
+
+/* The most frames that it has from any source but time. */
+uint64_t phi_process_real_frames(const phi_process *process);
+
+/* Whether `a` has more real frames than `b`, or as many and more allocations. */
+bool phi_process_is_busier(const phi_process *a, const phi_process *b);
+
+/* "auto", "present", "api", "function" or "time". */
+const char *phi_frame_source_name(enum phi_frame_source source);
 
 /* The source that is wanted if the image has frames from it, else time slices. */
 enum phi_frame_source phi_process_frame_source(const phi_process *process, unsigned wanted);

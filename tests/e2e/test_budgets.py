@@ -209,6 +209,20 @@ def test_a_check_that_cannot_start_replaces_an_old_report_and_spares_its_inputs(
     assert config.read_text() == AUDIO
 
 
+def test_check_refuses_outputs_that_it_cannot_keep_apart_or_write(game, tmp_path):
+    config = "--config", write(tmp_path, AUDIO)
+    both = panoheap("check", game.path, *config, "--json", "--junit", "-", status=2)
+    assert both.stdout == "" and "only one of" in both.stderr
+    said = panoheap("check", game.path, *config, "--junit", tmp_path / "no/a.xml", status=2).stderr
+    assert "cannot write" in said and " -o" not in said
+
+
+def test_init_keeps_the_settings_of_a_config(game, tmp_path):
+    settings = ["warmup = 7", "skip = core::*", "default_suppressions = no"]
+    starter = game.text("init", "--config", write(tmp_path, "\n".join(["[panoheap]", *settings])))
+    assert all(f"\n{setting}" in starter for setting in settings)
+
+
 def test_init_writes_limits_that_the_run_keeps_and_a_regression_breaks(game, tmp_path):
     starter = game.text("init")
     results = check(game, tmp_path, starter, status=0)

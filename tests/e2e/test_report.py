@@ -106,6 +106,19 @@ def test_pages_are_pinned_only_once_their_other_blocks_are_gone(figures):
         assert (sum(used) - len(used)) * cell < layout["bytes"] <= sum(used) * cell
 
 
+def test_the_address_map_takes_a_block_of_over_4_gib(tmp_path):
+    (tmp_path / "vast.c").write_text("""#include <stddef.h>
+        void *__libc_malloc(size_t size);
+        void *malloc(size_t size) { return size >> 32 ? (void *)(1ul << 40) : __libc_malloc(size); }
+        """)
+    (tmp_path / "game.c").write_text("""#include <stdlib.h>
+        int main(void) { void *volatile block = malloc(5ul << 30); return !block; }""")
+    allocator = harness.build(tmp_path / "vast.c", tmp_path, "-shared", "-fPIC", name="vast.so")
+    trace = harness.record(tmp_path, harness.build(tmp_path / "game.c", tmp_path, allocator))
+    peak = trace.json("report")["address_map"]["peak"]
+    assert (peak["bytes"], peak["pages"]) == (5 << 30, 5 << 18)
+
+
 @pytest.mark.parametrize("metric, exported", [("peak", "peak-bytes"), ("calls", "calls"),
                                               ("leaked", "live-bytes")])
 def test_flame_graphs_agree_with_the_folded_stacks(known, figures, metric, exported):

@@ -120,6 +120,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         replay_all(trace, &(phi_replay_desc){.process = i});
         replay_all(trace,
                    &(phi_replay_desc){.process = i, .first_frame = 4, .ignores_addresses = i % 2});
+        replay_all(trace, &(phi_replay_desc){.process = i, .ignores_calls = true});
     }
     phi_trace_close(trace);
     free(path);

@@ -3,6 +3,7 @@
 #include "../unit.h"
 
 #include "collect/stream.h"
+#include "trace/file.h"
 #include "trace/replay.h"
 
 #include <fcntl.h>
@@ -135,15 +136,26 @@ static void check_event(const phi_event *event, const expected_event *wanted)
     assert_memory_equal(&event->block, &wanted->block, sizeof event->block);
 }
 
+/* A run of calls if there is room and one comes next, or else one event. */
+static phi_calls next_events(phi_replay *replay, size_t room)
+{
+    static phi_event run[8];
+    phi_calls calls = phi_replay_next_calls(replay, run, room);
+    assert_true(calls.count <= room);
+    return calls.count ? calls : (phi_calls){phi_replay_next(replay), 1};
+}
+
 /* Whatever is read must be right. Returns how many events that was, and closes the trace. */
 static size_t read_sound_part(phi_trace *trace, bool *is_complete)
 {
     size_t count = 0;
     if (trace->processes.count && trace->processes.items[0].frames[PHI_FRAMES_API]) {
         phi_replay *replay = phi_replay_open(trace, &(phi_replay_desc){0});
-        for (const phi_event *event; (event = phi_replay_next(replay)); count++) {
-            assert_true(count < expected.count);
-            check_event(event, &expected.items[count]);
+        for (phi_calls events; (events = next_events(replay, count % 7)).first;) {
+            for (size_t i = 0; i < events.count; i++, count++) {
+                assert_true(count < expected.count);
+                check_event(phi_calls_at(events, i), &expected.items[count]);
+            }
         }
         phi_replay_close(replay);
     }
@@ -204,6 +216,22 @@ static void a_late_range_skips_the_start_and_gives_the_same(void **state)
     phi_trace_close(trace);
 }
 
+static void a_trace_past_a_limit_says_which(void **state)
+{
+    (void)state;
+    phi_error error;
+    write_trace(4, 200000);
+    phi_trace *trace = phi_trace_open(PATH, &error);
+    assert_true(summarise(trace, (phi_replay_desc){.live_blocks_max = 20}, false).calls < 150000);
+    assert_false(trace->complete);
+    assert_non_null(strstr(trace->incomplete.text, "the limit of 20 live blocks"));
+
+    trace->stacks.count = PHI_TABLE_ITEMS_MAX + 1;
+    assert_false(phi_definitions_read(trace, (phi_cursor){0}));
+    assert_non_null(strstr(trace->incomplete.text, "the limit of 1,000,000,000 stacks"));
+    phi_trace_close(trace);
+}
+
 static size_t read_spoilt(void)
 {
     phi_error error = {""};
@@ -245,6 +273,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_was_written_is_read),
         cmocka_unit_test(a_late_range_skips_the_start_and_gives_the_same),
+        cmocka_unit_test(a_trace_past_a_limit_says_which),
         cmocka_unit_test(a_trace_that_is_damaged_or_cut_anywhere_is_never_wrong_or_complete),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

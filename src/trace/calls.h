@@ -1,0 +1,43 @@
+/* A run of ALLOC and FREE events of one frame. They lack their text and detail, and lie that much
+ * closer together:
+ *
+ *     for (size_t i = 0; i < calls.count; i++)
+ *         bytes += phi_calls_at(calls, i)->block.size;
+ */
+#ifndef PHI_TRACE_CALLS_H
+#define PHI_TRACE_CALLS_H
+
+#include "trace/event.h"
+
+#include <stddef.h>
+
+enum {
+    PHI_CALL_BYTES = offsetof(phi_event, text),
+    PHI_RUN_CALLS = 128, /* few enough to stay in the first cache */
+};
+
+typedef struct {
+    const phi_event *first;
+    size_t count;
+} phi_calls;
+
+static inline const phi_event *phi_calls_at(phi_calls calls, size_t index)
+{
+    return (const phi_event *)((const char *)calls.first + index * PHI_CALL_BYTES);
+}
+
+/* What an event with a block adds to the live bytes; it wraps around for a FREE. There is no
+ * branch, since nothing predicts whether the next call allocates or frees. */
+static inline uint64_t phi_live_change(const phi_event *event)
+{
+    uint64_t sign = -(uint64_t)(event->kind == PHI_EVENT_FREE);
+    return (event->block.size ^ sign) - sign;
+}
+
+/* A FREE whose duration comes later, in a CALL event. It is always the last of its run. */
+static inline bool phi_is_untimed_free(const phi_event *event)
+{
+    return !event->duration_ns && event->kind == PHI_EVENT_FREE && !event->replaced;
+}
+
+#endif
