@@ -302,7 +302,7 @@ static void note_site(phi_sites *sites, const phi_cell *cell, phi_amount amount)
 
 static void note_frame(const phi_ledger *ledger, phi_account *account, const phi_cell *cell)
 {
-    if (account->peak_frame == ledger->frame) {
+    if (ledger->lists_peak_frames && account->peak_frame == ledger->frame) {
         note_site(&account->peak_frame_allocated, cell, cell->now.allocated);
         note_site(&account->peak_frame_freed, cell, cell->now.freed);
     }

@@ -45,7 +45,7 @@ typedef struct {
         uint64_t peak_bytes, allocator_ns;
         bool touched;
     } now;                /* the current frame */
-    uint64_t ordinary_ns; /* a call up to this long changes none of the next three */
+    uint64_t ordinary_ns; /* a call up to this long changes neither `slow_calls` nor `slowest` */
     uint64_t slow_ns;     /* set it to have `slow_calls` counted */
     uint64_t slow_calls;  /* in steady frames, like `slowest` and the next three */
     phi_timed_call slowest;
@@ -93,6 +93,8 @@ struct phi_ledger {
     uint32_t frame; /* the current one */
     phi_steady steady;
     bool is_steady; /* the current frame */
+    bool
+        lists_peak_frames; /* set it to have `peak_frame_allocated` and `peak_frame_freed` filled */
     phi_frame_hook *hook;
     void *hook_context;
 

@@ -124,6 +124,7 @@ static void run(phi_input *input, const char *system)
 {
     peak all = {.input = input};
     phi_heap_init(&all.heap, &input->scope);
+    all.heap.systems.ledger.lists_peak_frames = all.heap.arenas.ledger.lists_peak_frames = true;
     phi_consumer mappings = phi_mappings_init(&all.mappings, &input->scope);
     phi_heap_run(&all.heap, &mappings, 1);
     if (phi_find_subject(input, &all.heap, system, &all.subject)) {

@@ -63,7 +63,7 @@ def test_recording_and_every_analysis_under_sanitizers(sanitized, tmp_path):
     questions += [["export", "game.pht", "--format", name]
                   for name in ("folded", "massif", "heaptrack", "perfetto", "csv")]
     questions += [["check", "game.pht", "--config", "game.ini"], ["diff", "game.pht", "game.pht"],
-                  ["leaks", "game.pht", "--process", "family"]]
+                  ["leaks", "game.pht", "--process", "family"], ["report", "game.pht", "--json"]]
     for question in questions:
         assert command(*question) == panoheap(*question, cwd=tmp_path).stdout, question
 
