@@ -10,6 +10,8 @@
 #define PHI_EXPORT __attribute__((visibility("default")))
 #define PHI_PRINTF(string, first) __attribute__((format(printf, string, first)))
 
+enum { PHI_PAGE = 4096 };
+
 #define PHI_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define PHI_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define PHI_MAX(a, b) ((a) > (b) ? (a) : (b))

@@ -26,12 +26,12 @@ void *phi_zalloc(size_t count, size_t item_bytes)
 
 void *phi_zalloc_table(size_t count, size_t item_bytes)
 {
-    enum { PAGE_BYTES = 4096, HUGE_PAGE_BYTES = 2 << 20 };
+    enum { HUGE_PAGE_BYTES = 2 << 20 };
     char *table = phi_zalloc(count, item_bytes);
-    size_t bytes = count * item_bytes, skipped = -(uintptr_t)table % PAGE_BYTES;
+    size_t bytes = count * item_bytes, skipped = -(uintptr_t)table % PHI_PAGE;
     if (bytes >= 2 * (size_t)HUGE_PAGE_BYTES)
         madvise(table + skipped, bytes - skipped, MADV_HUGEPAGE);
-    if (bytes >= 16 * (size_t)PAGE_BYTES)
+    if (bytes >= 16 * (size_t)PHI_PAGE)
         madvise(table + skipped, bytes - skipped, MADV_POPULATE_WRITE);
     return table;
 }

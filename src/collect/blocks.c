@@ -7,9 +7,15 @@
 /* Small shards are sparse, for speed; large ones are dense, for memory. */
 enum { FIRST_CAPACITY = 16, SPARSE_CAPACITY = 4096 };
 
+/* The recent table is dealt out to the shards in stripes. At its largest it has an entry for every
+ * 32 bytes of a 32 MiB heap. */
+enum { STRIPE = 256, RECENT_MIN = STRIPE * PHI_BLOCK_SHARDS, RECENT_MAX = 1 << 20 };
+
 void phi_blocks_init(phi_blocks *blocks)
 {
-    *blocks = (phi_blocks){.recent = phi_zalloc(PHI_RECENT_BLOCKS, sizeof *blocks->recent)};
+    *blocks = (phi_blocks){.recent = phi_zalloc(RECENT_MIN, sizeof *blocks->recent),
+                           .pushed_out = phi_zalloc(RECENT_MIN, 1),
+                           .mask = RECENT_MIN - 1};
 }
 
 void phi_blocks_fini(phi_blocks *blocks)
@@ -17,16 +23,20 @@ void phi_blocks_fini(phi_blocks *blocks)
     for (size_t i = 0; i < PHI_BLOCK_SHARDS; i++)
         free(blocks->shards[i].entries);
     free(blocks->recent);
+    free(blocks->pushed_out);
     *blocks = (phi_blocks){0};
 }
 
 static uint64_t hash(uint64_t address) { return (address ^ address >> 23) * 0x9e3779b97f4a7c15u; }
 
-size_t phi_blocks_shard_index(uint64_t address) { return hash(address) >> 57; }
+size_t phi_blocks_shard_index(uint64_t address)
+{
+    return phi_blocks_spread(address) / STRIPE % PHI_BLOCK_SHARDS;
+}
 
 static uint32_t home(const phi_block_shard *shard, uint64_t address)
 {
-    return (uint32_t)((uint64_t)(uint32_t)(hash(address) >> 25) * shard->capacity >> 32);
+    return (uint32_t)((uint64_t)(uint32_t)(hash(address) >> 32) * shard->capacity >> 32);
 }
 
 /* The entry that has the address, or else the free one where it belongs. */
@@ -57,6 +67,11 @@ static void grow(phi_block_shard *shard)
     free(old.entries);
 }
 
+static uint8_t *pushed_out(const phi_blocks *blocks, uint64_t address)
+{
+    return &blocks->pushed_out[phi_blocks_spread(address) & blocks->mask];
+}
+
 static void push_out(phi_blocks *blocks, phi_block_entry *entry)
 {
     phi_block_shard *shard = &blocks->shards[phi_blocks_shard_index(entry->address)];
@@ -64,6 +79,9 @@ static void push_out(phi_blocks *blocks, phi_block_entry *entry)
         grow(shard);
     *probe(shard, entry->address) = *entry;
     shard->room--;
+    blocks->shard_count++;
+    uint8_t *count = pushed_out(blocks, entry->address);
+    *count += *count < UINT8_MAX;
     *entry = (phi_block_entry){0};
 }
 
@@ -88,12 +106,15 @@ static void close_gap(phi_block_shard *shard, uint32_t gap)
 static bool pull_in(phi_blocks *blocks, uint64_t address, phi_block_entry *taken)
 {
     phi_block_shard *shard = &blocks->shards[phi_blocks_shard_index(address)];
-    phi_block_entry *entry = shard->capacity ? probe(shard, address) : NULL;
+    uint8_t *count = pushed_out(blocks, address);
+    phi_block_entry *entry = *count ? probe(shard, address) : NULL;
     if (!entry || !entry->id_and_style)
         return false;
     *taken = *entry;
     close_gap(shard, (uint32_t)(entry - shard->entries));
     shard->room++;
+    blocks->shard_count--;
+    *count -= *count < UINT8_MAX;
     return true;
 }
 
@@ -109,15 +130,17 @@ void phi_blocks_prefetch_shard(const phi_blocks *blocks, uint64_t address)
 void phi_blocks_put_slow(phi_blocks *blocks, uint64_t address, phi_block_entry *entry)
 {
     /* A heap that grows pushes out one neighbour after another. */
-    if (entry->id_and_style && entry + 4 < blocks->recent + PHI_RECENT_BLOCKS)
+    if (entry->id_and_style && entry + 4 <= blocks->recent + blocks->mask)
         phi_blocks_prefetch_shard(blocks, entry[4].address);
     if (entry->id_and_style)
         push_out(blocks, entry);
     pull_in(blocks, address, entry);
 }
 
-bool phi_blocks_take_slow(phi_blocks *blocks, uint64_t address, phi_block *block)
+bool phi_blocks_take(phi_blocks *blocks, uint64_t address, phi_block *block)
 {
+    if (phi_blocks_take_recent(blocks, address, block))
+        return true;
     phi_block_entry taken, *entry = phi_blocks_recent(blocks, address);
     if (!pull_in(blocks, address, &taken))
         return false;
@@ -140,26 +163,57 @@ bool phi_blocks_find(const phi_blocks *blocks, uint64_t address, phi_block *bloc
     return true;
 }
 
-void phi_blocks_settle(phi_blocks *blocks)
+static void add(phi_blocks *blocks, phi_block_entry moved)
 {
-    for (size_t i = 0; i < PHI_RECENT_BLOCKS; i++)
-        if (blocks->recent[i].id_and_style)
-            push_out(blocks, &blocks->recent[i]);
+    phi_block_entry *entry = phi_blocks_recent(blocks, moved.address);
+    if (entry->id_and_style)
+        push_out(blocks, entry);
+    *entry = moved;
 }
 
-/* The cursor is the shard << 32 | the entry; the recent blocks count as one more shard. */
+void phi_blocks_tend(phi_blocks *blocks)
+{
+    if (blocks->mask == RECENT_MAX - 1 || blocks->shard_count < RECENT_MIN / 8)
+        return;
+    phi_blocks old = *blocks;
+    *blocks = (phi_blocks){.recent = phi_zalloc_table(RECENT_MAX, sizeof *blocks->recent),
+                           .pushed_out = phi_zalloc(RECENT_MAX, 1),
+                           .mask = RECENT_MAX - 1,
+                           .count = old.count};
+    phi_block block;
+    for (uint64_t cursor = 0; phi_blocks_next(&old, &cursor, &block);) {
+        phi_block_entry moved;
+        phi_block_store(&moved, &block);
+        add(blocks, moved);
+    }
+    phi_blocks_fini(&old);
+}
+
+/* The cursor counts the shard's own entries, and then those of its stripes. */
+bool phi_blocks_next_in(const phi_blocks *blocks, size_t shard, uint32_t *cursor, phi_block *block)
+{
+    const phi_block_shard *own = &blocks->shards[shard];
+    while (*cursor < own->capacity + (blocks->mask + 1) / PHI_BLOCK_SHARDS) {
+        size_t at = (*cursor)++, beyond = at - own->capacity;
+        const phi_block_entry *entry =
+            at < own->capacity
+                ? &own->entries[at]
+                : &blocks->recent[beyond / STRIPE * RECENT_MIN + shard * STRIPE + beyond % STRIPE];
+        if (entry->id_and_style) {
+            phi_block_load(block, entry);
+            return true;
+        }
+    }
+    return false;
+}
+
 bool phi_blocks_next(const phi_blocks *blocks, uint64_t *cursor, phi_block *block)
 {
-    for (uint64_t index; (index = *cursor >> 32) <= PHI_BLOCK_SHARDS; *cursor = (index + 1) << 32) {
-        phi_block_shard shard = index < PHI_BLOCK_SHARDS
-                                    ? blocks->shards[index]
-                                    : (phi_block_shard){blocks->recent, PHI_RECENT_BLOCKS, 0};
-        while ((uint32_t)*cursor < shard.capacity) {
-            const phi_block_entry *entry = &shard.entries[(uint32_t)(*cursor)++];
-            if (entry->id_and_style) {
-                phi_block_load(block, entry);
-                return true;
-            }
+    uint32_t within = (uint32_t)*cursor;
+    for (uint64_t shard = *cursor >> 32; shard < PHI_BLOCK_SHARDS; shard++, within = 0) {
+        if (phi_blocks_next_in(blocks, shard, &within, block)) {
+            *cursor = shard << 32 | within;
+            return true;
         }
     }
     return false;

@@ -1,9 +1,9 @@
 /* The live blocks of one image, by address: at most 60 bytes each, once there are millions.
  *
- * A new block goes into a small table that its address indexes directly, so that the game's own
- * locality becomes ours; most die there. One that is pushed out moves to a hash table, which is
- * split into shards that grow one by one: growing never holds up the rings for long, nor needs room
- * for two tables. */
+ * A new block goes into a table that its address indexes directly, so that the game's own locality
+ * becomes ours; most die there. One that is pushed out moves to a hash table, which is split into
+ * shards that grow one by one: growing never holds up the rings for long, nor needs room for two
+ * tables. */
 #ifndef PHI_COLLECT_BLOCKS_H
 #define PHI_COLLECT_BLOCKS_H
 
@@ -25,12 +25,14 @@ typedef struct {
     uint32_t capacity, room; /* `room` more fit before it grows */
 } phi_block_shard;
 
-enum { PHI_BLOCK_SHARDS = 128, PHI_RECENT_BLOCKS = 1 << 16 };
+enum { PHI_BLOCK_SHARDS = 128 };
 
 typedef struct {
     /* An entry keeps its address after its block has died: no shard has that address either. */
     phi_block_entry *recent;
-    size_t count;
+    uint8_t *pushed_out;       /* how many blocks of each entry are in a shard; UINT8_MAX stays */
+    size_t mask;               /* the number of recent entries, less 1 */
+    size_t count, shard_count; /* of all blocks, and of those in shards */
     phi_block_shard shards[PHI_BLOCK_SHARDS];
 } phi_blocks;
 
@@ -59,11 +61,18 @@ PHI_INLINE void phi_block_store(phi_block_entry *entry, const phi_block *block)
     entry->thread = block->thread;
 }
 
-PHI_INLINE phi_block_entry *phi_blocks_recent(const phi_blocks *blocks, uint64_t address)
+PHI_INLINE size_t phi_blocks_spread(uint64_t address)
 {
-    return &blocks->recent[((address >> 5) + (address >> 21) * 0x9e37) % PHI_RECENT_BLOCKS];
+    /* The heaps of glibc's threads all start at multiples of 64 MiB. */
+    return (address >> 5) + (address >> 26) * 0x27d4f;
 }
 
+PHI_INLINE phi_block_entry *phi_blocks_recent(const phi_blocks *blocks, uint64_t address)
+{
+    return &blocks->recent[phi_blocks_spread(address) & blocks->mask];
+}
+
+/* A shard's blocks are those in it, and the recent ones that would be pushed out to it. */
 size_t phi_blocks_shard_index(uint64_t address);
 
 void phi_blocks_prefetch_shard(const phi_blocks *blocks, uint64_t address);
@@ -71,7 +80,7 @@ void phi_blocks_prefetch_shard(const phi_blocks *blocks, uint64_t address);
 PHI_INLINE void phi_blocks_prefetch(const phi_blocks *blocks, uint64_t address)
 {
     __builtin_prefetch(phi_blocks_recent(blocks, address));
-    if (blocks->count > 4 * (size_t)PHI_RECENT_BLOCKS)
+    if (PHI_UNLIKELY(blocks->shard_count > blocks->mask))
         phi_blocks_prefetch_shard(blocks, address);
 }
 
@@ -88,27 +97,29 @@ PHI_INLINE phi_block_entry *phi_blocks_put(phi_blocks *blocks, uint64_t address)
     return entry;
 }
 
-bool phi_blocks_take_slow(phi_blocks *blocks, uint64_t address, phi_block *block);
-
-/* Removes a block and gives it; false if there is none at the address. */
-PHI_INLINE bool phi_blocks_take(phi_blocks *blocks, uint64_t address, phi_block *block)
+/* Removes a block and gives it; false if there is no recent one at the address. */
+PHI_INLINE bool phi_blocks_take_recent(phi_blocks *blocks, uint64_t address, phi_block *block)
 {
     phi_block_entry *entry = phi_blocks_recent(blocks, address);
     if (PHI_UNLIKELY(entry->address != address || !entry->id_and_style))
-        return phi_blocks_take_slow(blocks, address, block);
+        return false;
     phi_block_load(block, entry);
     entry->id_and_style = 0;
     blocks->count--;
     return true;
 }
 
+/* The same for any block. */
+bool phi_blocks_take(phi_blocks *blocks, uint64_t address, phi_block *block);
+
 /* Gives a block without removing it. */
 bool phi_blocks_find(const phi_blocks *blocks, uint64_t address, phi_block *block);
 
-/* Moves every block into its shard, where it then stays until it dies. */
-void phi_blocks_settle(phi_blocks *blocks);
+/* Enlarges the recent table if it is crowded, which moves entries. */
+void phi_blocks_tend(phi_blocks *blocks);
 
-/* Visits every block, in no order; `cursor` starts at 0. */
+/* Visits every block of one shard, or of all, in no order; `cursor` starts at 0. */
+bool phi_blocks_next_in(const phi_blocks *blocks, size_t shard, uint32_t *cursor, phi_block *block);
 bool phi_blocks_next(const phi_blocks *blocks, uint64_t *cursor, phi_block *block);
 
 #endif

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 /* 128 KiB is 5,000 hits a processor, and a quarter of what an ordinary user may lock. */
-enum { PAGE_BYTES = 4096, DATA_BYTES = 32 * PAGE_BYTES };
+enum { DATA_BYTES = 32 * PHI_PAGE };
 
 typedef struct {
     int fd;
@@ -71,7 +71,7 @@ static bool add_event(phi_breakpoint *breakpoint, pid_t tid, int processor, uint
     *PHI_PUSH(&breakpoint->fds) = fd;
     if (*first_fd >= 0)
         return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, *first_fd) == 0;
-    void *page = mmap(NULL, PAGE_BYTES + DATA_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *page = mmap(NULL, PHI_PAGE + DATA_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (page == MAP_FAILED)
         return false;
     *PHI_PUSH(&breakpoint->buffers) = (buffer){*first_fd = fd, page};
@@ -116,7 +116,7 @@ uint64_t phi_breakpoint_read(phi_breakpoint *breakpoint, phi_hit_times *times)
     uint64_t lost = 0;
     for (size_t i = 0; i < breakpoint->buffers.count; i++) {
         struct perf_event_mmap_page *page = breakpoint->buffers.items[i].page;
-        const uint64_t *words = (const uint64_t *)((const char *)page + PAGE_BYTES);
+        const uint64_t *words = (const uint64_t *)((const char *)page + PHI_PAGE);
         uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
 
         /* A header word of type and size, then pid and time; or id and count, if some were lost. */
@@ -139,7 +139,7 @@ void phi_breakpoint_close(phi_breakpoint *breakpoint)
     if (!breakpoint)
         return;
     for (size_t i = 0; i < breakpoint->buffers.count; i++)
-        munmap(breakpoint->buffers.items[i].page, PAGE_BYTES + DATA_BYTES);
+        munmap(breakpoint->buffers.items[i].page, PHI_PAGE + DATA_BYTES);
     for (size_t i = 0; i < breakpoint->fds.count; i++)
         close(breakpoint->fds.items[i]);
     free(breakpoint->buffers.items);

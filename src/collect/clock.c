@@ -48,6 +48,12 @@ static uint64_t rate_between(phi_instant from, phi_instant to)
     return (uint64_t)(((__uint128_t)(to.ns - from.ns) << 32) / PHI_MAX(to.stamp - from.stamp, 1));
 }
 
+static void derive_microseconds(phi_clock *clock)
+{
+    clock->us_per_tick = (uint64_t)(((__uint128_t)clock->ns_per_tick << 32) / 1000);
+    clock->now_us = (int64_t)(((__uint128_t)(clock->now.ns - clock->start.ns) << 10) / 1000);
+}
+
 void phi_clock_init(phi_clock *clock, phi_session *session)
 {
     *clock = (phi_clock){.session = session, .start = read_both(session)};
@@ -56,11 +62,11 @@ void phi_clock_init(phi_clock *clock, phi_session *session)
     while (clock->now.ns - clock->start.ns < FIRST_BASELINE_NS);
     clock->ns_per_tick = rate_between(clock->start, clock->now);
     clock->measured_from = clock->start;
+    derive_microseconds(clock);
 }
 
-void phi_clock_read(phi_clock *clock)
+static void measure_rate(phi_clock *clock)
 {
-    clock->now = read_both(clock->session);
     bool is_long = clock->now.ns - clock->measured_from.ns >= BASELINE_NS;
     if (!is_long && clock->measured_from.ns != clock->start.ns)
         return;
@@ -71,6 +77,13 @@ void phi_clock_read(phi_clock *clock)
         clock->ns_per_tick = rate;
     if (is_long)
         clock->measured_from = clock->now;
+}
+
+void phi_clock_read(phi_clock *clock)
+{
+    clock->now = read_both(clock->session);
+    measure_rate(clock);
+    derive_microseconds(clock);
 }
 
 uint64_t phi_clock_ticks(const phi_clock *clock, uint64_t ns)

@@ -14,6 +14,8 @@ typedef struct {
     phi_instant start, now;
     phi_instant measured_from; /* where the rate's current baseline begins */
     uint64_t ns_per_tick;      /* times 2^32 */
+    uint64_t us_per_tick;      /* times 2^64 */
+    int64_t now_us;            /* since the start, times 2^10 */
 } phi_clock;
 
 uint64_t phi_monotonic_ns(void);
@@ -26,21 +28,24 @@ void phi_clock_init(phi_clock *clock, phi_session *session);
 /* Sets `now`. Stamps are converted from there, so that errors do not add up over hours. */
 void phi_clock_read(phi_clock *clock);
 
-PHI_INLINE uint64_t phi_clock_duration_ns(const phi_clock *clock, uint64_t ticks)
+enum { PHI_SHORT_NS_MAX = 1 << 30 };
+
+/* For a duration from one tick to that. It is rounded up, since 0 means unknown. */
+PHI_INLINE uint64_t phi_clock_short_ns(const phi_clock *clock, uint64_t ticks)
 {
-    uint64_t ns = PHI_LIKELY(ticks >> 24 == 0)
-                      ? ticks * clock->ns_per_tick >> 32
-                      : (uint64_t)((__uint128_t)ticks * clock->ns_per_tick >> 32);
-    return ns + (ticks && !ns);
+    return (ticks * clock->ns_per_tick + UINT32_MAX) >> 32;
+}
+
+static inline uint64_t phi_clock_duration_ns(const phi_clock *clock, uint64_t ticks)
+{
+    return (uint64_t)(((__uint128_t)ticks * clock->ns_per_tick + UINT32_MAX) >> 32);
 }
 
 PHI_INLINE uint64_t phi_clock_time_us(const phi_clock *clock, uint64_t stamp)
 {
-    uint64_t ago = clock->now.stamp - PHI_MIN(stamp, clock->now.stamp);
-    uint64_t ago_ns = PHI_LIKELY(ago >> 28 == 0) ? ago * clock->ns_per_tick >> 32
-                                                 : phi_clock_duration_ns(clock, ago);
-    uint64_t now_ns = clock->now.ns - clock->start.ns;
-    return (now_ns - PHI_MIN(ago_ns, now_ns)) / 1000;
+    uint64_t ago = (clock->now.stamp - PHI_MIN(stamp, clock->now.stamp)) << 10;
+    int64_t time = clock->now_us - (int64_t)((__uint128_t)ago * clock->us_per_tick >> 64);
+    return (uint64_t)PHI_MAX(time, 0) >> 10;
 }
 
 uint64_t phi_clock_ticks(const phi_clock *clock, uint64_t ns);

@@ -4,28 +4,22 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 static void forget_addresses(phi_code *code)
 {
-    phi_map_fini(&code->path_by_hash);
+    phi_map_fini(&code->stack_by_hash);
     phi_map_fini(&code->location_by_address);
-    code->paths.count = code->last_path = 0;
-    *PHI_PUSH(&code->paths) = (phi_path){0};
-    code->version++;
+    code->latest.depth = 0;
     code->has_stray_addresses = false;
 }
 
-void phi_code_init(phi_code *code, phi_tables *tables)
-{
-    *code = (phi_code){.tables = tables};
-    forget_addresses(code);
-}
+void phi_code_init(phi_code *code, phi_tables *tables) { *code = (phi_code){.tables = tables}; }
 
 void phi_code_fini(phi_code *code)
 {
     forget_addresses(code);
     free(code->modules.items);
-    free(code->paths.items);
 }
 
 static int open_regular(char *path)
@@ -146,34 +140,35 @@ static uint32_t find_location(phi_code *code, uint64_t return_address)
                : phi_tables_location(code->tables, loaded->module, return_address - loaded->bias);
 }
 
-static uint32_t follow_tree(phi_code *code, phi_call_chain *chain)
+static uint32_t follow_tree(phi_code *code, const uint64_t *return_addresses, unsigned depth,
+                            uint32_t root)
 {
-    if (chain->known_version != code->version)
-        chain->known_depth = 0;
-    chain->known_version = code->version;
-    uint32_t stack = chain->stacks[chain->known_depth];
-    while (chain->known_depth < chain->depth) {
-        uint64_t address = chain->return_addresses[++chain->known_depth];
+    phi_call_chain *chain = &code->latest;
+    unsigned same = 0, most = chain->stacks[0] == root ? PHI_MIN(depth, chain->depth) : 0;
+    while (same < most && chain->return_addresses[same + 1] == return_addresses[depth - 1 - same])
+        same++;
+    chain->stacks[0] = root;
+    uint32_t stack = chain->stacks[same];
+    for (chain->depth = same; chain->depth < depth;) {
+        uint64_t address = return_addresses[depth - ++chain->depth];
         uint64_t *known = phi_map_put(&code->location_by_address, address);
         if (!*known)
             *known = (uint64_t)find_location(code, address) + 1;
         if (*known - 1 != NO_LOCATION)
             stack = phi_tables_stack(code->tables, stack, (uint32_t)(*known - 1));
-        chain->stacks[chain->known_depth] = stack;
+        chain->return_addresses[chain->depth] = address;
+        chain->stacks[chain->depth] = stack;
     }
     return stack;
 }
 
-uint32_t phi_code_stack_slow(phi_code *code, phi_call_chain *chain)
+uint32_t phi_code_stack(phi_code *code, const uint64_t *return_addresses, unsigned depth,
+                        bool is_cut)
 {
-    uint64_t hash = chain->hashes[chain->depth];
-    uint64_t *known = phi_map_find(&code->path_by_hash, hash);
-    if (!known) {
-        uint32_t stack = follow_tree(code, chain);
-        known = phi_map_put(&code->path_by_hash, hash);
-        *known = code->paths.count;
-        *PHI_PUSH(&code->paths) = (phi_path){.hash = hash, .stack = stack};
-    }
-    code->last_path = code->paths.items[code->last_path].next = (uint32_t)*known;
-    return code->paths.items[code->last_path].stack;
+    uint32_t root = is_cut ? PHI_STACK_CUT : PHI_STACK_EMPTY;
+    uint64_t hash = XXH3_64bits_withSeed(return_addresses, depth * sizeof *return_addresses, root);
+    uint64_t *known = phi_map_put(&code->stack_by_hash, hash);
+    if (!*known)
+        *known = (uint64_t)follow_tree(code, return_addresses, depth, root) + 1;
+    return (uint32_t)(*known - 1);
 }

@@ -1,23 +1,21 @@
-/* Merges the rings by stamp, and turns calls into events. The game can write anywhere in a ring, so
- * nothing read from one is trusted to keep us in bounds. */
-#include "collect/state.h"
+/* Merges the rings by stamp. The game can write anywhere in a ring, so nothing read from one is
+ * trusted to keep us in bounds.
+ *
+ * Calls are gathered in one loop and taken in another, by when their blocks are in the cache. */
+#include "collect/calls.h"
 
-enum { BATCH = 2048, FETCH_WORDS = 64, LINE_WORDS = 8 };
+enum { GATHERED_MAX = 128, BATCH = 2048, FETCH_WORDS = 128 };
 
-#define ADDRESS_MASK (((uint64_t)1 << PHI_ALIGN_SHIFT) - 1)
-#define SIZE_LIMIT ((uint64_t)1 << 48)
+typedef struct {
+    phi_collector *collector;
+    size_t count;
+    phi_call_record calls[GATHERED_MAX];
+} gathering;
 
-/* The words before the stack; 0 for a kind that does not exist. */
-PHI_INLINE unsigned fixed_words(const uint64_t *record, uint64_t head)
+static void take_gathered(gathering *gathered)
 {
-    static const uint8_t words[8] = {
-        [PHI_RECORD_ALLOC] = 4,    [PHI_RECORD_FREE] = 3,     [PHI_RECORD_REALLOC] = 5,
-        [PHI_RECORD_RESIZING] = 3, [PHI_RECORD_FREE_END] = 3, [PHI_RECORD_NOTE] = 3};
-    unsigned count = words[phi_head_kind(head)];
-    if (PHI_UNLIKELY(phi_head_kind(head) == PHI_RECORD_NOTE))
-        count +=
-            phi_shape_values(record[PHI_WORD_SHAPE]) + phi_shape_text_words(record[PHI_WORD_SHAPE]);
-    return count;
+    phi_calls_take(gathered->collector, gathered->calls, gathered->count);
+    gathered->count = 0;
 }
 
 PHI_INLINE uint64_t load_head(const uint64_t *record)
@@ -25,270 +23,193 @@ PHI_INLINE uint64_t load_head(const uint64_t *record)
     return __atomic_load_n(&record[PHI_WORD_HEAD], __ATOMIC_RELAXED);
 }
 
-PHI_NOINLINE static void note_call(phi_source *source, const phi_timing *timing, unsigned call,
-                                   uint32_t stack, phi_event_detail detail)
+/* By a head's low byte, which has its kind and call: the words of the record before any values, or
+ * 0 if there is no such record. */
+#define ENTRY(kind, call, words) [PHI_RECORD_##kind | (call) << PHI_HEAD_CALL] = (words)
+#define RESIZES(call) ENTRY(REALLOC, call, 5), ENTRY(RESIZING, call, 3)
+static uint8_t call_words[256] = {RESIZES(PHI_CALL_REALLOC), RESIZES(PHI_CALL_REALLOCARRAY)};
+
+__attribute__((constructor)) static void fill_call_words(void)
 {
-    phi_stream_note(&source->image->stream, &(phi_event){.kind = PHI_EVENT_CALL,
-                                                         .call = (uint8_t)call,
-                                                         .tag = source->thread->tag,
-                                                         .thread = timing->thread,
-                                                         .stack = stack,
-                                                         .time_ns = 1000 * timing->time_us,
-                                                         .duration_ns = timing->duration_ns,
-                                                         .as = detail});
+    for (unsigned call = 0; call < PHI_CALLS; call++)
+        if (call < PHI_CALL_FREE)
+            call_words[PHI_RECORD_ALLOC | call << PHI_HEAD_CALL] = 4;
+        else
+            call_words[PHI_RECORD_FREE | call << PHI_HEAD_CALL] = 3;
 }
 
-#define DETAIL(kind, ...) ((phi_event_detail){.call = {.outcome = PHI_OUTCOME_##kind, __VA_ARGS__}})
-
-PHI_NOINLINE static void note_forbidden(phi_collector *collector, phi_source *source,
-                                        const phi_block *block)
+/* 0 if the record is unsound. */
+static unsigned words_of(const uint64_t *record, uint64_t head, uint64_t available)
 {
-    const phi_game_thread *thread = source->thread;
-    phi_image_note(
-        collector, source->image,
-        &(phi_event){.kind = PHI_EVENT_FAULT,
-                     .call = block->call,
-                     .tag = block->tag,
-                     .thread = block->thread,
-                     .stack = block->stack,
-                     .text = thread->no_alloc_scopes.items[thread->no_alloc_scopes.count - 1],
-                     .as.fault = {.kind = PHI_FAULT_FORBIDDEN_ALLOC,
-                                  .address = block->address,
-                                  .size = block->size,
-                                  .allocated_stack = block->stack,
-                                  .allocated_thread = block->thread,
-                                  .allocated_tag = block->tag}});
-    collector->has_faults = true;
+    unsigned kind = phi_head_kind(head), words = call_words[(uint8_t)head];
+    uint64_t shape = record[PHI_WORD_SHAPE];
+    if (kind == PHI_RECORD_FREE_END)
+        words = call_words[(uint8_t)(head - kind + PHI_RECORD_FREE)];
+    else if (kind >= PHI_RECORD_NOTE && !phi_head_call(head))
+        words = PHI_WORD_VALUES + phi_shape_values(shape) + phi_shape_text_words(shape);
+    return words <= available && words <= PHI_RECORD_WORDS_MAX ? words : 0;
 }
 
-/* Field by field: a copy of a struct that was just built stalls on its narrow stores. */
-PHI_INLINE void read_block(phi_block *block, const phi_source *source, const uint64_t *record,
-                           uint64_t head, uint32_t stack)
+/* Gathers calls for as long as they are stamped up to `until`, lie in one segment, and have nothing
+ * odd about them. Returns how many. */
+PHI_INLINE size_t gather_plain(gathering *gathered, phi_source *source, uint64_t until)
 {
-    block->address = record[PHI_WORD_ADDRESS] & ADDRESS_MASK;
-    block->size = record[PHI_WORD_SIZE];
-    block->stack = stack;
-    block->tag = source->thread->tag;
-    block->call = (uint8_t)phi_head_call(head);
-    block->align_log2 = record[PHI_WORD_ADDRESS] >> PHI_ALIGN_SHIFT & 63;
-}
-
-PHI_INLINE void take_alloc(phi_collector *collector, phi_source *source, const phi_timing *timing,
-                           phi_block *block)
-{
-    phi_stream *stream = &source->image->stream;
-    if (PHI_UNLIKELY(!block->address || block->size >= SIZE_LIMIT)) {
-        note_call(source, timing, block->call, block->stack, DETAIL(FAILED, .size = block->size));
-        return;
+    phi_collector *collector = gathered->collector;
+    const phi_clock clock = collector->clock;
+    const phi_blocks *blocks = &source->image->stream.blocks;
+    const uint32_t *stacks = source->stacks.items;
+    const size_t stack_count = source->stacks.count;
+    const uint32_t thread = source->thread->index;
+    const uint64_t ticks_max = collector->plain_ticks_max;
+    const uint64_t *first = phi_ring_at(source->ring, source->position), *record = first;
+    const uint64_t *end = first + PHI_MIN(source->head - source->position,
+                                          PHI_SEGMENT_WORDS - source->position % PHI_SEGMENT_WORDS);
+    phi_call_record *start = gathered->calls + gathered->count, *call = start;
+    uint64_t time_us = collector->time_us;
+    for (; call < gathered->calls + GATHERED_MAX; call++) {
+        uint64_t head = load_head(record), stamp = record[PHI_WORD_STAMP];
+        size_t words = call_words[(uint8_t)head];
+        if (PHI_UNLIKELY(!words || record + words > end || stamp > until ||
+                         phi_head_ticks(head) - 1 >= ticks_max ||
+                         phi_head_stack(head) >= stack_count))
+            break;
+        __builtin_prefetch(record + FETCH_WORDS);
+        phi_blocks_prefetch(blocks, record[PHI_WORD_ADDRESS]);
+        time_us = PHI_MAX(time_us, phi_clock_time_us(&clock, stamp));
+        call->source = source;
+        call->record = record;
+        call->timing.time_us = time_us;
+        call->timing.duration_ns = phi_clock_short_ns(&clock, phi_head_ticks(head));
+        call->timing.thread = thread;
+        call->stack = stacks[phi_head_stack(head)];
+        call->kind = (uint8_t)phi_head_kind(head);
+        call->call = (uint8_t)phi_head_call(head);
+        record += words;
     }
-    phi_stream_alloc(stream, timing, phi_stream_place(stream, timing, block->address), block);
-    if (PHI_UNLIKELY(source->thread->no_alloc_scopes.count))
-        note_forbidden(collector, source, block);
+    collector->time_us = time_us;
+    source->position += (uint64_t)(record - first);
+    gathered->count = (size_t)(call - gathered->calls);
+    return (size_t)(call - start);
 }
 
-/* After a pause most unknown blocks were simply allocated in it. A forked child's are kept, since
- * they may be inherited. */
-static bool notes_unknown_blocks(const phi_collector *collector, const phi_image *image)
+static bool take_stack(phi_source *source, const uint64_t *record, unsigned number, unsigned depth)
 {
-    return !image->has_gap || collector->tables.processes.items[image->index].forked_from >= 0;
+    if (!number || number >= PHI_STACK_NUMBERS || depth > PHI_DEPTH_MAX || !source->image->is_known)
+        return false;
+    while (source->stacks.count <= number)
+        *PHI_PUSH(&source->stacks) = 0;
+    source->stacks.items[number] = phi_code_stack(&source->image->code, record + PHI_WORD_VALUES,
+                                                  depth, phi_shape_kind(record[PHI_WORD_SHAPE]));
+    return true;
 }
 
-/* Returns the block's size, or 0 if it is unknown. */
-PHI_INLINE uint64_t take_free(phi_collector *collector, phi_source *source,
-                              const phi_timing *timing, uint64_t address, unsigned call,
-                              uint32_t stack)
+/* Less what was not the allocator's doing. */
+static uint64_t duration_of(phi_collector *collector, phi_source *source, const uint64_t *record,
+                            uint64_t ticks)
 {
-    phi_block block;
-    if (PHI_LIKELY(phi_stream_take(&source->image->stream, address, &block))) {
-        phi_stream_free(&source->image->stream, timing, &block, call, stack);
-        if (PHI_UNLIKELY(source->image->stream.history))
-            phi_history_add(source->image->stream.history, &block, stack, timing->thread);
-        return block.size;
+    uint64_t ns = phi_clock_duration_ns(&collector->clock, ticks);
+    if (ns > collector->scans.suspect_ns)
+        ns = phi_scans_discount(collector, source->image, record[PHI_WORD_STAMP], ticks);
+    if (ns && source->guard_ticks) {
+        ns -= PHI_MIN(phi_clock_duration_ns(&collector->clock, source->guard_ticks), ns - 1);
+        source->guard_ticks = 0;
     }
-    phi_faults_note_free(collector, source, NULL, address, stack);
-    if (notes_unknown_blocks(collector, source->image))
-        note_call(source, timing, call, stack, DETAIL(UNKNOWN_BLOCK, .address = address));
-    return 0;
+    return ns;
 }
 
-static void take_realloc(phi_collector *collector, phi_source *source, const phi_timing *timing,
-                         phi_block *block, uint64_t old_address)
+/* Whether the FREE_END of a FREE is there already, behind its stack if that is new. */
+static bool has_end(const phi_source *source, uint64_t position, uint64_t address)
 {
-    phi_stream *stream = &source->image->stream;
-    phi_block old;
-    bool is_known = phi_stream_end_resize(stream, old_address, source->index, &old);
-    bool notes_unknown = !is_known && notes_unknown_blocks(collector, source->image);
-    if (PHI_UNLIKELY(stream->history) && block->address != old_address &&
-        (block->address || !block->size))
-        phi_faults_note_free(collector, source, is_known ? &old : NULL, old_address, block->stack);
-    if (block->size >= SIZE_LIMIT || (!block->address && block->size)) {
-        if (is_known)
-            phi_stream_put_back(stream, &old);
-        note_call(source, timing, block->call, block->stack,
-                  DETAIL(FAILED, .size = block->size, .address = old_address));
-    } else if (!block->address || collector->is_paused) {
-        if (is_known)
-            phi_stream_free(stream, timing, &old, block->call, block->stack);
-        else if (notes_unknown)
-            note_call(source, timing, block->call, block->stack,
-                      DETAIL(UNKNOWN_BLOCK, .address = old_address));
-    } else {
-        phi_block_entry *entry = phi_stream_place(stream, timing, block->address);
-        if (is_known)
-            phi_stream_replaced(stream, timing, &old);
-        else if (notes_unknown)
-            note_call(source, &(phi_timing){timing->time_us, 0, timing->thread}, block->call,
-                      block->stack,
-                      DETAIL(UNKNOWN_BLOCK, .address = old_address, .replaced = true));
-        phi_stream_alloc(stream, timing, entry, block);
-        if (PHI_UNLIKELY(source->thread->no_alloc_scopes.count))
-            note_forbidden(collector, source, block);
+    const uint64_t *next = phi_ring_at(source->ring, position);
+    if (position < source->head && phi_head_kind(load_head(next)) == PHI_RECORD_STACK) {
+        position += words_of(next, load_head(next), source->head - position);
+        next = phi_ring_at(source->ring, position);
     }
-}
-
-static void note_late_time(phi_source *source, const phi_timing *timing, unsigned call,
-                           uint64_t address, uint32_t stack)
-{
-    uint64_t size = address == source->late_address ? source->late_size : 0;
-    note_call(source, timing, call, stack, DETAIL(LATE_TIME, .size = size, .address = address));
+    return position < source->head && phi_head_kind(load_head(next)) == PHI_RECORD_FREE_END &&
+           next[PHI_WORD_ADDRESS] == address;
 }
 
 /* A FREE without a duration: slow, or still running. Returns the words to move on by. */
-PHI_NOINLINE static unsigned take_untimed_free(phi_collector *collector, phi_source *source,
-                                               const phi_timing *timing, const uint64_t *record,
-                                               unsigned words, uint32_t stack)
+static unsigned take_untimed_free(phi_collector *collector, const phi_call_record *call,
+                                  unsigned words)
 {
-    uint64_t address = record[PHI_WORD_ADDRESS], next = source->position + words;
-    const uint64_t *end = phi_ring_at(source->ring, next);
-    source->late_address = address;
-
-    /* Its FREE_END, which follows in a timing, completes it. */
-    if (next < source->head && phi_head_kind(load_head(end)) == PHI_RECORD_FREE_END &&
-        end[PHI_WORD_ADDRESS] == address) {
+    phi_source *source = call->source;
+    source->late_address = call->record[PHI_WORD_ADDRESS];
+    if (has_end(source, source->position + words, source->late_address)) {
         source->is_joining = true;
-        source->joining_stamp = record[PHI_WORD_STAMP];
+        source->joining_stamp = call->record[PHI_WORD_STAMP];
         return words;
     }
-    source->late_size =
-        take_free(collector, source, timing, address, phi_head_call(load_head(record)), stack);
+    source->late_size = phi_calls_take_free(collector, call);
     source->is_late = true;
-    source->late_words = words;
     return 0;
 }
 
-static void take_free_end(phi_collector *collector, phi_source *source, const phi_timing *timing,
-                          uint64_t address, unsigned call, uint32_t stack)
+static void take_free_end(phi_collector *collector, const phi_call_record *call)
 {
-    if (source->is_joining)
-        take_free(collector, source, timing, address, call, stack);
+    if (call->source->is_joining)
+        phi_calls_take_free(collector, call);
     else
-        note_late_time(source, timing, call, address, stack);
-    source->is_joining = false;
+        phi_calls_note_late_time(call, call->record[PHI_WORD_ADDRESS]);
+    call->source->is_joining = false;
 }
 
-PHI_INLINE void leave_out_guards(phi_collector *collector, phi_source *source, phi_timing *timing)
+/* Takes one record of any kind. Returns false if it is unsound. */
+PHI_NOINLINE static bool take_record(gathering *gathered, phi_source *source)
 {
-    uint64_t guard_ns = phi_clock_duration_ns(&collector->clock, source->guard_ticks);
-    timing->duration_ns -= PHI_MIN(guard_ns, timing->duration_ns - 1);
-    source->guard_ticks = 0;
-}
-
-PHI_INLINE bool is_sound(const phi_source *source, uint64_t head, unsigned fixed)
-{
-    /* Bit N: call N may appear in such a record. */
-    enum { ALLOCATES = (1 << PHI_CALL_FREE) - 1, FREES = (1 << PHI_CALLS) - 1 - ALLOCATES };
-    enum { RESIZES = 1 << PHI_CALL_REALLOC | 1 << PHI_CALL_REALLOCARRAY };
-    static const uint16_t calls[8] = {
-        [PHI_RECORD_ALLOC] = ALLOCATES, [PHI_RECORD_FREE] = FREES,
-        [PHI_RECORD_REALLOC] = RESIZES, [PHI_RECORD_RESIZING] = RESIZES,
-        [PHI_RECORD_FREE_END] = FREES,  [PHI_RECORD_NOTE] = 1};
-    unsigned words = fixed + phi_head_add(head);
-    return (calls[phi_head_kind(head)] >> phi_head_call(head) & 1) &
-           (words <= source->head - source->position) & (words <= PHI_RECORD_WORDS_MAX) &
-           (phi_head_keep(head) <= source->chain.depth) &
-           (phi_head_keep(head) + phi_head_add(head) <= PHI_DEPTH_MAX);
-}
-
-/* Returns false if the record is unsound. */
-PHI_INLINE bool take_record(phi_collector *collector, phi_source *source)
-{
+    phi_collector *collector = gathered->collector;
     const uint64_t *record = phi_ring_at(source->ring, source->position);
     uint64_t head = load_head(record);
-    unsigned fixed = fixed_words(record, head), words = fixed + phi_head_add(head);
-    unsigned kind = phi_head_kind(head), call = phi_head_call(head);
-    if (PHI_UNLIKELY(!is_sound(source, head, fixed) ||
-                     (!source->thread && (kind != PHI_RECORD_NOTE || head & PHI_HEAD_HAS_STACK))))
+    unsigned kind = phi_head_kind(head), number = phi_head_stack(head);
+    unsigned words = words_of(record, head, source->head - source->position);
+    if (words && kind == PHI_RECORD_STACK) {
+        source->position += words;
+        return take_stack(source, record, number, words - PHI_WORD_VALUES);
+    }
+    take_gathered(gathered);
+    if (!words || number >= source->stacks.count || (!source->thread && kind != PHI_RECORD_NOTE))
         return false;
 
-    uint32_t stack =
-        head & PHI_HEAD_HAS_STACK
-            ? phi_code_stack(&source->image->code, &source->chain, head, record + fixed)
-            : 0;
-    phi_timing timing = {phi_collector_advance(collector, source->stamp),
-                         phi_clock_duration_ns(&collector->clock, phi_head_ticks(head)),
-                         source->thread ? source->thread->index : 0};
-    if (PHI_UNLIKELY(timing.duration_ns > collector->scans.suspect_ns))
-        timing.duration_ns = phi_scans_discount(collector, source->image, record[PHI_WORD_STAMP],
-                                                phi_head_ticks(head));
-    if (PHI_UNLIKELY(source->guard_ticks) && timing.duration_ns)
-        leave_out_guards(collector, source, &timing);
-    uint64_t address = record[PHI_WORD_ADDRESS];
-    phi_block block;
-    if (kind == PHI_RECORD_ALLOC) {
-        read_block(&block, source, record, head, stack);
-        take_alloc(collector, source, &timing, &block);
-    } else if (kind == PHI_RECORD_FREE && PHI_LIKELY(timing.duration_ns))
-        take_free(collector, source, &timing, address, call, stack);
-    else if (kind == PHI_RECORD_FREE)
-        words = take_untimed_free(collector, source, &timing, record, words, stack);
-    else if (kind == PHI_RECORD_RESIZING)
-        phi_stream_begin_resize(&source->image->stream, address, source->index);
-    else if (kind == PHI_RECORD_REALLOC) {
-        read_block(&block, source, record, head, stack);
-        take_realloc(collector, source, &timing, &block, record[PHI_WORD_OLD_ADDRESS]);
-    } else if (kind == PHI_RECORD_FREE_END)
-        take_free_end(collector, source, &timing, address, call, stack);
+    phi_call_record call = {source,
+                            record,
+                            {phi_collector_advance(collector, source->stamp),
+                             duration_of(collector, source, record, phi_head_ticks(head)),
+                             source->thread ? source->thread->index : 0},
+                            source->stacks.items[number],
+                            (uint8_t)kind,
+                            (uint8_t)phi_head_call(head)};
+    if (kind == PHI_RECORD_NOTE)
+        phi_take_note(collector, source, record, call.stack);
+    else if (kind == PHI_RECORD_FREE_END)
+        take_free_end(collector, &call);
+    else if (kind == PHI_RECORD_FREE && !call.timing.duration_ns)
+        words = take_untimed_free(collector, &call, words);
     else
-        phi_take_note(collector, source, record, stack);
+        phi_calls_take(collector, &call, 1);
     source->position += words;
     return true;
 }
 
-/* Moves past a late FREE once it has its duration, or its thread has gone on. */
+/* Moves past a late FREE once it has its duration, or its thread has gone on. Nothing is gathered
+ * at that time. */
 PHI_NOINLINE static bool settle_late_free(phi_collector *collector, phi_source *source)
 {
     uint64_t head = load_head(phi_ring_at(source->ring, source->position));
+    unsigned words = PHI_WORD_ADDRESS + 1;
     if (phi_head_ticks(head))
-        note_late_time(source,
-                       &(phi_timing){collector->time_us,
-                                     phi_clock_duration_ns(&collector->clock, phi_head_ticks(head)),
-                                     source->thread->index},
-                       PHI_MIN(phi_head_call(head), PHI_CALLS - 1u), source->late_address, 0);
-    else if (source->position + source->late_words == source->head && !source->is_gone)
+        phi_calls_note_late_time(
+            &(phi_call_record){
+                .source = source,
+                .timing = {collector->time_us,
+                           phi_clock_duration_ns(&collector->clock, phi_head_ticks(head)),
+                           source->thread->index},
+                .call = (uint8_t)PHI_MIN(phi_head_call(head), PHI_CALLS - 1u)},
+            source->late_address);
+    else if (source->position + words == source->head && !source->is_gone)
         return false;
-    source->position += source->late_words;
+    source->position += words;
     source->is_late = false;
     return true;
-}
-
-/* Looks some records ahead within the segment, so that their blocks are in the cache in time. */
-static void fetch_ahead(phi_source *source, const uint64_t *record)
-{
-    const phi_blocks *blocks = &source->image->stream.blocks;
-    uint64_t position = source->position, at = PHI_MAX(source->fetched, position);
-    uint64_t segment_end = (position | (PHI_SEGMENT_WORDS - 1)) + 1;
-    uint64_t end =
-        PHI_MIN(PHI_MIN(position + 2 * (uint64_t)FETCH_WORDS, source->head), segment_end);
-    for (unsigned line = 0; line < FETCH_WORDS; line += LINE_WORDS)
-        __builtin_prefetch(record + (3 * (size_t)FETCH_WORDS + line));
-    while (at < end && blocks->recent) {
-        const uint64_t *ahead = record + (at - position);
-        uint64_t head = load_head(ahead);
-        unsigned fixed = fixed_words(ahead, head);
-        phi_blocks_prefetch(blocks, ahead[PHI_WORD_ADDRESS] & ADDRESS_MASK);
-        at = fixed ? at + fixed + phi_head_add(head) : segment_end;
-    }
-    source->fetched = at;
 }
 
 /* Sets the stamp of the source's next record; false if there is none. */
@@ -300,8 +221,6 @@ PHI_INLINE bool peek(phi_collector *collector, phi_source *source)
     if (source->position >= source->head)
         return false;
     const uint64_t *record = phi_ring_at(source->ring, source->position);
-    if (source->fetched < source->position + FETCH_WORDS)
-        fetch_ahead(source, record);
     source->stamp =
         PHI_UNLIKELY(source->is_joining) ? source->joining_stamp : record[PHI_WORD_STAMP];
 
@@ -324,28 +243,26 @@ static void sift_down(phi_collector *collector, size_t at)
     heap[at] = moving;
 }
 
-/* Takes the earliest source's records for as long as they are the earliest, up to a batch. */
-static unsigned take_run(phi_collector *collector, uint64_t limit, unsigned most)
+/* Takes some of the earliest source's records, and none that another's precede. */
+static size_t take_run(gathering *gathered, uint64_t limit)
 {
+    phi_collector *collector = gathered->collector;
     phi_source **heap = collector->merging.items, *source = heap[0];
     uint64_t until = limit;
     for (size_t child = 1; child <= 2 && child < collector->merging.count; child++)
         until = PHI_MIN(until, heap[child]->stamp);
 
-    unsigned count = 0;
-    bool has_more;
-    do {
-        if (PHI_UNLIKELY(!take_record(collector, source))) {
-            phi_collector_stop(collector, PHI_RING_DAMAGED);
-            return count;
-        }
-        has_more = peek(collector, source);
-    } while (++count < most && has_more && source->stamp <= until);
+    bool may_be_plain = source->thread && !source->guard_ticks && !source->is_joining;
+    size_t count = may_be_plain ? gather_plain(gathered, source, until) : 0;
+    if (!count && !take_record(gathered, source))
+        phi_collector_stop(collector, PHI_RING_DAMAGED);
+    if (gathered->count == GATHERED_MAX)
+        take_gathered(gathered);
 
-    if (!has_more || source->stamp > limit)
+    if (!peek(collector, source) || source->stamp > limit)
         heap[0] = heap[--collector->merging.count];
     sift_down(collector, 0);
-    return count;
+    return PHI_MAX(count, 1);
 }
 
 static void after_batch(phi_collector *collector)
@@ -369,6 +286,8 @@ uint64_t phi_drain(phi_collector *collector, uint64_t limit)
 {
     collector->implausible_stamp =
         collector->clock.now.stamp + phi_clock_ticks(&collector->clock, 60000000000u);
+    collector->plain_ticks_max = phi_clock_ticks(
+        &collector->clock, PHI_MIN(collector->scans.suspect_ns, (uint64_t)PHI_SHORT_NS_MAX));
     collector->merging.count = 0;
     for (size_t i = 0; i < collector->sources.count; i++) {
         phi_source *source = collector->sources.items[i];
@@ -381,11 +300,15 @@ uint64_t phi_drain(phi_collector *collector, uint64_t limit)
     for (size_t at = collector->merging.count / 2; at-- > 0;)
         sift_down(collector, at);
 
+    gathering gathered;
+    gathered.collector = collector;
+    gathered.count = 0;
     uint64_t total = 0;
     do {
-        unsigned count = 0;
+        size_t count = 0;
         while (count < BATCH && collector->merging.count && !collector->has_stopped)
-            count += take_run(collector, limit, BATCH - count);
+            count += take_run(&gathered, limit);
+        take_gathered(&gathered);
         after_batch(collector);
         total += count;
     } while (collector->merging.count && !collector->has_stopped);

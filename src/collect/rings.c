@@ -74,6 +74,7 @@ static void remove_source(phi_collector *collector, size_t at)
     phi_samples_count_ring(source);
     phi_thread_detach(source);
     source->image->rings--;
+    free(source->stacks.items);
     free(source);
 }
 
@@ -104,6 +105,7 @@ void phi_rings_discover(phi_collector *collector)
         phi_source *source = phi_zalloc(1, sizeof *source);
         source->ring = &collector->banks[index / PHI_BANK_RINGS][index % PHI_BANK_RINGS];
         source->index = index;
+        *PHI_PUSH(&source->stacks) = 0;
         source->image = phi_image_for(collector, source->ring->image);
         source->image->rings++;
         *PHI_PUSH(&collector->sources) = collector->sources_by_ring[index] = source;

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 /* Each sample reads two files, so a tree of many processes takes turns. */
-enum { IMAGES_PER_TURN = 8, PAGE_BYTES = 4096 };
+enum { IMAGES_PER_TURN = 8 };
 
 /* A ring's header, and the parts of its private state that every thread uses. */
 enum { RING_FIXED_PAGES = 6 };
@@ -16,7 +16,7 @@ void phi_samples_count_ring(phi_source *source)
     /* The end of each segment stays unused. */
     uint64_t words =
         source->reach - source->reach / PHI_SEGMENT_WORDS * (PHI_RECORD_WORDS_MAX / 512 * 512);
-    uint64_t pages = RING_FIXED_PAGES + sizeof(uint64_t) * words / PAGE_BYTES;
+    uint64_t pages = RING_FIXED_PAGES + sizeof(uint64_t) * words / PHI_PAGE;
     uint64_t *counted = phi_map_put(&source->image->ring_pages, source->index);
     if (pages > *counted) {
         source->image->own_pages += pages - *counted;
@@ -39,7 +39,7 @@ void phi_sample_write(phi_collector *collector, phi_image *image, phi_counters c
         collector, image,
         &(phi_event){.kind = PHI_EVENT_SAMPLE,
                      .as.sample = {last->minor_faults, last->major_faults,
-                                   less(counters.rss_bytes, PAGE_BYTES * image->own_pages)}});
+                                   less(counters.rss_bytes, PHI_PAGE * image->own_pages)}});
 }
 
 static uint64_t read_rss_bytes(pid_t pid)
@@ -47,7 +47,7 @@ static uint64_t read_rss_bytes(pid_t pid)
     char text[128], *resident;
     phi_process_read(pid, "statm", text, sizeof text);
     strtoull(text, &resident, 10);
-    return PAGE_BYTES * strtoull(resident, NULL, 10);
+    return PHI_PAGE * strtoull(resident, NULL, 10);
 }
 
 static void read_image(phi_collector *collector, phi_image *image)

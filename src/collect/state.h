@@ -73,7 +73,6 @@ typedef struct {
 
     /* A FREE that was written without its duration. While `is_late`, it is still at `position`. */
     bool is_late;
-    unsigned late_words;
     uint64_t late_address, late_size;
 
     uint64_t guard_ticks; /* to take off the next duration */
@@ -84,8 +83,7 @@ typedef struct {
 
     phi_mapping remapping; /* what a running mremap is moving; all 0 if that is not anonymous */
 
-    uint64_t fetched; /* the records before this have had their blocks prefetched */
-    phi_call_chain chain;
+    PHI_VECTOR(uint32_t) stacks; /* by the numbers that the ring gives them */
 } phi_source;
 
 /* What remains of an image for the closing summary. */
@@ -102,6 +100,7 @@ struct phi_collector {
     uint64_t time_us; /* of the latest event */
 
     uint64_t implausible_stamp;
+    uint64_t plain_ticks_max; /* a longer call is looked at more closely */
 
     uint32_t bank_count;
     phi_ring *banks[PHI_BANKS_MAX];

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-/* A checkpoint takes about 8 bytes a block, so this keeps them near 0.03 bytes an event. */
-enum { EVENTS_PER_LISTED_BLOCK = 256 };
+/* A checkpoint takes about 8 bytes a block, so this keeps them under 0.25 bytes an event. */
+enum { EVENTS_PER_LISTED_BLOCK = 32 };
 
 void phi_stream_init(phi_stream *stream, phi_tables *tables, phi_stream_limits limits,
                      uint32_t process, uint64_t start_us)
@@ -87,7 +87,6 @@ static void begin_checkpoint(phi_stream *stream)
     stream->events_at_checkpoint = numbers[PHI_EVENTS_COUNT];
     stream->listed_id = numbers[PHI_EVENTS_ALLOCATIONS];
     stream->listed_shards = 0;
-    phi_blocks_settle(&stream->blocks);
     stream->checkpoint.numbers[PHI_CHECKPOINT_IS_LAST] = false;
     phi_encoder_reset(&stream->encoder, ++stream->checkpoint.numbers[PHI_CHECKPOINT_RESET]);
     for (size_t i = 0; i < stream->resizing.count; i++)
@@ -104,11 +103,10 @@ static void put_checkpoint(phi_stream *stream)
 
 static void list_next_shard(phi_stream *stream)
 {
-    const phi_block_shard *shard = &stream->blocks.shards[stream->listed_shards++];
-    for (uint32_t i = 0; i < shard->capacity; i++) {
-        phi_block block;
-        phi_block_load(&block, &shard->entries[i]);
-        if (block.id && block.id <= stream->listed_id)
+    size_t shard = stream->listed_shards++;
+    phi_block block;
+    for (uint32_t cursor = 0; phi_blocks_next_in(&stream->blocks, shard, &cursor, &block);) {
+        if (block.id <= stream->listed_id)
             phi_encode_live_block(&stream->checkpoint, &block);
         if (stream->checkpoint.columns[0].count >= PHI_COLUMN_BYTES_FULL)
             put_checkpoint(stream);
@@ -124,6 +122,7 @@ void phi_stream_tend(phi_stream *stream)
 {
     const phi_chunk *chunk = &stream->encoder.chunk;
     uint64_t since = chunk->numbers[PHI_EVENTS_COUNT] - stream->events_at_checkpoint;
+    phi_blocks_tend(&stream->blocks);
     if (stream->listed_id) {
         /* Not before the chunk with the reset has an event, or the parts would precede it. */
         if (since)

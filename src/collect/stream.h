@@ -6,7 +6,7 @@
 #include "collect/blocks.h"
 #include "collect/history.h"
 #include "collect/tables.h"
-#include "trace/encoder.h"
+#include "trace/encoder_calls.h"
 
 typedef struct {
     uint64_t slice_ns;
@@ -67,6 +67,12 @@ PHI_INLINE bool phi_stream_take(phi_stream *stream, uint64_t address, phi_block 
     if (PHI_UNLIKELY(block->id <= stream->listed_id))
         phi_stream_list_block(stream, block);
     return true;
+}
+
+/* The same where that is quick; false leaves it to phi_stream_take. */
+PHI_INLINE bool phi_stream_take_recent(phi_stream *stream, uint64_t address, phi_block *block)
+{
+    return !stream->listed_id && phi_blocks_take_recent(&stream->blocks, address, block);
 }
 
 PHI_INLINE void phi_stream_free(phi_stream *stream, const phi_timing *timing,

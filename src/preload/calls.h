@@ -9,7 +9,7 @@
 #define PHI_PRELOAD_CALLS_H
 
 #include "base/call.h"
-#include "preload/lane.h"
+#include "preload/unwind.h"
 
 bool phi_call_begin_slow(const phi_caller *caller);
 
@@ -55,17 +55,16 @@ PHI_INLINE void phi_call_write(const phi_caller *caller, const uint64_t *words, 
     phi_lane *lane = phi_lane_open(caller);
     if (PHI_UNLIKELY(!lane))
         return;
-    uint64_t head = phi_unwind(&lane->stack, caller);
+    uint64_t stack = phi_unwind(lane, caller);
     phi_ring *ring = phi_lane_ring(lane);
     if (PHI_LIKELY(phi_ring_has_room(ring))) {
         uint64_t position = phi_ring_head(ring), *record = phi_ring_record(ring, position);
         __builtin_prefetch(record + 64, 1);
-        record[PHI_WORD_HEAD] = words[PHI_WORD_HEAD] | head;
+        record[PHI_WORD_HEAD] = words[PHI_WORD_HEAD] | stack << PHI_HEAD_STACK;
 #pragma GCC unroll 8
         for (unsigned i = 1; i < count; i++)
             record[i] = words[i];
-        phi_unwind_put(&lane->stack, head, record + count);
-        phi_ring_publish(ring, position + count + phi_head_add(head));
+        phi_ring_publish(ring, position + count);
     }
     phi_lane_close(lane);
 }
@@ -105,17 +104,17 @@ PHI_INLINE phi_release phi_call_releasing(const phi_caller *caller, enum phi_rec
     phi_release release = {0};
     phi_lane *lane = phi_lane_open(caller);
     if (PHI_LIKELY(lane)) {
-        uint64_t head = 0;
+        uint64_t stack = 0;
         if (kind == PHI_RECORD_FREE && PHI_UNLIKELY(phi_recorder.settings.free_stacks))
-            head = phi_unwind(&lane->stack, caller);
+            stack = phi_unwind(lane, caller);
         phi_ring *ring = phi_lane_ring(lane);
-        if (PHI_LIKELY(!head || phi_ring_has_room(ring))) {
+        if (PHI_LIKELY(!stack || phi_ring_has_room(ring))) {
             uint64_t position = phi_ring_head(ring), *record = phi_ring_record(ring, position);
             __builtin_prefetch(record + 64, 1);
-            record[PHI_WORD_HEAD] = phi_call_head(kind, call) | head;
+            record[PHI_WORD_HEAD] = phi_call_head(kind, call) | stack << PHI_HEAD_STACK |
+                                    (kind == PHI_RECORD_RESIZING ? phi_head_duration(1) : 0);
             record[PHI_WORD_ADDRESS] = (uintptr_t)block;
-            phi_unwind_put(&lane->stack, head, record + PHI_WORD_SIZE);
-            position += PHI_WORD_SIZE + phi_head_add(head);
+            position += PHI_WORD_SIZE;
             release =
                 (phi_release){ring, record, position, record[PHI_WORD_STAMP] = phi_call_stamp()};
             phi_ring_publish(ring, position);

@@ -2,7 +2,7 @@
 #ifndef PHI_PRELOAD_FRAMES_H
 #define PHI_PRELOAD_FRAMES_H
 
-#include "preload/unwind.h"
+#include "preload/walk.h"
 
 /* Whether this present is the game's own, rather than one layer presenting through another. If so,
  * call phi_present_end when it returns. */

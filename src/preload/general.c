@@ -82,9 +82,9 @@ static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t 
                          void *work)
 {
     (void)space;
-    phi_stack_state *state = &((job *)work)->lane->stack;
-    if (writes || !phi_unwind_can_read(state, address) ||
-        !phi_unwind_can_read(state, address + sizeof *value - 1))
+    phi_walk *walk = &((job *)work)->lane->walk;
+    if (writes || !phi_walk_can_read(walk, address) ||
+        !phi_walk_can_read(walk, address + sizeof *value - 1))
         return -UNW_EINVAL;
     __builtin_memcpy(value, (const void *)address, sizeof *value);
     return 0;
@@ -163,7 +163,7 @@ void phi_general_load(void)
                                               "handlers; install libunwind8"});
 }
 
-static void walk(job *work, const registers *start)
+static void step_out(job *work, const registers *start)
 {
     unw_cursor_t cursor;
     work->start = start;
@@ -171,7 +171,7 @@ static void walk(job *work, const registers *start)
         return;
 
     /* Our own frames come first; the hook's caller is known by its stack pointer. */
-    phi_frame *frames = work->lane->stack.fresh;
+    uintptr_t *return_addresses = work->lane->walk.return_addresses;
     int stepped;
     for (unsigned steps = 0; (stepped = libunwind.step(&cursor)) > 0; steps++) {
         unw_word_t pc = 0, sp = 0;
@@ -181,7 +181,7 @@ static void walk(job *work, const registers *start)
         if (work->count == PHI_DEPTH_MAX || steps == 2 * PHI_DEPTH_MAX)
             break;
         if (pc && (work->count || sp == (uintptr_t)(work->caller + 1)))
-            frames[work->count++] = (phi_frame){.pc = pc};
+            return_addresses[work->count++] = pc;
     }
     work->cut = stepped != 0;
 }
@@ -198,31 +198,36 @@ static bool take_turn(void)
     return true;
 }
 
-unsigned phi_general_walk(phi_lane *lane, const phi_caller *caller, bool *cut)
+bool phi_general_walk(phi_lane *lane, const phi_caller *caller)
 {
     if (!libunwind.space)
-        return 0;
+        return false;
     job work = {.lane = lane, .caller = caller};
     int saved_errno = errno;
     uint64_t mask = phi_signals_block();
     if (take_turn()) {
         /* libunwind maps memory for itself, which is not the game's. */
         phi_thread.is_internal = true;
-        if (libunwind.generation != lane->stack.generation) {
-            libunwind.generation = lane->stack.generation;
+        if (libunwind.generation != lane->code_generation) {
+            libunwind.generation = lane->code_generation;
             libunwind.flush(libunwind.space, 0, 0);
         }
-        phi_call_on_stack(walk, &work, lane->stack.side_stack + PHI_SIDE_STACK_BYTES);
+        phi_call_on_stack(step_out, &work, lane->side_stack + PHI_SIDE_STACK_BYTES);
         phi_thread.is_internal = false;
         user = 0;
     }
     phi_signals_restore(mask);
     errno = saved_errno;
+    if (!work.count)
+        return false;
 
     /* Asking for the rules announces the modules, and tells an outermost frame from a dead end. */
+    phi_walk *walk = &lane->walk;
     phi_rule rule = 0;
     for (unsigned i = 0; i < work.count; i++)
-        rule = phi_rules_get(lane, lane->stack.fresh[i].pc);
-    *cut = rule == PHI_RULE_UNKNOWN || (work.cut && rule != PHI_RULE_OUTERMOST);
-    return work.count;
+        rule = phi_rules_get(lane, walk->return_addresses[i]);
+    walk->depth = work.count;
+    walk->is_cut = rule == PHI_RULE_UNKNOWN || (work.cut && rule != PHI_RULE_OUTERMOST);
+    walk->word_count = 0;
+    return true;
 }

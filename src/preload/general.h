@@ -11,8 +11,7 @@
 /* Calls dlopen, so it belongs in the constructor. */
 void phi_general_load(void);
 
-/* Fills the `pc` of the open lane's fresh frames, and returns how many there are. Returns 0, with
- * nothing changed, if libunwind is not available. */
-unsigned phi_general_walk(phi_lane *lane, const phi_caller *caller, bool *cut);
+/* Fills the walk of an open lane. Returns false, with nothing changed, if libunwind cannot. */
+bool phi_general_walk(phi_lane *lane, const phi_caller *caller);
 
 #endif

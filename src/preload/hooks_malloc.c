@@ -12,8 +12,6 @@
     uint64_t start = phi_call_enter();                                                             \
     return phi_call_allocated(caller, call, real, size, alignment, start)
 
-enum { PAGE_BYTES = 4096 };
-
 PHI_EXPORT void *malloc(size_t size) { ALLOCATE(PHI_CALL_MALLOC, phi_next.malloc(size), size, 0); }
 
 PHI_EXPORT void *calloc(size_t count, size_t size)
@@ -33,12 +31,12 @@ PHI_EXPORT void *memalign(size_t alignment, size_t size)
 
 PHI_EXPORT void *valloc(size_t size)
 {
-    ALLOCATE(PHI_CALL_VALLOC, phi_next.valloc(size), size, PAGE_BYTES);
+    ALLOCATE(PHI_CALL_VALLOC, phi_next.valloc(size), size, PHI_PAGE);
 }
 
 PHI_EXPORT void *pvalloc(size_t size)
 {
-    ALLOCATE(PHI_CALL_PVALLOC, phi_next.pvalloc(size), size, PAGE_BYTES);
+    ALLOCATE(PHI_CALL_PVALLOC, phi_next.pvalloc(size), size, PHI_PAGE);
 }
 
 PHI_EXPORT int posix_memalign(void **block, size_t alignment, size_t size)

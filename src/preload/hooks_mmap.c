@@ -4,13 +4,11 @@
 
 #include <stdarg.h>
 
-enum { PAGE_BYTES = 4096 };
-
-static uint64_t whole_pages(size_t size) { return (size + PAGE_BYTES - 1) & -(uint64_t)PAGE_BYTES; }
+static uint64_t whole_pages(size_t size) { return (size + PHI_PAGE - 1) & -(uint64_t)PHI_PAGE; }
 
 static bool is_range(const void *address, size_t size)
 {
-    return (uintptr_t)address % PAGE_BYTES == 0 && ((uintptr_t)address | size) >> 47 == 0;
+    return (uintptr_t)address % PHI_PAGE == 0 && ((uintptr_t)address | size) >> 47 == 0;
 }
 
 static void note_unmap(const void *address, size_t size)

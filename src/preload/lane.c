@@ -1,6 +1,7 @@
 #include "preload/lane.h"
 
 #include "preload/scope.h"
+#include "preload/unwind.h"
 
 #include <signal.h>
 #include <string.h>
@@ -170,7 +171,7 @@ static phi_lane *claim(uint32_t image)
     phi_lane *lane = (phi_lane *)ring->private_state;
     lane->writer = UINTPTR_MAX;
     lane->nested = NULL;
-    phi_unwind_init(&lane->stack);
+    phi_unwind_reset(lane);
     ring->image = image;
     ring->tid = owner_tid();
     phi_ring_start(ring);
@@ -216,7 +217,7 @@ static phi_lane *find_idle_lane(uintptr_t writer)
     phi_lane *lane = phi_thread.lane;
     for (unsigned depth = 1; lane && lane->writer; depth++) {
         if (was_abandoned(lane, writer)) {
-            phi_unwind_init(&lane->stack);
+            phi_unwind_reset(lane);
             break;
         }
         if (depth == LANES_MAX) {
@@ -262,7 +263,9 @@ void phi_lanes_before_fork(void)
                       : -1;
     phi_ring *copy = phi_thread.copies = phi_sys_failed(memory) ? NULL : (phi_ring *)memory;
     for (phi_lane *lane = phi_thread.lane; copy && lane; lane = lane->nested, copy++) {
-        size_t lane_bytes = lane->writer ? sizeof *lane : offsetof(phi_lane, stack);
+        size_t lane_bytes = lane->writer
+                                ? offsetof(phi_lane, stacks) + phi_stacks_bytes(&lane->stacks)
+                                : offsetof(phi_lane, walk);
         memcpy(copy, phi_lane_ring(lane), offsetof(phi_ring, private_state) + lane_bytes);
         copy->tail = TAIL_OF_COPY;
     }
@@ -302,8 +305,8 @@ static unsigned put_text(char *out, const phi_note *note)
 
 void phi_lane_write(phi_lane *lane, const phi_note *note)
 {
-    /* Unwinding comes first, since it may itself write a note about a module. */
-    uint64_t head = note->caller ? phi_unwind(&lane->stack, note->caller) : 0;
+    /* Unwinding comes first, since it may write records itself. */
+    uint64_t stack = note->caller ? phi_unwind(lane, note->caller) : 0;
     phi_ring *ring = phi_lane_ring(lane);
     if (!phi_ring_has_room(ring))
         return;
@@ -313,11 +316,25 @@ void phi_lane_write(phi_lane *lane, const phi_note *note)
     for (unsigned i = 0; i < note->count; i++)
         *end++ = note->values[i];
     unsigned text_words = note->text ? put_text((char *)end, note) : 0;
-    end = phi_unwind_put(&lane->stack, head, end + text_words);
-    record[PHI_WORD_HEAD] = head | PHI_RECORD_NOTE;
-    record[PHI_WORD_SHAPE] = note->kind | note->count << 8 | text_words << 16;
+    record[PHI_WORD_HEAD] = PHI_RECORD_NOTE | stack << PHI_HEAD_STACK;
+    record[PHI_WORD_SHAPE] = phi_shape(note->kind, note->count, text_words);
     record[PHI_WORD_STAMP] = phi_stamp();
-    phi_ring_publish(ring, position + (uint64_t)(end - record));
+    phi_ring_publish(ring, position + (uint64_t)(end - record) + text_words);
+    ensure_room(lane);
+}
+
+void phi_lane_write_stack(phi_lane *lane, unsigned number)
+{
+    const phi_walk *walk = &lane->walk;
+    phi_ring *ring = phi_lane_ring(lane);
+    if (!phi_ring_has_room(ring))
+        return;
+    uint64_t position = phi_ring_head(ring), *record = phi_ring_record(ring, position);
+    record[PHI_WORD_HEAD] = PHI_RECORD_STACK | number << PHI_HEAD_STACK;
+    record[PHI_WORD_STAMP] = 0;
+    record[PHI_WORD_SHAPE] = phi_shape(walk->is_cut, walk->depth, 0);
+    memcpy(record + PHI_WORD_VALUES, walk->return_addresses, walk->depth * sizeof *record);
+    phi_ring_publish(ring, position + PHI_WORD_VALUES + walk->depth);
     ensure_room(lane);
 }
 

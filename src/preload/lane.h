@@ -3,13 +3,21 @@
 #ifndef PHI_PRELOAD_LANE_H
 #define PHI_PRELOAD_LANE_H
 
+#include "preload/object.h"
 #include "preload/process.h"
-#include "preload/unwind.h"
+#include "preload/stacks.h"
+
+enum { PHI_SIDE_STACK_BYTES = 24 << 10 };
 
 typedef struct phi_lane {
     uintptr_t writer; /* the stack address of the hook that is writing, or 0 */
     struct phi_lane *nested;
-    phi_stack_state stack;
+    uint32_t generation, code_generation; /* the recorder's, as of its latest stack */
+    phi_walk walk;
+    uintptr_t compared[PHI_DEPTH_MAX];
+    alignas(
+        16) char side_stack[PHI_SIDE_STACK_BYTES]; /* libunwind needs more than a game may have */
+    phi_stacks stacks;
 } phi_lane;
 
 _Static_assert(sizeof(phi_lane) <= PHI_RING_PRIVATE_BYTES, "a lane must fit in its ring");
@@ -95,6 +103,9 @@ typedef struct {
 
 /* Writes a note to an open lane, which has room for another record afterwards. */
 void phi_lane_write(phi_lane *lane, const phi_note *note);
+
+/* The same for the lane's latest walk. */
+void phi_lane_write_stack(phi_lane *lane, unsigned number);
 
 /* Writes a note, and waits until the collector has answered it or is given up. */
 void phi_lane_ask(phi_lane *lane, const phi_note *note);

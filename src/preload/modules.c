@@ -26,6 +26,12 @@ static struct {
 void phi_modules_init(void) { phi_process_wipe_on_fork(&table, sizeof table); }
 void phi_modules_forget_all(void) { memset(&table, 0, sizeof table); }
 
+static void note_change(void)
+{
+    phi_recorder.code_generation++;
+    phi_recorder.generation++;
+}
+
 static entry *find(const void *object)
 {
     for (uint32_t i = 0, count = table.count; i < count; i++)
@@ -104,7 +110,7 @@ void phi_modules_prepare(phi_object *object)
     phi_patch(object);
 
     /* Addresses that were in no object may now be in this one. */
-    phi_recorder.generation++;
+    note_change();
     if (is_system_library(object) && !phi_recorder.settings.announce_all)
         return;
     phi_lane *lane = phi_lane_open(__builtin_frame_address(0));
@@ -150,7 +156,7 @@ void phi_modules_loader_frees(const void *block)
         phi_lane *lane = known->is_announced ? phi_lane_open(__builtin_frame_address(0)) : NULL;
         if (lane) {
             phi_rules_forget(known->range);
-            phi_recorder.generation++;
+            note_change();
             /* The collector finishes copying a plugin before the game can write over it. */
             phi_lane_write(lane, &(phi_note){PHI_NOTE_UNLOAD, PHI_VALUES(known->range.start)});
             phi_lane_wait_for_collector(lane);

@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-enum { PAGE_BYTES = 4096 };
-
 typedef struct {
     const phi_object *object;
     const Elf64_Sym *symbols;
@@ -63,7 +61,7 @@ static void write_slot(const phi_object *object, void **slot, void *value)
 {
     size_t count;
     const Elf64_Phdr *segments = phi_object_segments(object, &count);
-    uintptr_t address = (uintptr_t)slot, page = address & -(uintptr_t)PAGE_BYTES;
+    uintptr_t address = (uintptr_t)slot, page = address & -(uintptr_t)PHI_PAGE;
     bool is_data = false, is_sealed = false;
     for (size_t i = 0; i < count; i++) {
         phi_range range = {object->l_addr + segments[i].p_vaddr, segments[i].p_memsz};
@@ -72,13 +70,13 @@ static void write_slot(const phi_object *object, void **slot, void *value)
         is_data |= segments[i].p_type == PT_LOAD && segments[i].p_flags & PF_W;
         /* The loader seals only the pages that the segment covers to their end. */
         is_sealed |=
-            segments[i].p_type == PT_GNU_RELRO && page + PAGE_BYTES <= range.start + range.size;
+            segments[i].p_type == PT_GNU_RELRO && page + PHI_PAGE <= range.start + range.size;
     }
-    if (!is_data || (is_sealed && PHI_SYS(mprotect, page, PAGE_BYTES, PROT_READ | PROT_WRITE) != 0))
+    if (!is_data || (is_sealed && PHI_SYS(mprotect, page, PHI_PAGE, PROT_READ | PROT_WRITE) != 0))
         return;
     __atomic_store_n(slot, value, __ATOMIC_RELEASE);
     if (is_sealed)
-        PHI_SYS(mprotect, page, PAGE_BYTES, PROT_READ);
+        PHI_SYS(mprotect, page, PHI_PAGE, PROT_READ);
 }
 
 void *phi_patch_swap(const phi_object *object, const char *name, void *function)

@@ -13,7 +13,8 @@ extern struct phi_recorder {
     char session_entry[64]; /* "PANOHEAP_SESSION=..." for the programs that we start */
     atomic_bool off;
     uint32_t image;
-    _Atomic uint32_t generation; /* changes when memory or code that stacks refer to may be gone */
+    _Atomic uint32_t generation;      /* changes when memory that a stack was in may be gone */
+    _Atomic uint32_t code_generation; /* changes, just before that does, when code comes or goes */
     __typeof__(clock_gettime) *read_clock;
 } phi_recorder;
 

@@ -2,7 +2,7 @@
 #ifndef PHI_PRELOAD_SCAN_H
 #define PHI_PRELOAD_SCAN_H
 
-#include "preload/unwind.h"
+#include "preload/walk.h"
 
 /* As PHI_CALLER(), and makes the function save all of its caller's registers just below that. The
  * game's pointers then lie above a known address, and the leftovers of earlier calls below it. */

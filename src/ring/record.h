@@ -1,11 +1,12 @@
 /* What a game thread writes into its ring, in 64-bit words.
  *
- *   ALLOC      head  stamp  address | align_log2 << 56  size                 stack
- *   REALLOC    head  stamp  address                     size  old address    stack
- *   FREE       head  stamp  address                                          stack
- *   FREE_END   head  stamp  address                                          stack
+ *   ALLOC      head  stamp  address | align_log2 << 56  size
+ *   REALLOC    head  stamp  address                     size  old address
+ *   FREE       head  stamp  address
+ *   FREE_END   head  stamp  address
  *   RESIZING   head  stamp  old address
- *   NOTE       head  stamp  shape  values...  text...                        stack
+ *   NOTE       head  stamp  shape  values...  text...
+ *   STACK      head  0      shape  return addresses, innermost first...
  *
  * Order across threads needs no shared counter, because of one rule: a call that gives up an
  * address is published before the real call, and a call that gains one is stamped after it and
@@ -16,8 +17,9 @@
  * A FREE therefore starts without a duration. A quick one gets it filled in afterwards; a slow one
  * is followed by a FREE_END. RESIZING is the part of a realloc that comes before the real call.
  *
- * A stack is written as a change to the ring's previous one: keep this many outermost return
- * addresses, and add these, outermost first. */
+ * A head has the number of its stack, which means what the ring's latest STACK with that number
+ * said. A STACK needs no stamp, because the game waits for the collector when code comes or goes.
+ */
 #ifndef PHI_RING_RECORD_H
 #define PHI_RING_RECORD_H
 
@@ -34,28 +36,23 @@ enum phi_record_kind {
     PHI_RECORD_RESIZING,
     PHI_RECORD_FREE_END,
     PHI_RECORD_NOTE,
+    PHI_RECORD_STACK,
 };
 
 enum { PHI_WORD_HEAD, PHI_WORD_STAMP, PHI_WORD_ADDRESS, PHI_WORD_SIZE, PHI_WORD_OLD_ADDRESS };
 enum { PHI_WORD_SHAPE = 2, PHI_WORD_VALUES = 3 };
 
-/* The head: kind 3 bits, call 4, has a stack 1, stack is cut 1, keep 9, add 9, duration 37. */
-enum {
-    PHI_HEAD_CALL = 3,
-    PHI_HEAD_HAS_STACK = 1 << 7,
-    PHI_HEAD_CUT = 1 << 8,
-    PHI_HEAD_KEEP = 9,
-    PHI_HEAD_ADD = 18,
-    PHI_HEAD_DURATION = 27,
-    PHI_ALIGN_SHIFT = 56,
-};
+/* The head: kind 3 bits, call 5, stack number 16, duration 40. */
+enum { PHI_HEAD_CALL = 3, PHI_HEAD_STACK = 8, PHI_HEAD_DURATION = 24, PHI_ALIGN_SHIFT = 56 };
+
+/* 0 is no stack, and ONCE is for those that the game cannot recognise again. */
+enum { PHI_STACK_NUMBER_ONCE = 1, PHI_STACK_NUMBER_FIRST = 2, PHI_STACK_NUMBERS = 1 << 14 };
 
 enum {
     PHI_DEPTH_MAX = 256,
     PHI_NOTE_VALUES_MAX = 24,
     PHI_NOTE_TEXT_MAX = 4096, /* with the final zero */
-    PHI_RECORD_WORDS_MAX =
-        PHI_WORD_VALUES + PHI_NOTE_VALUES_MAX + PHI_NOTE_TEXT_MAX / 8 + PHI_DEPTH_MAX,
+    PHI_RECORD_WORDS_MAX = PHI_WORD_VALUES + PHI_NOTE_VALUES_MAX + PHI_NOTE_TEXT_MAX / 8,
 };
 
 /* Each with its values, and its text in quotes. */
@@ -98,14 +95,18 @@ PHI_INLINE uint64_t phi_head_duration(uint64_t ticks)
 }
 
 PHI_INLINE unsigned phi_head_kind(uint64_t head) { return head & 7; }
-PHI_INLINE unsigned phi_head_call(uint64_t head) { return head >> PHI_HEAD_CALL & 15; }
-PHI_INLINE unsigned phi_head_keep(uint64_t head) { return head >> PHI_HEAD_KEEP & 511; }
-PHI_INLINE unsigned phi_head_add(uint64_t head) { return head >> PHI_HEAD_ADD & 511; }
+PHI_INLINE unsigned phi_head_call(uint64_t head) { return head >> PHI_HEAD_CALL & 31; }
+PHI_INLINE unsigned phi_head_stack(uint64_t head) { return head >> PHI_HEAD_STACK & 0xffff; }
 PHI_INLINE uint64_t phi_head_ticks(uint64_t head) { return head >> PHI_HEAD_DURATION; }
 
-/* A note's shape: kind | values << 8 | words of text << 16. */
+/* A note's shape: kind | values << 8 | words of text << 24. A stack's: is cut | depth << 8. */
+PHI_INLINE uint64_t phi_shape(unsigned kind, unsigned values, unsigned text_words)
+{
+    return kind | values << 8 | (uint64_t)text_words << 24;
+}
+
 PHI_INLINE unsigned phi_shape_kind(uint64_t shape) { return shape & 0xff; }
-PHI_INLINE unsigned phi_shape_values(uint64_t shape) { return shape >> 8 & 0xff; }
-PHI_INLINE unsigned phi_shape_text_words(uint64_t shape) { return shape >> 16 & 0xffff; }
+PHI_INLINE unsigned phi_shape_values(uint64_t shape) { return shape >> 8 & 0xffff; }
+PHI_INLINE unsigned phi_shape_text_words(uint64_t shape) { return shape >> 24 & 0xffff; }
 
 #endif

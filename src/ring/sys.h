@@ -3,6 +3,7 @@
 #ifndef PHI_RING_SYS_H
 #define PHI_RING_SYS_H
 
+#include <errno.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <stdatomic.h>
@@ -26,6 +27,15 @@ static inline long phi_syscall(long number, long a, long b, long c, long d, long
     phi_syscall(SYS_##name, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 
 static inline bool phi_sys_failed(long result) { return result < 0 && result > -4096; }
+
+/* Whether the aligned word around an address can be read. */
+static inline bool phi_sys_can_read(uintptr_t address)
+{
+    /* The kernel reads the signal set before it refuses the made-up operation. It takes NULL as no
+     * set. */
+    uintptr_t word = address & ~(uintptr_t)7;
+    return word && PHI_SYS(rt_sigprocmask, -1, word, 0, sizeof(uint64_t)) != -EFAULT;
+}
 
 static inline void phi_futex_wait(_Atomic uint32_t *word, uint32_t expected, long timeout_ns)
 {

@@ -1,4 +1,4 @@
-#include "trace/encoder.h"
+#include "trace/encoder_calls.h"
 
 #include <stdlib.h>
 
@@ -11,6 +11,7 @@ static void open_chunk(phi_encoder *encoder)
     encoder->note_time_us = encoder->time_us;
     encoder->note_allocations = encoder->chunk.numbers[PHI_EVENTS_ALLOCATIONS];
     encoder->thread = 0;
+    encoder->op_limit = 0;
 }
 
 void phi_encoder_init(phi_encoder *encoder, uint32_t process, uint64_t start_us)
@@ -49,36 +50,36 @@ void phi_encoder_reset(phi_encoder *encoder, uint64_t reset)
     encoder->chunk.numbers[PHI_EVENTS_RESET] = reset;
 }
 
-PHI_INLINE void put_timing(phi_encoder *encoder, const phi_timing *timing, uint64_t duration_ns)
+void phi_encoder_make_room(phi_encoder *encoder)
 {
-    if (PHI_UNLIKELY(timing->thread != encoder->thread)) {
-        encoder->thread = timing->thread;
-        phi_put_byte(COLUMN(OP), PHI_OP_THREAD);
-        phi_put_number(COLUMN(RARE), timing->thread);
-    }
-    uint64_t step = timing->time_us - encoder->time_us;
-    unsigned code = phi_duration_code(duration_ns);
-    encoder->time_us = timing->time_us;
-    if (PHI_UNLIKELY(step >= PHI_STEP_ESCAPE)) {
-        phi_put_number(COLUMN(TIME), step - PHI_STEP_ESCAPE);
-        step = PHI_STEP_ESCAPE;
-    }
-    if (PHI_UNLIKELY(code == PHI_DURATION_ESCAPE))
-        phi_put_number(COLUMN(TIME), duration_ns);
-    phi_put_byte(COLUMN(TIMING), (unsigned)step << 6 | code);
-    encoder->chunk.numbers[PHI_EVENTS_COUNT]++;
+    PHI_RESERVE(COLUMN(OP), COLUMN(OP)->count + 4096);
+    PHI_RESERVE(COLUMN(TIMING), COLUMN(OP)->capacity);
+    PHI_RESERVE(COLUMN(PLACE), COLUMN(OP)->capacity);
+    encoder->op_limit = COLUMN(OP)->capacity - 2;
 }
 
+/* Looks at every place, since a loop that stops where it finds one is mispredicted. */
 static unsigned find_freed(phi_model *model, unsigned class, uint64_t address)
 {
     const phi_size_class *bin = &model->classes[class];
-    for (unsigned depth = 0; depth < bin->cached_count; depth++)
-        if (bin->cached[bin->cached_count - 1 - depth] == address)
-            return PHI_PLACE_CACHED + depth;
-    for (unsigned depth = 0; depth < PHI_PILE_REACH; depth++)
-        if (*phi_model_piled(model, class, depth) == address)
-            return PHI_PLACE_PILED + depth;
-    return PHI_PLACE_ANYWHERE;
+    const uint64_t *pile = model->piles[class];
+    size_t top = bin->pile_top % PHI_PILE;
+    unsigned found = 0;
+    if (PHI_LIKELY(top >= PHI_PILE_REACH)) {
+#pragma GCC unroll 16
+        for (unsigned depth = PHI_PILE_REACH; depth-- > 0;)
+            found = 2 * found + (pile[top - depth] == address);
+    } else {
+#pragma GCC unroll 16
+        for (unsigned depth = PHI_PILE_REACH; depth-- > 0;)
+            found = 2 * found + (pile[(top - depth) % PHI_PILE] == address);
+    }
+    unsigned cached = 0;
+#pragma GCC unroll 7
+    for (unsigned i = 0; i < PHI_CACHED; i++)
+        cached = 2 * cached + (bin->cached[i] == address);
+    found = found << PHI_PLACE_PILED | cached >> (PHI_CACHED - bin->cached_count);
+    return found ? (unsigned)__builtin_ctz(found) : PHI_PLACE_ANYWHERE;
 }
 
 static unsigned put_fresh_address(phi_encoder *encoder, const phi_block *block)
@@ -103,80 +104,14 @@ static unsigned put_fresh_address(phi_encoder *encoder, const phi_block *block)
     return place;
 }
 
-PHI_INLINE void put_address(phi_encoder *encoder, const phi_block *block)
+unsigned phi_encode_address(phi_encoder *encoder, uint64_t address, uint64_t size)
 {
-    unsigned class = phi_model_class(block->size);
-    unsigned place = find_freed(encoder->model, class, block->address);
-    if (place != PHI_PLACE_ANYWHERE)
-        phi_model_reuse(encoder->model, class, place);
-    else
-        place = put_fresh_address(encoder, block);
-    phi_put_byte(COLUMN(PLACE), place);
-}
-
-void phi_encode_alloc(phi_encoder *encoder, const phi_timing *timing, phi_block *block)
-{
-    phi_model *model = encoder->model;
-    put_timing(encoder, timing, timing->duration_ns);
-    block->id = ++encoder->chunk.numbers[PHI_EVENTS_ALLOCATIONS];
-    block->thread = timing->thread;
-
-    unsigned op = 0;
-    phi_habit *habit = phi_model_habit(model, model->last_stack);
-    if (habit->next_stack != block->stack) {
-        op |= PHI_OP_NEW_STACK;
-        habit->next_stack = block->stack;
-        phi_put_number(COLUMN(STACK), phi_fold((uint64_t)block->stack - model->last_stack));
-    }
-    model->last_stack = block->stack;
-    habit = phi_model_habit(model, block->stack);
-    if (habit->size != block->size) {
-        op |= PHI_OP_NEW_SIZE;
-        habit->size = block->size;
-        phi_put_number(COLUMN(SIZE), block->size);
-    }
-    uint32_t style = block->call | (uint32_t)block->align_log2 << 8 | (uint32_t)block->tag << 16;
-    if (PHI_UNLIKELY(habit->style != style)) {
-        op |= PHI_OP_NEW_STYLE;
-        habit->style = style;
-        phi_put_number(COLUMN(RARE), style);
-    }
-    phi_put_byte(COLUMN(OP), op);
-    put_address(encoder, block);
-}
-
-PHI_INLINE void put_free(phi_encoder *encoder, const phi_block *block, unsigned op)
-{
-    uint64_t age = encoder->chunk.numbers[PHI_EVENTS_ALLOCATIONS] - block->id;
-    uint64_t step = phi_fold(block->id - encoder->model->last_freed_id);
-    if (age < PHI_FREE_BY_AGE) {
-        op |= (unsigned)age;
-    } else if (step == phi_fold(1)) {
-        op |= PHI_FREE_NEXT;
-    } else {
-        op |= age <= step ? PHI_FREE_BY_AGE : PHI_FREE_BY_STEP;
-        phi_put_number(COLUMN(BLOCK), PHI_MIN(age, step));
-    }
-    phi_put_byte(COLUMN(OP), PHI_OP_FREE | op);
-    if (age >= PHI_FREE_BY_AGE)
-        encoder->model->last_freed_id = block->id;
-    phi_model_freed(encoder->model, block);
-}
-
-void phi_encode_free(phi_encoder *encoder, const phi_timing *timing, const phi_block *block,
-                     enum phi_call call, uint32_t stack)
-{
-    unsigned how = call >= PHI_CALL_FREE ? call - PHI_CALL_FREE : call == PHI_CALL_REALLOC ? 4 : 5;
-    put_timing(encoder, timing, timing->duration_ns);
-    if (PHI_UNLIKELY(stack))
-        phi_put_number(COLUMN(RARE), stack);
-    put_free(encoder, block, how << 3 | (stack ? PHI_OP_FREE_STACK : 0));
-}
-
-void phi_encode_replaced(phi_encoder *encoder, const phi_timing *timing, const phi_block *block)
-{
-    put_timing(encoder, timing, 0);
-    put_free(encoder, block, PHI_FREE_REPLACED << 3);
+    unsigned class = phi_model_class(size);
+    unsigned place = find_freed(encoder->model, class, address);
+    if (place == PHI_PLACE_ANYWHERE)
+        return put_fresh_address(encoder, &(phi_block){.address = address, .size = size});
+    phi_model_reuse(encoder->model, class, place);
+    return place;
 }
 
 void phi_encode_note(phi_encoder *encoder, const phi_event *event)

@@ -9,6 +9,7 @@ typedef struct {
     uint64_t time_us;
     uint64_t note_time_us, note_allocations; /* at the chunk's last note */
     uint32_t thread;
+    size_t op_limit; /* below this many ops, the columns of single bytes have room for a call */
     phi_model *model;
 } phi_encoder;
 
@@ -21,17 +22,7 @@ typedef struct {
 void phi_encoder_init(phi_encoder *encoder, uint32_t process, uint64_t start_us);
 void phi_encoder_fini(phi_encoder *encoder);
 
-/* Sets the block's id and thread. */
-void phi_encode_alloc(phi_encoder *encoder, const phi_timing *timing, phi_block *block);
-
-/* Of `block`, only id, address and size are read. */
-void phi_encode_free(phi_encoder *encoder, const phi_timing *timing, const phi_block *block,
-                     enum phi_call call, uint32_t stack);
-
-/* The first half of a realloc; phi_encode_alloc must follow, with the same timing. */
-void phi_encode_replaced(phi_encoder *encoder, const phi_timing *timing, const phi_block *block);
-
-/* Any other kind of event. */
+/* For any event that encoder_calls.h is not for. */
 void phi_encode_note(phi_encoder *encoder, const phi_event *event);
 
 static inline bool phi_encoder_is_empty(const phi_encoder *encoder)

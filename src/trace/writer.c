@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 #include <xxhash.h>
+#define ZSTD_STATIC_LINKING_ONLY /* for one parameter, whose refusal is handled */
 #include <zstd.h>
 
 static int write_all(phi_writer *writer, const void *data, size_t size)
@@ -41,15 +42,15 @@ void phi_chunk_fini(phi_chunk *chunk)
     }
 }
 
-/* Timings are noise with a skewed spread: searching them for repeats costs time and gains none. */
+/* Timings are noise with a skewed spread: searching them for repeats costs time and gains none. At
+ * a negative level zstd hardly searches, but it has to be told to code single bytes all the same.
+ */
 static void tune(ZSTD_CCtx *zstd, bool is_noise)
 {
     ZSTD_CCtx_reset(zstd, ZSTD_reset_session_and_parameters);
-    ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, is_noise ? 1 : 3);
-    if (is_noise) {
-        ZSTD_CCtx_setParameter(zstd, ZSTD_c_minMatch, 7);
-        ZSTD_CCtx_setParameter(zstd, ZSTD_c_hashLog, 6);
-    }
+    bool skips_search =
+        is_noise && !ZSTD_isError(ZSTD_CCtx_setParameter(zstd, ZSTD_c_literalCompressionMode, 1));
+    ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, skips_search ? -1000 : 1);
 }
 
 static void pack_column(phi_writer *writer, const phi_chunk *chunk, size_t index)

@@ -15,7 +15,7 @@
 #include <emmintrin.h>
 #include <string.h>
 
-enum { PHI_HEAD_BYTE = 0xcd, PHI_TAIL_BYTE = 0xfe, PHI_FREED_BYTE = 0xdd, PHI_PAGE = 4096 };
+enum { PHI_HEAD_BYTE = 0xcd, PHI_TAIL_BYTE = 0xfe, PHI_FREED_BYTE = 0xdd };
 
 /* The low bits of a slot. Whoever makes a block BUSY owns it. */
 enum {
@@ -109,8 +109,6 @@ static inline void *phi_guard_map(size_t bytes, int protection)
         PHI_SYS(mmap, 0, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
     return phi_sys_failed(address) ? NULL : (void *)address;
 }
-
-bool phi_guard_can_read(uintptr_t address);
 
 /* layer.c */
 

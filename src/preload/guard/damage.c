@@ -38,7 +38,7 @@ static uintptr_t last_byte(const phi_guarded *block)
 /* For the guard of a block that is not ours to hold, and may have been freed since we looked. */
 static bool is_damaged_at(uintptr_t address, uint8_t guard)
 {
-    if (!phi_guard_can_read(address))
+    if (!phi_sys_can_read(address))
         return false;
     uint8_t value = *(const volatile uint8_t *)address;
     return value != guard && value != PHI_FREED_BYTE;

@@ -14,13 +14,6 @@ static const char *obstacle;
 static bool libc_is_beneath;
 static size_t (*real_usable_size)(void *);
 
-bool phi_guard_can_read(uintptr_t address)
-{
-    /* The kernel reads the signal set before it refuses the made-up operation. */
-    return address >= PHI_PAGE &&
-           PHI_SYS(rt_sigprocmask, -1, address & ~(uintptr_t)7, 0, sizeof(uint64_t)) != -EFAULT;
-}
-
 PHI_NOINLINE static void leave_slow(void)
 {
     phi_sweep_serve_request();

@@ -2,6 +2,8 @@
  * times that size, whose second quarter holds the block: so an address tells its block. */
 #include "preload/guard/pages.h"
 
+#include "preload/unwind.h"
+
 #include <fcntl.h>
 
 enum {
@@ -111,28 +113,22 @@ static phi_range own_pages(const phi_guarded *block)
                        block->head_bytes + block->size + block->tail_bytes};
 }
 
-static bool is_site(const phi_stack_state *stack)
-{
-    const phi_guard_shared *shared = &phi_recorder.session->guard;
-    for (uint32_t i = 0; i < PHI_MIN(shared->site_count, (uint32_t)PHI_GUARD_SITES_MAX); i++) {
-        const phi_guard_site *site = &shared->sites[i];
-        for (uint32_t depth = site->image == phi_recorder.image ? stack->depth : 0; depth--;)
-            if (stack->frames[depth].pc >= site->start && stack->frames[depth].pc <= site->end)
-                return true;
-    }
-    return false;
-}
-
 PHI_NOINLINE static bool is_called_from_site(void)
 {
     phi_lane *lane = phi_thread.is_internal ? NULL : phi_lane_open(__builtin_frame_address(0));
     if (!lane)
         return false;
-    /* A stack builds on the last, so one that is taken must be sent. */
-    phi_lane_write(lane, &(phi_note){PHI_NOTE_GUARD_TIME, .caller = PHI_CALLER()});
-    bool found = is_site(&lane->stack);
+    const phi_guard_shared *shared = &phi_recorder.session->guard;
+    unsigned stack = phi_unwind(lane, PHI_CALLER());
+    bool is_found = false;
+    for (uint32_t i = 0; i < PHI_MIN(shared->site_count, (uint32_t)PHI_GUARD_SITES_MAX); i++) {
+        const phi_guard_site *site = &shared->sites[i];
+        is_found |= site->image == phi_recorder.image &&
+                    phi_unwind_passes_through(
+                        lane, stack, (phi_range){site->start, site->end - site->start + 1});
+    }
     phi_lane_close(lane);
-    return found;
+    return is_found;
 }
 
 /* The gaps vary, so that no rhythm of the game hides a site from the sample. */

@@ -17,7 +17,7 @@ static bool is_on_a_stack(uintptr_t address)
         return true;
     if (address < here || address > top || top - here > THREAD_STACK_MAX)
         return false;
-    while (top > here && phi_guard_can_read(top))
+    while (top > here && phi_sys_can_read(top))
         top -= PHI_PAGE;
     return top <= here;
 }
@@ -32,15 +32,15 @@ static bool is_static(uintptr_t address)
 /* The C library keeps a block's size just before it, and would abort on these. */
 static bool is_no_libc_block(uintptr_t address)
 {
-    if (address % 16 || !phi_guard_can_read(address - sizeof(size_t)))
+    if (address % 16 || !phi_sys_can_read(address - sizeof(size_t)))
         return true;
     size_t size = ((const size_t *)address)[-1] & ~(size_t)7;
-    return size < 32 || size % 16 || !phi_guard_can_read(address + size - 17);
+    return size < 32 || size % 16 || !phi_sys_can_read(address + size - 17);
 }
 
 static bool is_no_heap(uintptr_t address, bool is_for_libc)
 {
-    return address % 8 || phi_range_has(phi_pages, address) || !phi_guard_can_read(address) ||
+    return address % 8 || phi_range_has(phi_pages, address) || !phi_sys_can_read(address) ||
            is_static(address) || is_on_a_stack(address) ||
            (is_for_libc && is_no_libc_block(address));
 }

@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <sched.h>
 
-enum { RECORDS = 60000 };
+enum { RECORDS = 90000 };
 
 static phi_ring ring;
 

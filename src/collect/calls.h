@@ -1,0 +1,29 @@
+/* Turns allocator calls, in their final order, into the events of their images. */
+#ifndef PHI_COLLECT_CALLS_H
+#define PHI_COLLECT_CALLS_H
+
+#include "collect/state.h"
+
+/* A sound record of kind ALLOC, FREE, RESIZING or REALLOC, with its time and stack worked out. */
+typedef struct {
+    phi_source *source;
+    const uint64_t *record;
+    phi_timing timing;
+    uint32_t stack;
+    uint8_t kind, call;
+} phi_call_record;
+
+PHI_INLINE uint64_t phi_record_address(const uint64_t *record)
+{
+    return record[PHI_WORD_ADDRESS] & (((uint64_t)1 << PHI_ALIGN_SHIFT) - 1);
+}
+
+void phi_calls_take(phi_collector *collector, const phi_call_record *calls, size_t count);
+
+/* Returns the block's size, or 0 if it is unknown. */
+uint64_t phi_calls_take_free(phi_collector *collector, const phi_call_record *call);
+
+/* Gives its duration to the source's latest free, which was taken without one. */
+void phi_calls_note_late_time(const phi_call_record *call, uint64_t address);
+
+#endif

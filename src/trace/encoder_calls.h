@@ -1,0 +1,133 @@
+/* The part of the encoder that runs for every allocation and free, and so is inlined. */
+#ifndef PHI_TRACE_ENCODER_CALLS_H
+#define PHI_TRACE_ENCODER_CALLS_H
+
+#include "trace/encoder.h"
+
+void phi_encoder_make_room(phi_encoder *encoder);
+
+/* Codes any address, and returns its place. */
+unsigned phi_encode_address(phi_encoder *encoder, uint64_t address, uint64_t size);
+
+/* For a column that `op_limit` vouches for. */
+PHI_INLINE void phi_encode_byte(phi_encoder *encoder, size_t column, unsigned value)
+{
+    phi_bytes *bytes = &encoder->chunk.columns[column];
+    bytes->items[bytes->count++] = (uint8_t)value;
+}
+
+PHI_INLINE void phi_encode_number(phi_encoder *encoder, size_t column, uint64_t value)
+{
+    phi_put_number(&encoder->chunk.columns[column], value);
+}
+
+PHI_INLINE void phi_encode_timing(phi_encoder *encoder, const phi_timing *timing,
+                                  uint64_t duration_ns)
+{
+    if (PHI_UNLIKELY(encoder->chunk.columns[PHI_COLUMN_OP].count >= encoder->op_limit))
+        phi_encoder_make_room(encoder);
+    if (PHI_UNLIKELY(timing->thread != encoder->thread)) {
+        encoder->thread = timing->thread;
+        phi_encode_byte(encoder, PHI_COLUMN_OP, PHI_OP_THREAD);
+        phi_encode_number(encoder, PHI_COLUMN_RARE, timing->thread);
+    }
+    uint64_t step = timing->time_us - encoder->time_us;
+    unsigned code = phi_duration_code(duration_ns);
+    encoder->time_us = timing->time_us;
+    if (PHI_UNLIKELY(step >= PHI_STEP_ESCAPE)) {
+        phi_encode_number(encoder, PHI_COLUMN_TIME, step - PHI_STEP_ESCAPE);
+        step = PHI_STEP_ESCAPE;
+    }
+    if (PHI_UNLIKELY(code == PHI_DURATION_ESCAPE))
+        phi_encode_number(encoder, PHI_COLUMN_TIME, duration_ns);
+    phi_encode_byte(encoder, PHI_COLUMN_TIMING, (unsigned)step << 6 | code);
+    encoder->chunk.numbers[PHI_EVENTS_COUNT]++;
+}
+
+/* The likeliest places first. */
+PHI_INLINE unsigned phi_encode_place(phi_encoder *encoder, const phi_block *block)
+{
+    phi_model *model = encoder->model;
+    unsigned class = phi_model_class(block->size);
+    if (*phi_model_piled(model, class, 0) == block->address) {
+        model->classes[class].pile_top--;
+        return PHI_PLACE_PILED;
+    }
+    if (model->fresh_ends[0] == block->address) {
+        phi_model_fresh(model, 0, block);
+        return PHI_PLACE_AFTER;
+    }
+    return phi_encode_address(encoder, block->address, block->size);
+}
+
+/* Sets the block's id and thread. */
+PHI_INLINE void phi_encode_alloc(phi_encoder *encoder, const phi_timing *timing, phi_block *block)
+{
+    phi_model *model = encoder->model;
+    phi_encode_timing(encoder, timing, timing->duration_ns);
+    block->id = ++encoder->chunk.numbers[PHI_EVENTS_ALLOCATIONS];
+    block->thread = timing->thread;
+
+    unsigned op = 0;
+    phi_habit *habit = phi_model_habit(model, model->last_stack);
+    if (habit->next_stack != block->stack) {
+        op |= PHI_OP_NEW_STACK;
+        habit->next_stack = block->stack;
+        phi_encode_number(encoder, PHI_COLUMN_STACK,
+                          phi_fold((uint64_t)block->stack - model->last_stack));
+    }
+    model->last_stack = block->stack;
+    habit = phi_model_habit(model, block->stack);
+    if (habit->size != block->size) {
+        op |= PHI_OP_NEW_SIZE;
+        habit->size = block->size;
+        phi_encode_number(encoder, PHI_COLUMN_SIZE, block->size);
+    }
+    uint32_t style = block->call | (uint32_t)block->align_log2 << 8 | (uint32_t)block->tag << 16;
+    if (PHI_UNLIKELY(habit->style != style)) {
+        op |= PHI_OP_NEW_STYLE;
+        habit->style = style;
+        phi_encode_number(encoder, PHI_COLUMN_RARE, style);
+    }
+    phi_encode_byte(encoder, PHI_COLUMN_OP, op);
+    phi_encode_byte(encoder, PHI_COLUMN_PLACE, phi_encode_place(encoder, block));
+}
+
+PHI_INLINE void phi_encode_death(phi_encoder *encoder, const phi_block *block, unsigned op)
+{
+    uint64_t age = encoder->chunk.numbers[PHI_EVENTS_ALLOCATIONS] - block->id;
+    uint64_t step = phi_fold(block->id - encoder->model->last_freed_id);
+    if (age < PHI_FREE_BY_AGE) {
+        op |= (unsigned)age;
+    } else if (step == phi_fold(1)) {
+        op |= PHI_FREE_NEXT;
+    } else {
+        op |= age <= step ? PHI_FREE_BY_AGE : PHI_FREE_BY_STEP;
+        phi_encode_number(encoder, PHI_COLUMN_BLOCK, PHI_MIN(age, step));
+    }
+    phi_encode_byte(encoder, PHI_COLUMN_OP, PHI_OP_FREE | op);
+    if (age >= PHI_FREE_BY_AGE)
+        encoder->model->last_freed_id = block->id;
+    phi_model_freed(encoder->model, block);
+}
+
+/* Of `block`, only id, address and size are read. */
+PHI_INLINE void phi_encode_free(phi_encoder *encoder, const phi_timing *timing,
+                                const phi_block *block, enum phi_call call, uint32_t stack)
+{
+    unsigned how = call >= PHI_CALL_FREE ? call - PHI_CALL_FREE : call == PHI_CALL_REALLOC ? 4 : 5;
+    phi_encode_timing(encoder, timing, timing->duration_ns);
+    if (PHI_UNLIKELY(stack))
+        phi_encode_number(encoder, PHI_COLUMN_RARE, stack);
+    phi_encode_death(encoder, block, how << 3 | (stack ? PHI_OP_FREE_STACK : 0));
+}
+
+/* The first half of a realloc; phi_encode_alloc must follow, with the same timing. */
+PHI_INLINE void phi_encode_replaced(phi_encoder *encoder, const phi_timing *timing,
+                                    const phi_block *block)
+{
+    phi_encode_timing(encoder, timing, 0);
+    phi_encode_death(encoder, block, PHI_FREE_REPLACED << 3);
+}
+
+#endif
