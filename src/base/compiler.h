@@ -8,6 +8,7 @@
 #define PHI_NOINLINE __attribute__((noinline))
 #define PHI_COLD __attribute__((noinline, cold))
 #define PHI_EXPORT __attribute__((visibility("default")))
+#define PHI_HIDDEN __attribute__((visibility("hidden"))) /* on data: saves an instruction a use */
 #define PHI_PRINTF(string, first) __attribute__((format(printf, string, first)))
 
 enum { PHI_PAGE = 4096 };

@@ -24,16 +24,31 @@ void *phi_zalloc(size_t count, size_t item_bytes)
     return checked(calloc(count ? count : 1, item_bytes));
 }
 
+enum { LINE_BYTES = 64, HUGE_PAGE_BYTES = 2 << 20 };
+
 void *phi_zalloc_table(size_t count, size_t item_bytes)
 {
-    enum { HUGE_PAGE_BYTES = 2 << 20 };
-    char *table = phi_zalloc(count, item_bytes);
-    size_t bytes = count * item_bytes, skipped = -(uintptr_t)table % PHI_PAGE;
+    void *memory = NULL;
+    size_t bytes;
+    if (__builtin_mul_overflow(count, item_bytes, &bytes) ||
+        posix_memalign(&memory, LINE_BYTES, PHI_MAX(bytes, 1)) != 0)
+        memory = NULL;
+    char *table = checked(memory);
+    size_t skipped = -(uintptr_t)table % PHI_PAGE;
     if (bytes >= 2 * (size_t)HUGE_PAGE_BYTES)
         madvise(table + skipped, bytes - skipped, MADV_HUGEPAGE);
     if (bytes >= 16 * (size_t)PHI_PAGE)
         madvise(table + skipped, bytes - skipped, MADV_POPULATE_WRITE);
-    return table;
+    return memset(table, 0, bytes);
+}
+
+void *phi_map_pages(size_t bytes)
+{
+    void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    checked(pages == MAP_FAILED ? NULL : pages);
+    if (bytes >= 2 * (size_t)HUGE_PAGE_BYTES)
+        madvise(pages, bytes, MADV_HUGEPAGE);
+    return pages;
 }
 
 void *phi_resize(void *items, size_t count, size_t item_bytes)

@@ -10,9 +10,12 @@
 /* `count` zeroed items. */
 void *phi_zalloc(size_t count, size_t item_bytes) __attribute__((returns_nonnull));
 
-/* The same for a hash table, all of which is about to be used. It takes its page faults at once, as
- * huge pages where it can: one by one, each page would fault twice, for a read and then a write. */
+/* The same for a hash table, all of which is about to be used. It starts at a cache line, and takes
+ * its page faults at once, as huge pages where it can. */
 void *phi_zalloc_table(size_t count, size_t item_bytes) __attribute__((returns_nonnull));
+
+/* Zeroed pages, which take memory only where they are used; munmap releases them. */
+void *phi_map_pages(size_t bytes) __attribute__((returns_nonnull));
 
 void *phi_resize(void *items, size_t count, size_t item_bytes) __attribute__((returns_nonnull));
 char *phi_strdup(const char *text) __attribute__((returns_nonnull));

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 /* Small shards are sparse, for speed; large ones are dense, for memory. */
 enum { FIRST_CAPACITY = 16, SPARSE_CAPACITY = 4096 };
@@ -11,18 +12,21 @@ enum { FIRST_CAPACITY = 16, SPARSE_CAPACITY = 4096 };
  * 32 bytes of a 32 MiB heap. */
 enum { STRIPE = 256, RECENT_MIN = STRIPE * PHI_BLOCK_SHARDS, RECENT_MAX = 1 << 20 };
 
-void phi_blocks_init(phi_blocks *blocks)
+static phi_blocks with_entries(size_t count)
 {
-    *blocks = (phi_blocks){.recent = phi_zalloc(RECENT_MIN, sizeof *blocks->recent),
-                           .pushed_out = phi_zalloc(RECENT_MIN, 1),
-                           .mask = RECENT_MIN - 1};
+    return (phi_blocks){.recent = phi_map_pages(count * sizeof(phi_block_entry)),
+                        .pushed_out = phi_zalloc(count, 1),
+                        .mask = count - 1};
 }
+
+void phi_blocks_init(phi_blocks *blocks) { *blocks = with_entries(RECENT_MIN); }
 
 void phi_blocks_fini(phi_blocks *blocks)
 {
     for (size_t i = 0; i < PHI_BLOCK_SHARDS; i++)
         free(blocks->shards[i].entries);
-    free(blocks->recent);
+    if (blocks->recent)
+        munmap(blocks->recent, (blocks->mask + 1) * sizeof *blocks->recent);
     free(blocks->pushed_out);
     *blocks = (phi_blocks){0};
 }
@@ -176,10 +180,8 @@ void phi_blocks_tend(phi_blocks *blocks)
     if (blocks->mask == RECENT_MAX - 1 || blocks->shard_count < RECENT_MIN / 8)
         return;
     phi_blocks old = *blocks;
-    *blocks = (phi_blocks){.recent = phi_zalloc_table(RECENT_MAX, sizeof *blocks->recent),
-                           .pushed_out = phi_zalloc(RECENT_MAX, 1),
-                           .mask = RECENT_MAX - 1,
-                           .count = old.count};
+    *blocks = with_entries(RECENT_MAX);
+    blocks->count = old.count;
     phi_block block;
     for (uint64_t cursor = 0; phi_blocks_next(&old, &cursor, &block);) {
         phi_block_entry moved;

@@ -13,9 +13,9 @@ enum {
     /* Records younger than this wait a round, so that most running frees get their duration. */
     SETTLE_NS = 20000,
     SLOW_FREE_NS = 2000,
-    SLEEP_NS_MIN = 400000,
+    SLEEP_NS_MIN = 1500000,
     SLEEP_NS_MAX = 8000000,
-    BUSY_RECORDS = 1000, /* in one round */
+    BUSY_RECORDS = 8000, /* in one round */
     SAMPLE_NS = 10000000,
     FLUSH_NS = 250000000,
     WATCHED_FLUSH_NS = 30000000,

@@ -32,6 +32,7 @@ struct phi_output {
     pthread_cond_t changed;
     queued *first, *last; /* the first stays here while it is being written */
     size_t queued_bytes;
+    phi_chunk spare; /* the columns of a large chunk that was written, whose pages are in place */
     bool is_closing;
 };
 
@@ -128,6 +129,21 @@ static void wait_for_work(phi_output *output)
     }
 }
 
+static bool is_large(const phi_chunk *chunk)
+{
+    return chunk->type == PHI_CHUNK_EVENTS &&
+           chunk->columns[PHI_COLUMN_OP].count >= PHI_COLUMN_BYTES_FULL / 16;
+}
+
+static void move_columns(phi_chunk *to, phi_chunk *from)
+{
+    for (size_t i = 0; i < PHI_COLUMNS; i++) {
+        to->columns[i] = from->columns[i];
+        to->columns[i].count = 0;
+        from->columns[i] = (phi_bytes){0};
+    }
+}
+
 static void *write_queue(void *argument)
 {
     phi_output *output = argument;
@@ -136,8 +152,10 @@ static void *write_queue(void *argument)
         queued *item = output->first;
         pthread_mutex_unlock(&output->lock);
         write_chunk(output, &item->chunk);
-        phi_chunk_fini(&item->chunk);
         pthread_mutex_lock(&output->lock);
+        if (is_large(&item->chunk) && !output->spare.columns[PHI_COLUMN_OP].items)
+            move_columns(&output->spare, &item->chunk);
+        phi_chunk_fini(&item->chunk);
         output->first = item->next;
         output->queued_bytes -= item->bytes;
         free(item);
@@ -178,6 +196,8 @@ void phi_output_put(phi_output *output, phi_chunk *chunk)
     pthread_mutex_lock(&output->lock);
     while (output->queued_bytes > QUEUED_BYTES_MAX)
         pthread_cond_wait(&output->changed, &output->lock);
+    if (is_large(&item->chunk))
+        move_columns(chunk, &output->spare);
     *(output->first ? &output->last->next : &output->first) = item;
     output->last = item;
     output->queued_bytes += item->bytes;
@@ -212,6 +232,7 @@ void phi_output_close(phi_output *output)
     } else if (output->was_created) {
         unlink(output->path);
     }
+    phi_chunk_fini(&output->spare);
     phi_writer_fini(&output->writer);
     close(output->fd);
     free(output->path);

@@ -8,15 +8,13 @@
 /* Each sample reads two files, so a tree of many processes takes turns. */
 enum { IMAGES_PER_TURN = 8 };
 
-/* A ring's header, and the parts of its private state that every thread uses. */
-enum { RING_FIXED_PAGES = 6 };
-
 void phi_samples_count_ring(phi_source *source)
 {
     /* The end of each segment stays unused. */
     uint64_t words =
         source->reach - source->reach / PHI_SEGMENT_WORDS * (PHI_RECORD_WORDS_MAX / 512 * 512);
-    uint64_t pages = RING_FIXED_PAGES + sizeof(uint64_t) * words / PHI_PAGE;
+    uint64_t pages = PHI_RING_FIXED_PAGES + sizeof(uint64_t) * words / PHI_PAGE +
+ PHI_RING_BYTES_PER_STACK_NUMBER * source->stacks.count / PHI_PAGE;
     uint64_t *counted = phi_map_put(&source->image->ring_pages, source->index);
     if (pages > *counted) {
         source->image->own_pages += pages - *counted;

@@ -22,8 +22,9 @@ void phi_stream_flush(phi_stream *stream)
     if (phi_encoder_is_empty(&stream->encoder))
         return;
     phi_tables_flush(stream->tables);
-    phi_chunk chunk = phi_encoder_take(&stream->encoder, stream->tables->locations.count);
-    phi_output_put(stream->tables->output, &chunk);
+    phi_encoder_close_chunk(&stream->encoder, stream->tables->locations.count);
+    phi_output_put(stream->tables->output, &stream->encoder.chunk);
+    phi_encoder_open_chunk(&stream->encoder);
 }
 
 void phi_stream_fini(phi_stream *stream)

@@ -13,6 +13,8 @@ void phi_tables_init(phi_tables *tables, phi_output *output, phi_namer *namer)
     phi_strings_intern(&tables->tags, "");
     phi_strings_intern(&tables->module_keys, "");
     *PHI_PUSH(&tables->module_files) = NULL;
+    for (; tables->written_stacks < PHI_STACK_ROOTS; tables->written_stacks++)
+        *PHI_PUSH(&tables->stacks) = (phi_stack){.parent = UINT32_MAX};
 }
 
 void phi_tables_fini(phi_tables *tables)
@@ -29,23 +31,24 @@ void phi_tables_fini(phi_tables *tables)
     phi_strings_fini(&tables->tags);
     phi_strings_fini(&tables->notices);
     phi_map_fini(&tables->locations);
-    phi_map_fini(&tables->stacks);
+    phi_map_fini(&tables->stack_by_call);
     free(tables->module_files.items);
     free(tables->new_locations.items);
-    free(tables->new_stacks.items);
+    free(tables->stacks.items);
 }
 
 void phi_tables_flush(phi_tables *tables)
 {
-    size_t count = tables->new_stacks.count;
-    if (count)
-        phi_define_stacks(&tables->chunk.columns[0], tables->new_stacks.items,
-                          PHI_STACK_ROOTS + tables->stacks.count - count, count);
+    size_t first = tables->written_stacks;
+    if (first < tables->stacks.count)
+        phi_define_stacks(&tables->chunk.columns[0], tables->stacks.items + first, first,
+                          tables->stacks.count - first);
     if (tables->chunk.columns[0].count)
         phi_output_put(tables->output, &tables->chunk);
     if (tables->new_locations.count)
         phi_namer_request(tables->namer, tables->new_locations.items, tables->new_locations.count);
-    tables->new_stacks.count = tables->new_locations.count = 0;
+    tables->written_stacks = tables->stacks.count;
+    tables->new_locations.count = 0;
 }
 
 /* Where the next record goes. */
@@ -83,14 +86,21 @@ uint32_t phi_tables_location(phi_tables *tables, uint32_t module, uint64_t offse
 
 uint32_t phi_tables_stack(phi_tables *tables, uint32_t parent, uint32_t location)
 {
-    if (tables->new_stacks.count == NEW_STACKS_MAX)
-        phi_tables_flush(tables);
-    uint64_t *number = phi_map_put(&tables->stacks, (uint64_t)parent << 32 | location);
-    if (!*number) {
-        *number = PHI_STACK_ROOTS + tables->stacks.count;
-        *PHI_PUSH(&tables->new_stacks) = (phi_stack){parent, location};
+    /* Most stacks directly follow their parents, and those stay out of the map. */
+    size_t next = (size_t)parent + 1, count = tables->stacks.count;
+    if (next < count && tables->stacks.items[next].parent == parent &&
+        tables->stacks.items[next].location == location)
+        return (uint32_t)next;
+    if (next < count) {
+        uint64_t *number = phi_map_put(&tables->stack_by_call, (uint64_t)parent << 32 | location);
+        if (*number)
+            return (uint32_t)*number;
+        *number = count;
     }
-    return (uint32_t)(*number - 1);
+    if (count - tables->written_stacks == NEW_STACKS_MAX)
+        phi_tables_flush(tables);
+    *PHI_PUSH(&tables->stacks) = (phi_stack){parent, location};
+    return (uint32_t)count;
 }
 
 uint32_t phi_tables_thread(phi_tables *tables, phi_thread thread)

@@ -14,9 +14,11 @@ typedef struct {
     phi_strings module_keys, build_ids, tags, notices;
     phi_map module_by_build;                    /* the latest with each of `build_ids` */
     PHI_VECTOR(phi_module_file *) module_files; /* by module */
-    phi_map locations, stacks;                  /* to their number plus 1 */
+    phi_map locations; /* to their number plus 1 */
     PHI_VECTOR(phi_name_request) new_locations;
-    PHI_VECTOR(phi_stack) new_stacks;
+    PHI_VECTOR(phi_stack) stacks;
+    phi_map stack_by_call; /* parent << 32 | location */
+    size_t written_stacks;
     uint32_t thread_count;
     PHI_VECTOR(phi_process) processes;
 } phi_tables;

@@ -22,7 +22,7 @@ PHI_NOINLINE bool phi_call_begin_slow(const phi_caller *caller)
 uint64_t phi_call_stamp_slow(void)
 {
     /* Rarely, so that threads which run side by side do not fight over the word. */
-    enum { CALLS_PER_TRY = 256 };
+    enum { CALLS_PER_TRY = 1024 };
     uint64_t stamp = phi_stamp();
     if (phi_recorder.settings.use_tsc && ++phi_thread.fenced_calls % CALLS_PER_TRY == 0) {
         atomic_exchange(&phi_process.soloist, &phi_thread);
@@ -31,10 +31,22 @@ uint64_t phi_call_stamp_slow(void)
     return stamp;
 }
 
+PHI_NOINLINE void phi_call_write_slow(const phi_caller *caller, const uint64_t *words,
+                                      unsigned count)
+{
+    phi_lane *lane = phi_lane_open(caller);
+    if (!lane)
+        return;
+    unsigned stack = phi_unwind(lane, caller);
+    if (phi_ring_has_room(phi_lane_ring(lane)))
+        phi_call_put(lane, words, count, stack);
+    phi_lane_close(lane);
+}
+
 PHI_NOINLINE void phi_call_freed_slow(const phi_caller *caller, enum phi_call call,
                                       const void *block, uint64_t ticks)
 {
     const uint64_t words[] = {phi_call_head(PHI_RECORD_FREE_END, call) | phi_head_duration(ticks),
                               phi_stamp(), (uintptr_t)block};
-    phi_call_write(caller, words, PHI_COUNT(words));
+    phi_call_write_slow(caller, words, PHI_COUNT(words));
 }

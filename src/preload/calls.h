@@ -49,24 +49,39 @@ PHI_INLINE uint64_t phi_call_enter(void)
     return phi_ticks();
 }
 
-/* Writes a record of `count` words, of which the head is completed here, and the caller's stack. */
+/* Appends to an open lane's ring, which has room. */
+PHI_INLINE void phi_call_put(phi_lane *lane, const uint64_t *words, unsigned count, uint64_t stack)
+{
+    phi_ring *ring = phi_lane_ring(lane);
+    uint64_t position = phi_ring_head(ring), *record = phi_ring_record(ring, position);
+    __builtin_prefetch(record + 64, 1);
+    record[PHI_WORD_HEAD] = words[PHI_WORD_HEAD] | stack << PHI_HEAD_STACK;
+#pragma GCC unroll 8
+    for (unsigned i = 1; i < count; i++)
+        record[i] = words[i];
+    phi_ring_publish(ring, position + count);
+}
+
+void phi_call_write_slow(const phi_caller *caller, const uint64_t *words, unsigned count);
+
+/* Writes a record of `count` words, whose head gets the caller's stack here. */
 PHI_INLINE void phi_call_write(const phi_caller *caller, const uint64_t *words, unsigned count)
 {
-    phi_lane *lane = phi_lane_open(caller);
-    if (PHI_UNLIKELY(!lane))
-        return;
-    uint64_t stack = phi_unwind(lane, caller);
-    phi_ring *ring = phi_lane_ring(lane);
-    if (PHI_LIKELY(phi_ring_has_room(ring))) {
-        uint64_t position = phi_ring_head(ring), *record = phi_ring_record(ring, position);
-        __builtin_prefetch(record + 64, 1);
-        record[PHI_WORD_HEAD] = words[PHI_WORD_HEAD] | stack << PHI_HEAD_STACK;
-#pragma GCC unroll 8
-        for (unsigned i = 1; i < count; i++)
-            record[i] = words[i];
-        phi_ring_publish(ring, position + count);
+    phi_lane *lane = phi_lane_open_at_once(caller);
+    if (PHI_LIKELY(lane)) {
+        unsigned stack = phi_unwind_expected(lane, caller);
+        if (PHI_LIKELY(stack))
+            phi_call_put(lane, words, count, stack);
+        phi_lane_close(lane);
+        if (PHI_LIKELY(stack))
+            return;
     }
-    phi_lane_close(lane);
+    /* A copy, so that the words stay in registers above. */
+    uint64_t copy[PHI_WORD_OLD_ADDRESS + 1];
+#pragma GCC unroll 8
+    for (unsigned i = 0; i < count; i++)
+        copy[i] = words[i];
+    phi_call_write_slow(caller, copy, count);
 }
 
 PHI_INLINE uint64_t phi_call_head(enum phi_record_kind kind, enum phi_call call)
@@ -97,32 +112,39 @@ typedef struct {
     uint64_t end_position, start;
 } phi_release;
 
+/* Publishes the record in an open lane that has room, and closes the lane. */
+PHI_INLINE phi_release phi_call_announce(phi_lane *lane, enum phi_record_kind kind,
+                                         enum phi_call call, const void *block, uint64_t stack)
+{
+    phi_ring *ring = phi_lane_ring(lane);
+    uint64_t position = phi_ring_head(ring), *record = phi_ring_record(ring, position);
+    __builtin_prefetch(record + 64, 1);
+    record[PHI_WORD_HEAD] = phi_call_head(kind, call) | stack << PHI_HEAD_STACK |
+                            (kind == PHI_RECORD_RESIZING ? phi_head_duration(1) : 0);
+    record[PHI_WORD_ADDRESS] = (uintptr_t)block;
+    uint64_t start = record[PHI_WORD_STAMP] = phi_call_stamp();
+    phi_ring_publish(ring, position + PHI_WORD_SIZE);
+    phi_lane_close(lane);
+    phi_thread.in_allocator = true;
+    return (phi_release){ring, record, position + PHI_WORD_SIZE, start};
+}
+
 /* Directly before a real call that gives up `block`; it takes the place of phi_call_enter. */
 PHI_INLINE phi_release phi_call_releasing(const phi_caller *caller, enum phi_record_kind kind,
                                           enum phi_call call, const void *block)
 {
-    phi_release release = {0};
     phi_lane *lane = phi_lane_open(caller);
     if (PHI_LIKELY(lane)) {
-        uint64_t stack = 0;
-        if (kind == PHI_RECORD_FREE && PHI_UNLIKELY(phi_recorder.settings.free_stacks))
+        unsigned stack = 0;
+        if (kind == PHI_RECORD_FREE && phi_recorder.settings.free_stacks &&
+            !(stack = phi_unwind_expected(lane, caller)))
             stack = phi_unwind(lane, caller);
-        phi_ring *ring = phi_lane_ring(lane);
-        if (PHI_LIKELY(!stack || phi_ring_has_room(ring))) {
-            uint64_t position = phi_ring_head(ring), *record = phi_ring_record(ring, position);
-            __builtin_prefetch(record + 64, 1);
-            record[PHI_WORD_HEAD] = phi_call_head(kind, call) | stack << PHI_HEAD_STACK |
-                                    (kind == PHI_RECORD_RESIZING ? phi_head_duration(1) : 0);
-            record[PHI_WORD_ADDRESS] = (uintptr_t)block;
-            position += PHI_WORD_SIZE;
-            release =
-                (phi_release){ring, record, position, record[PHI_WORD_STAMP] = phi_call_stamp()};
-            phi_ring_publish(ring, position);
-        }
+        if (PHI_LIKELY(!stack || phi_ring_has_room(phi_lane_ring(lane))))
+            return phi_call_announce(lane, kind, call, block, stack);
         phi_lane_close(lane);
     }
     phi_thread.in_allocator = true;
-    return release;
+    return (phi_release){0};
 }
 
 void phi_call_freed_slow(const phi_caller *caller, enum phi_call call, const void *block,
@@ -138,7 +160,7 @@ PHI_INLINE void phi_call_freed(const phi_caller *caller, enum phi_call call, con
         return;
     if (PHI_LIKELY(ticks < phi_recorder.settings.slow_ticks &&
                    phi_ring_head(release.ring) == release.end_position))
-        __atomic_store_n(release.record, *release.record | phi_head_duration(ticks),
+        __atomic_store_n(release.record, *release.record | (ticks | 1) << PHI_HEAD_DURATION,
                          __ATOMIC_RELAXED);
     else
         phi_call_freed_slow(caller, call, block, ticks);

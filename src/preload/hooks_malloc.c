@@ -78,10 +78,8 @@ PHI_EXPORT void *reallocarray(void *old, size_t count, size_t size)
     return resize(PHI_CALLER(), PHI_CALL_REALLOCARRAY, old, phi_product(count, size));
 }
 
-PHI_INLINE void release(const phi_caller *caller, enum phi_call call, void *block)
+PHI_NOINLINE static void release_slow(const phi_caller *caller, enum phi_call call, void *block)
 {
-    if (!block)
-        return;
     if (!phi_call_begin(caller)) {
         phi_next.free(block);
         return;
@@ -89,6 +87,22 @@ PHI_INLINE void release(const phi_caller *caller, enum phi_call call, void *bloc
     if (PHI_UNLIKELY(phi_range_has(phi_scope.loader, caller->return_address)))
         phi_modules_loader_frees(block);
     phi_release released = phi_call_releasing(caller, PHI_RECORD_FREE, call, block);
+    phi_next.free(block);
+    phi_call_freed(caller, call, block, released);
+}
+
+PHI_INLINE void release(const phi_caller *caller, enum phi_call call, void *block)
+{
+    if (!block)
+        return;
+    bool is_plain = !phi_thread.in_allocator && !phi_recorder.settings.free_stacks &&
+                    !phi_range_has(phi_scope.loader, caller->return_address);
+    phi_lane *lane = PHI_LIKELY(is_plain) ? phi_lane_open_at_once(caller) : NULL;
+    if (PHI_UNLIKELY(!lane)) {
+        release_slow(caller, call, block);
+        return;
+    }
+    phi_release released = phi_call_announce(lane, PHI_RECORD_FREE, call, block, 0);
     phi_next.free(block);
     phi_call_freed(caller, call, block, released);
 }

@@ -171,6 +171,7 @@ static phi_lane *claim(uint32_t image)
     phi_lane *lane = (phi_lane *)ring->private_state;
     lane->writer = UINTPTR_MAX;
     lane->nested = NULL;
+    phi_stacks_touch(&lane->stacks);
     phi_unwind_reset(lane);
     ring->image = image;
     ring->tid = owner_tid();

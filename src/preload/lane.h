@@ -53,19 +53,26 @@ static inline long phi_thread_id(pthread_t thread)
 
 phi_lane *phi_lane_open_slow(uintptr_t writer);
 
+/* As phi_lane_open, but NULL too where that would take more than a few instructions. */
+PHI_INLINE phi_lane *phi_lane_open_at_once(const void *writer)
+{
+    phi_lane *lane = phi_thread.lane;
+    if (PHI_UNLIKELY(!phi_thread_has_lane() || lane->writer))
+        return NULL;
+    lane->writer = (uintptr_t)writer;
+    atomic_signal_fence(memory_order_seq_cst);
+    if (PHI_LIKELY(phi_ring_has_room(phi_lane_ring(lane))))
+        return lane;
+    lane->writer = 0;
+    return NULL;
+}
+
 /* Takes a lane for writing, with room for a record; NULL if nothing is being recorded.
  * `writer` is an address in the caller's stack frame. */
 PHI_INLINE phi_lane *phi_lane_open(const void *writer)
 {
-    phi_lane *lane = phi_thread.lane;
-    if (PHI_LIKELY(phi_thread_has_lane() && !lane->writer)) {
-        lane->writer = (uintptr_t)writer;
-        atomic_signal_fence(memory_order_seq_cst);
-        if (PHI_LIKELY(phi_ring_has_room(phi_lane_ring(lane))))
-            return lane;
-        lane->writer = 0;
-    }
-    return phi_lane_open_slow((uintptr_t)writer);
+    phi_lane *lane = phi_lane_open_at_once(writer);
+    return PHI_LIKELY(lane) ? lane : phi_lane_open_slow((uintptr_t)writer);
 }
 
 PHI_INLINE void phi_lane_close(phi_lane *lane)

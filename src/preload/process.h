@@ -16,7 +16,7 @@ extern struct phi_recorder {
     _Atomic uint32_t generation;      /* changes when memory that a stack was in may be gone */
     _Atomic uint32_t code_generation; /* changes, just before that does, when code comes or goes */
     __typeof__(clock_gettime) *read_clock;
-} phi_recorder;
+} phi_recorder PHI_HIDDEN;
 
 /* What a forked child finds zeroed, however it was forked. */
 extern struct phi_process {
@@ -26,7 +26,7 @@ extern struct phi_process {
     alignas(64) const void *_Atomic soloist; /* see phi_call_stamp */
     uint32_t fork_id;           /* of the fork that made this process; 0 if no handler saw it */
     _Atomic uint32_t frames[2]; /* presents and API frames; counted only for scans */
-} phi_process;
+} phi_process PHI_HIDDEN;
 
 /* Sets `pid` and `fork_id`, unless that was done. Threads: the one that forked. */
 void phi_process_identify(void);

@@ -22,7 +22,7 @@ extern struct phi_rules {
     /* The rules in current use, close together so that they stay in the cache: the rest of the
      * address plus 1, then a rule that fits. */
     _Atomic uint64_t hot[PHI_HOT_RULES];
-} phi_rules;
+} phi_rules PHI_HIDDEN;
 
 /* May announce the address's module through the lane, which must be open. */
 phi_rule phi_rules_get_slow(struct phi_lane *lane, uintptr_t return_address);

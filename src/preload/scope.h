@@ -35,7 +35,7 @@ void __cxa_finalize(void *object);
 /* The definitions that follow ours. Valid after phi_scope_ensure. */
 extern struct phi_next {
     PHI_NEXT_FUNCTIONS(PHI_NEXT_FIELD)
-} phi_next;
+} phi_next PHI_HIDDEN;
 
 /* The objects that were loaded at start-up, in the order in which names are searched. They are
  * never unloaded, so they can be read without the loader's lock. */
@@ -45,7 +45,7 @@ extern struct phi_scope {
     phi_range loader, recorder;
     phi_range allocator; /* whoever has the next malloc; empty if that is the C library */
     phi_object *self, *libc, *executable, *last;
-} phi_scope;
+} phi_scope PHI_HIDDEN;
 
 void phi_scope_init(void);
 

@@ -4,6 +4,12 @@
 
 enum { GUESSES_MAX = 8 };
 
+void phi_stacks_touch(phi_stacks *stacks)
+{
+    for (size_t at = 0; at < offsetof(phi_stacks, older_with_hash); at += PHI_PAGE)
+        ((volatile char *)stacks)[at] |= 0;
+}
+
 static bool is_piece(const phi_stacks *stacks, unsigned number)
 {
     return number - PHI_STACK_NUMBER_FIRST < stacks->piece_count;

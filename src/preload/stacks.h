@@ -32,6 +32,9 @@ typedef struct {
     phi_piece pieces[PHI_STACK_NUMBERS];
 } phi_stacks;
 
+/* Takes the tables' page faults now, when the collector expects them. */
+void phi_stacks_touch(phi_stacks *stacks);
+
 /* Call it when memory may have been unmapped. */
 static inline void phi_stacks_doubt(phi_stacks *stacks) { stacks->salt += 0x9e3779b97f4a7c15u; }
 
@@ -69,15 +72,19 @@ PHI_INLINE unsigned phi_stacks_expected(phi_stacks *stacks, const phi_caller *ca
     const phi_piece *piece = &stacks->pieces[number];
     if (PHI_UNLIKELY(piece->checked_at != ((uintptr_t)at ^ stacks->salt)))
         return 0;
-    for (;; at += piece->outer_offset, piece = &stacks->pieces[piece->outer]) {
+    for (const phi_piece *pieces = stacks->pieces;;) {
+        __asm__("" : "+r"(piece), "+r"(pieces)); /* or GCC works out each address twice */
         if (PHI_UNLIKELY(*at != piece->values[0]))
             return 0;
 #pragma GCC unroll 4
         for (unsigned i = 1; i < PHI_PIECE_WORDS; i++)
             if (PHI_UNLIKELY(at[piece->offsets[i - 1]] != piece->values[i]))
                 return 0;
-        if (!piece->outer)
+        size_t outer = piece->outer;
+        if (!outer)
             return stacks->latest = number;
+        at += piece->outer_offset;
+        piece = &pieces[outer];
     }
 }
 

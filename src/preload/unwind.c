@@ -65,7 +65,7 @@ PHI_COLD static void compare_with_libunwind(phi_lane *lane, const phi_caller *ca
     atomic_fetch_add(&phi_recorder.session->stacks_differing, !is_same);
 }
 
-unsigned phi_unwind_slow(phi_lane *lane, const phi_caller *caller)
+unsigned phi_unwind(phi_lane *lane, const phi_caller *caller)
 {
     if (PHI_UNLIKELY(lane->generation != phi_recorder.generation))
         catch_up(lane);

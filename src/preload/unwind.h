@@ -4,16 +4,16 @@
 
 #include "preload/lane.h"
 
-unsigned phi_unwind_slow(phi_lane *lane, const phi_caller *caller);
-
 /* The lane must be open. Records may be written to it, after which it has room for another unless
  * recording has stopped. */
-PHI_INLINE unsigned phi_unwind(phi_lane *lane, const phi_caller *caller)
+unsigned phi_unwind(phi_lane *lane, const phi_caller *caller);
+
+/* The same, quickly, for a stack that is as expected; otherwise 0. Writes nothing. */
+PHI_INLINE unsigned phi_unwind_expected(phi_lane *lane, const phi_caller *caller)
 {
     uint32_t generation = atomic_load_explicit(&phi_recorder.generation, memory_order_relaxed);
-    unsigned number =
-        PHI_LIKELY(lane->generation == generation) ? phi_stacks_expected(&lane->stacks, caller) : 0;
-    return PHI_LIKELY(number) ? number : phi_unwind_slow(lane, caller);
+    return PHI_LIKELY(lane->generation == generation) ? phi_stacks_expected(&lane->stacks, caller)
+                                                      : 0;
 }
 
 /* Forgets all, for a lane that is new or whose hook never finished. */

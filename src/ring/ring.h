@@ -16,6 +16,10 @@ enum {
     PHI_RING_SEGMENTS = 64,
     PHI_RING_WORDS = PHI_RING_SEGMENTS * PHI_SEGMENT_WORDS, /* 4 MiB */
     PHI_RING_PRIVATE_BYTES = 1152 << 10,
+
+    /* What a thread touches of the header and the private state: this, and more for its stacks. */
+    PHI_RING_FIXED_PAGES = 17,
+    PHI_RING_BYTES_PER_STACK_NUMBER = 66,
 };
 
 typedef struct {

@@ -4,7 +4,7 @@
 
 #define COLUMN(name) (&encoder->chunk.columns[PHI_COLUMN_##name])
 
-static void open_chunk(phi_encoder *encoder)
+void phi_encoder_open_chunk(phi_encoder *encoder)
 {
     encoder->chunk.numbers[PHI_EVENTS_FIRST_US] = encoder->time_us;
     encoder->chunk.numbers[PHI_EVENTS_RESET] = 0;
@@ -19,7 +19,8 @@ void phi_encoder_init(phi_encoder *encoder, uint32_t process, uint64_t start_us)
     *encoder = (phi_encoder){.chunk = {.type = PHI_CHUNK_EVENTS, .process = process},
                              .time_us = start_us,
                              .model = phi_zalloc(1, sizeof(phi_model))};
-    open_chunk(encoder);
+    
+    phi_encoder_open_chunk(encoder);
 }
 
 void phi_encoder_fini(phi_encoder *encoder)
@@ -30,18 +31,10 @@ void phi_encoder_fini(phi_encoder *encoder)
     *encoder = (phi_encoder){0};
 }
 
-phi_chunk phi_encoder_take(phi_encoder *encoder, size_t locations)
+void phi_encoder_close_chunk(phi_encoder *encoder, size_t locations)
 {
     encoder->chunk.numbers[PHI_EVENTS_LAST_US] = encoder->time_us;
     encoder->chunk.numbers[PHI_EVENTS_LOCATIONS] = locations;
-    phi_chunk chunk = encoder->chunk;
-    for (size_t i = 0; i < PHI_COLUMNS; i++) {
-        phi_bytes *column = &encoder->chunk.columns[i];
-        *column = (phi_bytes){0};
-        PHI_RESERVE(column, chunk.columns[i].count + chunk.columns[i].count / 8);
-    }
-    open_chunk(encoder);
-    return chunk;
 }
 
 void phi_encoder_reset(phi_encoder *encoder, uint64_t reset)

@@ -37,8 +37,11 @@ static inline bool phi_encoder_is_full(const phi_encoder *encoder)
            encoder->chunk.columns[PHI_COLUMN_NOTE].count >= PHI_COLUMN_BYTES_FULL;
 }
 
-/* Closes the chunk and hands it over; its stacks use only locations below `locations`. */
-phi_chunk phi_encoder_take(phi_encoder *encoder, size_t locations);
+/* Completes the chunk, whose stacks use only locations below `locations`. */
+void phi_encoder_close_chunk(phi_encoder *encoder, size_t locations);
+
+/* Starts the next, once the columns have been emptied. */
+void phi_encoder_open_chunk(phi_encoder *encoder);
 
 /* Forgets all expectations, so that a reader can start at the next chunk. Call it on an empty
  * encoder, with a number for the checkpoint that is not 0 and was not used before. */

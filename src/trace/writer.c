@@ -7,6 +7,8 @@
 #define ZSTD_STATIC_LINKING_ONLY /* for one parameter, whose refusal is handled */
 #include <zstd.h>
 
+enum { CODES_SINGLE_BYTES = 1, TRIED_BYTES_MIN = 64 << 10, COLUMNS_PER_TRY = 8 };
+
 static int write_all(phi_writer *writer, const void *data, size_t size)
 {
     for (size_t done = 0; done < size;) {
@@ -42,15 +44,30 @@ void phi_chunk_fini(phi_chunk *chunk)
     }
 }
 
-/* Timings are noise with a skewed spread: searching them for repeats costs time and gains none. At
- * a negative level zstd hardly searches, but it has to be told to code single bytes all the same.
- */
-static void tune(ZSTD_CCtx *zstd, bool is_noise)
+/* At a negative level zstd hardly looks for repeats, but has to be told to code single bytes. */
+static size_t compress(ZSTD_CCtx *zstd, const phi_bytes *column, bool searches, uint8_t *data)
 {
     ZSTD_CCtx_reset(zstd, ZSTD_reset_session_and_parameters);
-    bool skips_search =
-        is_noise && !ZSTD_isError(ZSTD_CCtx_setParameter(zstd, ZSTD_c_literalCompressionMode, 1));
-    ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, skips_search ? -1000 : 1);
+    searches = searches || ZSTD_isError(ZSTD_CCtx_setParameter(
+                               zstd, ZSTD_c_literalCompressionMode, CODES_SINGLE_BYTES));
+    ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, searches ? 1 : -1000);
+    return ZSTD_compress2(zstd, data, ZSTD_compressBound(column->count), column->items,
+                          column->count);
+}
+
+/* Searching noise for repeats takes most of the time and gains little. Timings are always noise; a
+ * large column of another kind is tried both ways now and then. */
+static size_t compress_events(phi_writer *writer, const phi_bytes *column, size_t index,
+                              uint8_t *data)
+{
+    if (index == PHI_COLUMN_TIMING || column->count < TRIED_BYTES_MIN)
+        return compress(writer->zstd, column, index != PHI_COLUMN_TIMING, data);
+    if (writer->large_columns[index]++ % COLUMNS_PER_TRY)
+        return compress(writer->zstd, column, !writer->is_noise[index], data);
+    size_t plain = compress(writer->zstd, column, false, data);
+    size_t searched = compress(writer->zstd, column, true, data);
+    writer->is_noise[index] = searched > plain - plain / 4;
+    return searched;
 }
 
 static void pack_column(phi_writer *writer, const phi_chunk *chunk, size_t index)
@@ -62,11 +79,9 @@ static void pack_column(phi_writer *writer, const phi_chunk *chunk, size_t index
         return;
 
     uint32_t stored;
-    size_t room = ZSTD_compressBound(column->count);
-    PHI_RESERVE(out, out->count + sizeof stored + room);
+    PHI_RESERVE(out, out->count + sizeof stored + ZSTD_compressBound(column->count));
     uint8_t *data = out->items + out->count + sizeof stored;
-    tune(writer->zstd, index == PHI_COLUMN_TIMING);
-    size_t size = ZSTD_compress2(writer->zstd, data, room, column->items, column->count);
+    size_t size = chunk->type == PHI_CHUNK_EVENTS ? compress_events(writer, column, index, data) : compress(writer->zstd, column, true, data);
     if (ZSTD_isError(size) || size >= column->count ||
         (chunk->type != PHI_CHUNK_EVENTS && column->count / PHI_TABLE_RATIO_MAX >= size)) {
         size = column->count;

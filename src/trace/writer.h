@@ -10,6 +10,8 @@ typedef struct {
     uint32_t sequence;
     uint64_t file_bytes;
     phi_bytes packed;
+    unsigned large_columns[PHI_COLUMNS];
+    bool is_noise[PHI_COLUMNS];
     struct ZSTD_CCtx_s *zstd;
 } phi_writer;
 

@@ -42,7 +42,7 @@ typedef struct {
 } phi_guarded;
 
 /* The allocator beneath the layer. */
-extern struct phi_next phi_guard_real;
+extern struct phi_next phi_guard_real PHI_HIDDEN;
 
 extern __thread struct phi_guard_thread {
     bool is_beneath; /* the real allocator is running, and its own calls pass straight through */
@@ -149,7 +149,7 @@ extern struct phi_sweep {
     _Atomic uint32_t sweeper;             /* a thread's id, or 0 */
     alignas(64) _Atomic uint32_t served_requests;
     atomic_bool has_had_frame;
-} phi_sweep;
+} phi_sweep PHI_HIDDEN;
 
 /* So that a step has a bounded cost, it looks at only this much of a freed block. */
 enum { PHI_SWEPT_FILL_BYTES = 16 << 10 };

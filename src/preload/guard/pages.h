@@ -8,7 +8,7 @@
 #include <ucontext.h>
 
 /* The addresses reserved for them; empty with guard words alone. */
-extern phi_range phi_pages;
+extern phi_range phi_pages PHI_HIDDEN;
 
 bool phi_pages_init(void);
 

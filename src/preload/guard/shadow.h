@@ -35,7 +35,7 @@ extern struct phi_shadow {
     phi_region *_Atomic *regions;
     phi_region *_Atomic newest;
     _Atomic size_t largest; /* of the large sizes so far */
-} phi_shadow;
+} phi_shadow PHI_HIDDEN;
 
 bool phi_shadow_init(void);
 
