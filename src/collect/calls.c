@@ -99,13 +99,16 @@ PHI_INLINE void take_free(phi_collector *collector, phi_stream *stream, const ph
         phi_calls_take_free(collector, call);
 }
 
+/* `is_whole`: its RESIZING came directly before, and was passed over. */
 PHI_NOINLINE static void take_realloc(phi_collector *collector, phi_stream *stream,
-                                      const phi_call_record *call)
+                                      const phi_call_record *call, bool is_whole)
 {
     uint64_t address = phi_record_address(call->record), size = call->record[PHI_WORD_SIZE];
     uint64_t old_address = call->record[PHI_WORD_OLD_ADDRESS];
     phi_block old;
-    bool is_known = phi_stream_end_resize(stream, old_address, call->source->index, &old);
+    bool is_known = is_whole
+                        ? phi_stream_take(stream, old_address, &old)
+                        : phi_stream_end_resize(stream, old_address, call->source->index, &old);
     bool notes_unknown = !is_known && notes_unknown_blocks(collector, call->source->image);
     if (PHI_UNLIKELY(stream->history) && address != old_address && (address || !size))
         phi_faults_note_free(collector, call->source, is_known ? &old : NULL, old_address,
@@ -132,6 +135,12 @@ PHI_NOINLINE static void take_realloc(phi_collector *collector, phi_stream *stre
     }
 }
 
+PHI_INLINE bool completes(const phi_call_record *call, const phi_call_record *resizing)
+{
+    return call->kind == PHI_RECORD_REALLOC && call->source == resizing->source &&
+           call->record[PHI_WORD_OLD_ADDRESS] == resizing->record[PHI_WORD_ADDRESS];
+}
+
 void phi_calls_take(phi_collector *collector, const phi_call_record *calls, size_t count)
 {
     for (const phi_call_record *call = calls; call < calls + count; call++) {
@@ -140,10 +149,12 @@ void phi_calls_take(phi_collector *collector, const phi_call_record *calls, size
             take_alloc(collector, stream, call);
         else if (PHI_LIKELY(call->kind == PHI_RECORD_FREE))
             take_free(collector, stream, call);
-        else if (call->kind == PHI_RECORD_RESIZING)
-            phi_stream_begin_resize(stream, call->record[PHI_WORD_ADDRESS], call->source->index);
+        else if (call->kind == PHI_RECORD_REALLOC)
+            take_realloc(collector, stream, call, false);
+        else if (call + 1 < calls + count && completes(call + 1, call))
+            take_realloc(collector, stream, ++call, true);
         else
-            take_realloc(collector, stream, call);
+            phi_stream_begin_resize(stream, call->record[PHI_WORD_ADDRESS], call->source->index);
     }
 }
 

@@ -14,7 +14,7 @@ void phi_samples_count_ring(phi_source *source)
     uint64_t words =
         source->reach - source->reach / PHI_SEGMENT_WORDS * (PHI_RECORD_WORDS_MAX / 512 * 512);
     uint64_t pages = PHI_RING_FIXED_PAGES + sizeof(uint64_t) * words / PHI_PAGE +
- PHI_RING_BYTES_PER_STACK_NUMBER * source->stacks.count / PHI_PAGE;
+                     PHI_RING_BYTES_PER_STACK_NUMBER * source->stacks.count / PHI_PAGE;
     uint64_t *counted = phi_map_put(&source->image->ring_pages, source->index);
     if (pages > *counted) {
         source->image->own_pages += pages - *counted;

@@ -14,7 +14,7 @@ typedef struct {
     phi_strings module_keys, build_ids, tags, notices;
     phi_map module_by_build;                    /* the latest with each of `build_ids` */
     PHI_VECTOR(phi_module_file *) module_files; /* by module */
-    phi_map locations; /* to their number plus 1 */
+    phi_map locations;                          /* to their number plus 1 */
     PHI_VECTOR(phi_name_request) new_locations;
     PHI_VECTOR(phi_stack) stacks;
     phi_map stack_by_call; /* parent << 32 | location */

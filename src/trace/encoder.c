@@ -19,7 +19,7 @@ void phi_encoder_init(phi_encoder *encoder, uint32_t process, uint64_t start_us)
     *encoder = (phi_encoder){.chunk = {.type = PHI_CHUNK_EVENTS, .process = process},
                              .time_us = start_us,
                              .model = phi_zalloc(1, sizeof(phi_model))};
-    
+
     phi_encoder_open_chunk(encoder);
 }
 

@@ -48,8 +48,8 @@ void phi_chunk_fini(phi_chunk *chunk)
 static size_t compress(ZSTD_CCtx *zstd, const phi_bytes *column, bool searches, uint8_t *data)
 {
     ZSTD_CCtx_reset(zstd, ZSTD_reset_session_and_parameters);
-    searches = searches || ZSTD_isError(ZSTD_CCtx_setParameter(
-                               zstd, ZSTD_c_literalCompressionMode, CODES_SINGLE_BYTES));
+    searches = searches || ZSTD_isError(ZSTD_CCtx_setParameter(zstd, ZSTD_c_literalCompressionMode,
+                                                               CODES_SINGLE_BYTES));
     ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, searches ? 1 : -1000);
     return ZSTD_compress2(zstd, data, ZSTD_compressBound(column->count), column->items,
                           column->count);
@@ -81,7 +81,8 @@ static void pack_column(phi_writer *writer, const phi_chunk *chunk, size_t index
     uint32_t stored;
     PHI_RESERVE(out, out->count + sizeof stored + ZSTD_compressBound(column->count));
     uint8_t *data = out->items + out->count + sizeof stored;
-    size_t size = chunk->type == PHI_CHUNK_EVENTS ? compress_events(writer, column, index, data) : compress(writer->zstd, column, true, data);
+    size_t size = chunk->type == PHI_CHUNK_EVENTS ? compress_events(writer, column, index, data)
+                                                  : compress(writer->zstd, column, true, data);
     if (ZSTD_isError(size) || size >= column->count ||
         (chunk->type != PHI_CHUNK_EVENTS && column->count / PHI_TABLE_RATIO_MAX >= size)) {
         size = column->count;
