@@ -120,8 +120,7 @@ static void append_site(char **command, const phi_scope *scope, const phi_event 
     free(site);
 }
 
-/* The recording that stops at the guilty instruction, to be freed; NULL if this one did. */
-static char *next_command(const phi_scope *scope, const phi_event *event)
+char *phi_fault_next_command(const phi_scope *scope, const phi_event *event)
 {
     if (!event->as.fault.length)
         return NULL;
@@ -159,7 +158,7 @@ static void add_part(page *p, char *line, uint32_t stack, size_t depth)
     free(line);
 }
 
-static void add_damage(page *p, const phi_event *event)
+const char *phi_fault_occasion(const phi_event *event)
 {
     static const char *const occasions[PHI_FAULT_CHECKS] = {
         [PHI_FOUND_BY_CALL] = "as the block was freed or resized",
@@ -167,6 +166,11 @@ static void add_damage(page *p, const phi_event *event)
         [PHI_FOUND_BY_RELEASE] = "as the block left the quarantine",
         [PHI_FOUND_BY_EXIT] = "at exit",
         [PHI_FOUND_BY_SIGNAL] = "as a signal ended the game"};
+    return event->as.fault.length ? occasions[event->as.fault.found_by] : NULL;
+}
+
+static void add_damage(page *p, const phi_event *event)
+{
     uint64_t length = event->as.fault.length;
     char *bytes = spell_bytes(event, " "), letters[PHI_FAULT_BYTES_MAX + 1] = "";
     for (size_t i = 0; i < PHI_MIN(length, PHI_FAULT_BYTES_MAX); i++) {
@@ -176,7 +180,7 @@ static void add_damage(page *p, const phi_event *event)
     add_part(p,
              phi_format("written: %s%s |%s|, found %s", bytes,
                         length > PHI_FAULT_BYTES_MAX ? " ..." : "", letters,
-                        occasions[event->as.fault.found_by]),
+                        phi_fault_occasion(event)),
              0, 0);
     free(bytes);
 }
@@ -224,7 +228,7 @@ static void add_corruption(page *p, const phi_event *event)
     }
     if (event->as.fault.neighbour_address && event->as.fault.length)
         add_neighbour(p, event);
-    char *command = next_command(p->scope, event);
+    char *command = phi_fault_next_command(p->scope, event);
     if (command)
         add_part(p, phi_format("to find the write: %s", command), 0, 0);
     free(command);
@@ -267,7 +271,7 @@ static void write_corruption(phi_json *json, phi_systems *systems, const phi_eve
         phi_json_stack(json, "stack", scope->places, neighbour.stack);
         phi_json_end(json);
     }
-    phi_json_owned(json, "next", next_command(scope, event));
+    phi_json_owned(json, "next", phi_fault_next_command(scope, event));
 }
 
 static void write_fault(phi_json *json, phi_systems *systems, const phi_fault *fault)

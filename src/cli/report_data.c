@@ -55,6 +55,8 @@ static void write_fault(phi_report *report, const phi_fault *fault, uint64_t cou
     phi_json_string(json, "kind", phi_fault_name(event->as.fault.kind));
     phi_json_string(json, "headline", headline);
     phi_json_uint(json, "count", count);
+    phi_json_string(json, "found", phi_fault_occasion(event));
+    phi_json_owned(json, "next", phi_fault_next_command(report->scope, event));
     phi_json_uint(json, "alike", count - fault->count);
     for (size_t i = 0; i < PHI_COUNT(stacks); i++)
         if (stacks[i].stack)

@@ -217,6 +217,9 @@ def test_faults_come_first(browser, known, mode, flags, headline):
     assert browser.texts(".verdict b")[0] == headline
     assert browser.run("document.querySelector('section').id") == "faults"
     assert browser.texts("#faults .stack code")[0] == {"overrun": "spill"}.get(mode, "use_scratch")
+    [fault] = trace.json("faults")["faults"]
+    assert browser.texts("#faults pre") == ([fault["next"]] if flags else [])
+    assert ("78 found as the block was freed" in browser.texts("#faults")[0]) == bool(flags)
 
 
 def test_a_scan_adds_what_is_lost(browser, known):
