@@ -1,5 +1,6 @@
 """libpanoheap-engine as a game meets it: headers, linking, sanitizers and hot reload."""
 import re
+import shlex
 import signal
 
 import pytest
@@ -70,19 +71,21 @@ def test_library_has_no_writable_global_and_never_calls_malloc():
 
 
 def test_installed_library_is_found_by_pkg_config(tmp_path):
+    prefix = tmp_path / "my games"
     run("make", "-s", "-C", BUILD, "-o", "Makefile", "install-engine", "install-solibPROGRAMS",
-        "install-libLIBRARIES", "install-pkgincludeHEADERS", f"prefix={tmp_path}",
-        f"libdir={tmp_path}/lib", f"includedir={tmp_path}/include", "DESTDIR=",
+        "install-libLIBRARIES", "install-pkgincludeHEADERS", f"prefix={prefix}",
+        f"libdir={prefix}/lib", f"includedir={prefix}/include", "DESTDIR=",
         env={"MAKEFLAGS": ""})
-    assert sorted(path.name for path in (tmp_path / "include/panoheap").iterdir()) == \
+    assert sorted(path.name for path in (prefix / "include/panoheap").iterdir()) == \
         [header.name for header in ALL_HEADERS]
     for static in ([], ["--static"]):
         flags = run("pkg-config", "--cflags", "--libs", *static, "panoheap-engine",
-                    env={"PKG_CONFIG_PATH": tmp_path / "lib/pkgconfig"}).stdout.split()
-        run("gcc", *static, ROOT / "tests/programs/engine/misuse.c", *flags, cwd=tmp_path)
-        assert ("libpanoheap-engine.so.0" in run("readelf", "-d", tmp_path / "a.out").stdout) != \
+                    env={"PKG_CONFIG_PATH": prefix / "lib/pkgconfig"}).stdout
+        run("gcc", *static, ROOT / "tests/programs/engine/misuse.c", *shlex.split(flags),
+            cwd=prefix)
+        assert ("libpanoheap-engine.so.0" in run("readelf", "-d", prefix / "a.out").stdout) != \
             bool(static)
-        run(tmp_path / "a.out", "clean", env={"LD_LIBRARY_PATH": tmp_path / "lib"})
+        run(prefix / "a.out", "clean", env={"LD_LIBRARY_PATH": prefix / "lib"})
 
 
 def test_lua_sdl_and_containers_run_on_it(tmp_path):
