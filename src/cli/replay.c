@@ -2,7 +2,7 @@
 #include "base/json.h"
 #include "base/units.h"
 #include "cli/commands.h"
-#include "cli/input.h"
+#include "cli/show.h"
 #include "cli/terminal.h"
 #include "replay/race.h"
 
@@ -61,10 +61,9 @@ static void write_entrant(phi_json *json, const char *key, const phi_entrant *en
     phi_json_end(json);
 }
 
-static void print_json(const phi_race *race)
+static void print_json(const phi_race *race, const phi_scope *scope)
 {
-    phi_json json = {.out = stdout};
-    phi_json_object(&json, NULL);
+    phi_json json = phi_json_start(scope);
     phi_json_uint(&json, "calls", race->script.calls);
     phi_json_uint(&json, "threads", race->script.threads);
     phi_json_uint(&json, "runs", race->runs);
@@ -274,7 +273,7 @@ int phi_command_replay(int argc, char **argv)
         phi_input_load(&input)) {
         race.touch = !no_touch;
         if (replay(&input, &race))
-            input.json ? print_json(&race) : print_text(&race, &input.scope);
+            input.json ? print_json(&race, &input.scope) : print_text(&race, &input.scope);
     }
     int status = phi_input_close(&input);
     if (race.script.fd >= 0)

@@ -128,7 +128,7 @@ PHI_INLINE void play_steps(bool time_calls)
             uint64_t ns = now_ns() - start;
             play->durations[phi_duration_bucket(ns)]++;
             if (ns > play->worst.ns)
-                play->worst = (phi_timed_call){ns, step->size, turn.frame, step->kind};
+                play->worst = (phi_timed_step){ns, step->size, turn.frame, step->kind};
         }
         if (step->kind != PHI_STEP_FREE) {
             slots[step->slot] = block;

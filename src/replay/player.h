@@ -25,7 +25,7 @@ typedef struct {
     uint64_t ns, size;
     uint32_t frame;
     uint8_t kind; /* enum phi_step_kind */
-} phi_timed_call;
+} phi_timed_step;
 
 /* Shared between the command, which fills in the first part, and the player's process. */
 typedef struct {
@@ -39,7 +39,7 @@ typedef struct {
     phi_error error;
     uint64_t faults, peak_rss_bytes;
     uint64_t reach_bytes, growths; /* only from libpanoheap-malloc.so */
-    phi_timed_call worst;
+    phi_timed_step worst;
     uint64_t durations[PHI_DURATION_BUCKETS];
     uint64_t frame_ns[]; /* by frame number, up to the end of the range */
 } phi_play;

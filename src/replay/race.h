@@ -19,7 +19,7 @@ enum phi_figure {
 
 typedef struct {
     uint64_t figures[PHI_FIGURES]; /* nanoseconds, a count, and bytes */
-    phi_timed_call worst_call;
+    phi_timed_step worst_call;
     uint32_t worst_frame;
     uint64_t growths;
 } phi_lap;

@@ -67,6 +67,13 @@ def test_a_planted_stall_is_found_in_its_frame_and_only_there(trace, spy):
     assert 2 * 9000 <= json.loads(later.stdout)["calls"] < 2 * 9000 + 20
 
 
+def test_the_answer_says_what_was_replayed_like_any_other(trace):
+    answer = trace.json("replay", "--runs", "1", "--allocator", "glibc", "--from", "2")
+    summary = trace.json("summary", "--from", "2")
+    for key in ("trace", "complete", "empty", "process", "frame_source", "from", "to"):
+        assert answer[key] == summary[key]
+
+
 def test_the_suggested_reserve_is_enough(trace):
     done = replay(trace, "--json", env={"PANOHEAP_MALLOC_RESERVE": "512M"})
     result, by_name = json.loads(done.stdout), rows(done)
