@@ -6,11 +6,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { PAGE_BYTES = 4096, LANE_BLOCK_BYTES = 64 << 10, FLYWEIGHT_OVERHEAD_BYTES = 96 };
+enum { LANE_BLOCK_BYTES = 64 << 10, FLYWEIGHT_OVERHEAD_BYTES = 96 };
 
 static uint64_t with_room(uint64_t bytes)
 {
-    return (bytes + bytes / 10 * 3) / PAGE_BYTES * PAGE_BYTES + PAGE_BYTES;
+    return (bytes + bytes / 10 * 3) / PHI_PAGE * PHI_PAGE + PHI_PAGE;
 }
 
 static uint64_t alignment_of(const phi_advice_item *item)
@@ -82,7 +82,7 @@ static char *flyweight_code(const phi_advice_item *item)
         "ph_flyweight_id id = ph_flyweights_intern(&store, value, size);\n"
         "const void *block = ph_flyweights_get(&store, id);\n"
         "ph_flyweights_release(&store, id);\n",
-        with_room(bytes + capacity * FLYWEIGHT_OVERHEAD_BYTES + 4ull * PAGE_BYTES), capacity);
+        with_room(bytes + capacity * FLYWEIGHT_OVERHEAD_BYTES + 4ull * PHI_PAGE), capacity);
 }
 
 static char *code_in_c(const phi_advice_item *item)

@@ -5,7 +5,8 @@
 #include <stdlib.h>
 
 /* A hole of up to this many cells is part of its region. */
-enum { PAGE_BYTES = 1 << PHI_PAGE_LOG2, HOLE_CELLS = 256 };
+enum { HOLE_CELLS = 256 };
+_Static_assert(1 << PHI_PAGE_LOG2 == PHI_PAGE, "the two name one page");
 
 /* The low bits of a key; a trace's addresses leave room for them. */
 enum { IN_PEAK = 1 << PHI_LAYOUT_PEAK, IN_END = 1 << PHI_LAYOUT_END, IS_LARGE = 4, FLAG_BITS = 3 };
@@ -155,8 +156,7 @@ static void turn_page(page_walk *walk, uint64_t next_page)
     uint64_t used_bytes = 0;
     for (size_t i = 0; i < walk->blocks.count; i++) {
         extent block = walk->blocks.items[i];
-        used_bytes +=
-            block.size < PAGE_BYTES ? overlap(block, walk->page, PHI_PAGE_LOG2) : PAGE_BYTES;
+        used_bytes += block.size < PHI_PAGE ? overlap(block, walk->page, PHI_PAGE_LOG2) : PHI_PAGE;
     }
     if (walk->blocks.count && used_bytes <= PHI_SPARSE_BYTES)
         pin_page(walk);

@@ -24,7 +24,14 @@ size_t phi_process_read(pid_t pid, const char *name, char *text, size_t capacity
 bool phi_process_read_stat(pid_t pid, phi_process_stat *stat)
 {
     /* Numbered as in proc(5). */
-    enum { STATE = 3, MINOR_FAULTS = 10, MAJOR_FAULTS = 12, THREADS = 20, EXIT_CODE = 52 };
+    enum {
+        STATE = 3,
+        MINOR_FAULTS = 10,
+        MAJOR_FAULTS = 12,
+        THREADS = 20,
+        START_BRK = 47,
+        EXIT_CODE = 52
+    };
     char text[1280];
     phi_process_read(pid, "stat", text, sizeof text);
 
@@ -37,7 +44,11 @@ bool phi_process_read_stat(pid_t pid, phi_process_stat *stat)
     uint64_t fields[EXIT_CODE + 1] = {0};
     for (size_t i = STATE + 1; i <= EXIT_CODE; i++)
         fields[i] = strtoull(at, &at, 10);
-    *stat = (phi_process_stat){state, fields[THREADS], fields[MINOR_FAULTS], fields[MAJOR_FAULTS],
+    *stat = (phi_process_stat){state,
+                               fields[THREADS],
+                               fields[MINOR_FAULTS],
+                               fields[MAJOR_FAULTS],
+                               fields[START_BRK],
                                fields[EXIT_CODE]};
     return true;
 }

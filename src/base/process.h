@@ -10,6 +10,7 @@ typedef struct {
     char state; /* of the main thread: R, S, T, Z and so on */
     uint64_t threads;
     uint64_t minor_faults, major_faults;
+    uint64_t heap_start;  /* where brk began; 0 if that is hidden from us */
     uint64_t wait_status; /* of a process that has ended and was not reaped */
 } phi_process_stat;
 

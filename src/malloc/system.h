@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { PHI_SYSTEM_PAGE = 4096, PHI_HUGE_PAGE = 2 << 20 };
+enum { PHI_SYSTEM_PAGE = PHI_PAGE, PHI_HUGE_PAGE = 2 << 20 };
 
 /* The start of a huge page that probably has a free TiB after it; another for each attempt. */
 void *phi_system_lonely_address(unsigned attempt);

@@ -111,9 +111,9 @@ PHI_INLINE void use_block(const phi_step *step, volatile char *block)
         GIVE_UP("it had no memory for %zu bytes in frame %u; replay less with --to", size,
                 turn.frame);
     block[0] = 1;
-    if (PHI_LIKELY(size <= PHI_STEP_PAGE) || !play->touch)
+    if (PHI_LIKELY(size <= PHI_PAGE) || !play->touch)
         return;
-    for (size_t at = (size_t)step->kept_pages * PHI_STEP_PAGE; at < size; at += PHI_STEP_PAGE)
+    for (size_t at = (size_t)step->kept_pages * PHI_PAGE; at < size; at += PHI_PAGE)
         block[at & chosen.offset_mask] = 1;
     block[(size - 1) & chosen.offset_mask] = 1;
 }
@@ -186,8 +186,8 @@ static void hand_over(void)
 /* The allocator's frames must not be the first to reach a page of the stack. */
 PHI_NOINLINE static void touch_stack(void)
 {
-    volatile char room[4 * PHI_STEP_PAGE];
-    for (size_t at = 0; at < sizeof room; at += PHI_STEP_PAGE / 2)
+    volatile char room[4 * PHI_PAGE];
+    for (size_t at = 0; at < sizeof room; at += PHI_PAGE / 2)
         room[at] = 0;
 }
 

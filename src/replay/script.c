@@ -64,7 +64,7 @@ static bool make_step(writer *w, const call *c, phi_step *step)
     w->live_bytes += c->size - c->freed_size;
     w->script->peak_bytes = PHI_MAX(w->script->peak_bytes, w->live_bytes);
     *step = (phi_step){c->kind, c->align_log2, c->made ? c->size : c->freed_size, slot,
-                       (uint32_t)PHI_MIN(c->freed_size / PHI_STEP_PAGE, UINT32_MAX)};
+                       (uint32_t)PHI_MIN(c->freed_size / PHI_PAGE, UINT32_MAX)};
     return true;
 }
 

@@ -9,7 +9,7 @@
 
 #include "analyze/pass.h"
 
-enum { PHI_TURN_STEPS_MAX = 4096, PHI_STEP_PAGE = 4096 };
+enum { PHI_TURN_STEPS_MAX = 4096 };
 
 enum phi_step_kind {
     PHI_STEP_MALLOC,

@@ -54,7 +54,7 @@ typedef struct {
 
 static void hash_more(hasher *hash, const uint8_t *bytes, size_t count)
 {
-    static const uint8_t zeros[PHI_SCAN_PAGE];
+    static const uint8_t zeros[PHI_PAGE];
     size_t used = without_final_zeros(bytes, count);
     for (size_t step; used && hash->zeros; hash->zeros -= step) {
         step = PHI_MIN(hash->zeros, sizeof zeros);
@@ -74,17 +74,17 @@ static void read_by_pages(phi_graph *graph, phi_reader *reader, size_t block, ui
     bool is_readable = true;
     XXH3_64bits_reset_withSeed(state, size);
     for (uint64_t at = extent.start, count; at < extent.end; at += count) {
-        count = PHI_MIN(extent.end - at, PHI_SCAN_PAGE - at % PHI_SCAN_PAGE);
+        count = PHI_MIN(extent.end - at, PHI_PAGE - at % PHI_PAGE);
         const uint8_t *bytes;
         enum phi_page_state page = phi_reader_at(reader, at, limit, &bytes);
-        whole_bytes += count == PHI_SCAN_PAGE ? count : 0;
+        whole_bytes += count == PHI_PAGE ? count : 0;
         is_readable &= page != PHI_PAGE_UNREADABLE;
         if (page == PHI_PAGE_READ) {
             add_edges(graph, block, at, bytes, count);
             hash_more(&hash, bytes, count);
         } else {
             hash.zeros += count;
-            untouched_bytes += page == PHI_PAGE_UNTOUCHED && count == PHI_SCAN_PAGE ? count : 0;
+            untouched_bytes += page == PHI_PAGE_UNTOUCHED && count == PHI_PAGE ? count : 0;
         }
     }
     bool is_large = size >= PHI_LARGE_BLOCK_BYTES;
@@ -107,7 +107,7 @@ static void read_blocks(phi_graph *graph, phi_reader *reader)
         cluster += extent.start >= cluster->extent.end;
         graph->first_edges[i] = graph->edges.count;
         const uint8_t *bytes;
-        if (extent.start % PHI_SCAN_PAGE + size > PHI_SCAN_PAGE ||
+        if (extent.start % PHI_PAGE + size > PHI_PAGE ||
             phi_reader_at(reader, extent.start, cluster->extent.end, &bytes) != PHI_PAGE_READ) {
             read_by_pages(graph, reader, i, cluster->extent.end, state);
             continue;

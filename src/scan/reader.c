@@ -21,7 +21,7 @@ void phi_reader_init(phi_reader *reader, pid_t tid)
     snprintf(path, sizeof path, "/proc/%d/pagemap", tid);
     *reader = (phi_reader){.tid = tid,
                            .pagemap = open(path, O_RDONLY | O_CLOEXEC),
-                           .bytes = phi_zalloc(PHI_WINDOW_PAGES, PHI_SCAN_PAGE)};
+                           .bytes = phi_zalloc(PHI_WINDOW_PAGES, PHI_PAGE)};
 }
 
 void phi_reader_fini(phi_reader *reader)
@@ -46,7 +46,7 @@ static void find_touched(phi_reader *reader, size_t pages)
 {
     uint64_t entries[PHI_WINDOW_PAGES];
     size_t bytes = pages * sizeof *entries;
-    off_t offset = (off_t)(reader->start / PHI_SCAN_PAGE * sizeof *entries);
+    off_t offset = (off_t)(reader->start / PHI_PAGE * sizeof *entries);
     bool is_known =
         reader->pagemap >= 0 && pread(reader->pagemap, entries, bytes, offset) == (ssize_t)bytes;
     for (size_t i = 0; i < pages; i++) {
@@ -58,10 +58,10 @@ static void find_touched(phi_reader *reader, size_t pages)
 
 void phi_reader_load(phi_reader *reader, uint64_t address, uint64_t limit)
 {
-    reader->start = address / PHI_SCAN_PAGE * PHI_SCAN_PAGE;
-    size_t pages = (PHI_MAX(limit, address + 1) - reader->start - 1) / PHI_SCAN_PAGE + 1;
+    reader->start = address / PHI_PAGE * PHI_PAGE;
+    size_t pages = (PHI_MAX(limit, address + 1) - reader->start - 1) / PHI_PAGE + 1;
     pages = PHI_MIN(pages, PHI_WINDOW_PAGES);
-    reader->end = reader->start + pages * PHI_SCAN_PAGE;
+    reader->end = reader->start + pages * PHI_PAGE;
     if (reader->error) {
         memset(reader->states, PHI_PAGE_UNREADABLE, pages);
         return;
@@ -72,13 +72,13 @@ void phi_reader_load(phi_reader *reader, uint64_t address, uint64_t limit)
         size_t end = first;
         while (end < pages && reader->states[end] == PHI_PAGE_READ)
             end++;
-        ssize_t got = end == first ? 0
-                                   : copy(reader, reader->start + first * PHI_SCAN_PAGE,
-                                          reader->bytes + first * PHI_SCAN_PAGE,
-                                          (end - first) * PHI_SCAN_PAGE);
+        ssize_t got = end == first
+                          ? 0
+                          : copy(reader, reader->start + first * PHI_PAGE,
+                                 reader->bytes + first * PHI_PAGE, (end - first) * PHI_PAGE);
         if (got < 0 && errno != EFAULT)
             reader->error = errno;
-        first += (size_t)PHI_MAX(got, 0) / PHI_SCAN_PAGE;
+        first += (size_t)PHI_MAX(got, 0) / PHI_PAGE;
         if (first < end)
             reader->states[first] = PHI_PAGE_UNREADABLE;
         first++;

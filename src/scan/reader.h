@@ -3,11 +3,13 @@
 #ifndef PHI_SCAN_READER_H
 #define PHI_SCAN_READER_H
 
+#include "base/compiler.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
-enum { PHI_SCAN_PAGE = 4096, PHI_WINDOW_PAGES = 64 };
+enum { PHI_WINDOW_PAGES = 64 };
 
 enum phi_page_state { PHI_PAGE_READ, PHI_PAGE_UNTOUCHED, PHI_PAGE_UNREADABLE };
 
@@ -38,7 +40,7 @@ static inline enum phi_page_state phi_reader_at(phi_reader *reader, uint64_t add
     if (address < reader->start || address >= reader->end)
         phi_reader_load(reader, address, limit);
     *bytes = reader->bytes + (address - reader->start);
-    return reader->states[(address - reader->start) / PHI_SCAN_PAGE];
+    return reader->states[(address - reader->start) / PHI_PAGE];
 }
 
 /* A small read beside the window. Returns whether all of it could be read. */

@@ -156,8 +156,8 @@ static void exclude_arena_heaps(finder *all, phi_extent extent)
         memcpy(&info, bytes, sizeof info);
         if (info.arena % ARENA_HEAP_BYTES - sizeof info < 64 &&
             info.previous % ARENA_HEAP_BYTES == 0 && info.size &&
-            (info.size | info.writable_size) % PHI_SCAN_PAGE == 0 &&
-            info.size <= info.writable_size && info.writable_size <= ARENA_HEAP_BYTES)
+            (info.size | info.writable_size) % PHI_PAGE == 0 && info.size <= info.writable_size &&
+            info.writable_size <= ARENA_HEAP_BYTES)
             exclude(all, at, at + info.writable_size);
     }
 }
@@ -179,20 +179,11 @@ static bool serves_other_allocator(const finder *all, const region *in)
            index->blocks.items[first].start < in->extent.end + margin;
 }
 
-/* Where brk began, or 0. The mapping may begin earlier, with the program's zeroed data. */
-static uint64_t heap_start(pid_t tid)
-{
-    enum { NAME = 2, START_BRK = 47 }; /* numbered as in proc(5) */
-    char text[1280];
-    phi_process_read(tid, "stat", text, sizeof text);
-    const char *at = strrchr(text, ')');
-    for (int field = NAME; at && field < START_BRK; field++)
-        at = strchr(at + 1, ' ');
-    return at ? strtoull(at, NULL, 10) : 0;
-}
-
 static void exclude_allocator(finder *all)
 {
+    /* The heap's mapping may begin before brk did, with the program's zeroed data. */
+    phi_process_stat stat = {0};
+    phi_process_read_stat(all->reader->tid, &stat);
     for (size_t i = 0; i < all->desc->allocator_mappings.count; i++)
         *PHI_PUSH(&all->holes) = all->desc->allocator_mappings.items[i];
     for (size_t i = 0; i < all->regions.count; i++) {
@@ -203,7 +194,7 @@ static void exclude_allocator(finder *all)
         if (!in->is_anonymous)
             continue;
         if (in->is_heap && (has_block || !all->has_other_allocator))
-            exclude(all, PHI_MAX(in->extent.start, heap_start(all->reader->tid)), in->extent.end);
+            exclude(all, PHI_MAX(in->extent.start, stat.heap_start), in->extent.end);
         else if (!in->is_heap && all->has_other_allocator && serves_other_allocator(all, in))
             *PHI_PUSH(&all->holes) = in->extent;
         else
@@ -232,8 +223,8 @@ static void exclude_thread_stack(finder *all, uint64_t descriptor)
     if (!phi_reader_copy(all->reader, descriptor, words, sizeof words))
         return;
     while (bounds + 3 < words + DESCRIPTOR_WORDS &&
-           !(bounds[0] % PHI_SCAN_PAGE == 0 && bounds[0] && bounds[0] < descriptor &&
-             bounds[0] + bounds[1] - descriptor < 4ull * PHI_SCAN_PAGE))
+           !(bounds[0] % PHI_PAGE == 0 && bounds[0] && bounds[0] < descriptor &&
+             bounds[0] + bounds[1] - descriptor < 4ull * PHI_PAGE))
         bounds++;
     if (bounds + 3 == words + DESCRIPTOR_WORDS)
         return;
@@ -286,7 +277,7 @@ static void read_words(finder *all, const region *in, uint64_t start, uint64_t e
                        word_visitor *look)
 {
     for (uint64_t at = (start + 7) & -(uint64_t)8, next; at + 8 <= end; at = next) {
-        next = PHI_MIN(end, (at | (PHI_SCAN_PAGE - 1)) + 1);
+        next = PHI_MIN(end, (at | (PHI_PAGE - 1)) + 1);
         const uint8_t *bytes;
         if (phi_reader_at(all->reader, at, end, &bytes) == PHI_PAGE_READ)
             look(all, in, at, (const uint64_t *)bytes, (next - at) / 8);

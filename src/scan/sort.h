@@ -1,8 +1,9 @@
-/* Sorts millions of keys in linear time. */
+/* Keys with a value each, to be sorted. */
 #ifndef PHI_SCAN_SORT_H
 #define PHI_SCAN_SORT_H
 
-#include <stddef.h>
+#include "base/sort.h"
+
 #include <stdint.h>
 
 typedef struct {
@@ -10,6 +11,9 @@ typedef struct {
 } phi_pair;
 
 /* Ascending by key, and stable. */
-void phi_pairs_sort(phi_pair *pairs, size_t count);
+static inline void phi_pairs_sort(phi_pair *pairs, size_t count)
+{
+    phi_sort_stably(pairs, count, sizeof *pairs);
+}
 
 #endif

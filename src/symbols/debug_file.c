@@ -13,10 +13,9 @@
 
 enum {
     WHOLE_BYTES_MAX = 1 << 20, /* a smaller .debug_info is simply read */
-    PAGE_BYTES = 4096,
-    ROOT_BYTES_MAX = 512, /* a unit's header and root, short of inline strings */
-    COMPRESS_ZSTD = 2,    /* ELFCOMPRESS_ZSTD, which older headers lack */
-    RATIO_MAX = 1000,     /* of compression; more is a damaged header */
+    ROOT_BYTES_MAX = 512,      /* a unit's header and root, short of inline strings */
+    COMPRESS_ZSTD = 2,         /* ELFCOMPRESS_ZSTD, which older headers lack */
+    RATIO_MAX = 1000,          /* of compression; more is a damaged header */
 };
 
 struct phi_debug_file {
@@ -41,7 +40,7 @@ static bool in_image(const phi_debug_file *debug, const void *pointer)
 
 static bool read_pages(phi_debug_file *debug, size_t first, size_t end)
 {
-    size_t from = first * PAGE_BYTES, to = PHI_MIN(end * PAGE_BYTES, debug->image_bytes), at = from;
+    size_t from = first * PHI_PAGE, to = PHI_MIN(end * PHI_PAGE, debug->image_bytes), at = from;
     for (ssize_t got = 1; at < to && got > 0; at += got > 0 ? (size_t)got : 0)
         got = pread(debug->file->fd, debug->image + at, to - at, (off_t)at);
     if (at < to || !phi_elf_file_unchanged(debug->file)) {
@@ -57,8 +56,8 @@ static bool fill(phi_debug_file *debug, uint64_t offset, uint64_t bytes)
 {
     if (offset >= debug->image_bytes)
         return false;
-    size_t end = (offset + PHI_MIN(bytes, debug->image_bytes - offset) - 1) / PAGE_BYTES + 1;
-    for (size_t page = offset / PAGE_BYTES; bytes && page < end; page++) {
+    size_t end = (offset + PHI_MIN(bytes, debug->image_bytes - offset) - 1) / PHI_PAGE + 1;
+    for (size_t page = offset / PHI_PAGE; bytes && page < end; page++) {
         size_t first = page;
         while (page < end && !debug->filled[page])
             page++;
@@ -132,7 +131,7 @@ static Elf *make_image(phi_debug_file *debug)
     madvise(image, bytes, MADV_NOHUGEPAGE);
     debug->image = image;
     debug->image_bytes = bytes;
-    debug->filled = phi_zalloc(bytes / PAGE_BYTES + 1, sizeof(bool));
+    debug->filled = phi_zalloc(bytes / PHI_PAGE + 1, sizeof(bool));
     bool good = fill(debug, 0, sizeof head) &&
                 fill(debug, head.e_shoff, sections * sizeof header) &&
                 fill(debug, header.sh_offset, header.sh_size);
@@ -254,7 +253,7 @@ static bool detach(Elf *elf)
 {
     size_t bytes = 0;
     char *mapping = elf_rawfile(elf, &bytes);
-    if (!mapping || (uintptr_t)mapping % PAGE_BYTES)
+    if (!mapping || (uintptr_t)mapping % PHI_PAGE)
         return mapping; /* libelf has read it instead */
     void *copy = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (copy == MAP_FAILED)
@@ -280,7 +279,7 @@ const char *phi_debug_file_text(phi_debug_file *debug, Dwarf_Die *die, unsigned 
     if (!text || !debug)
         return text;
     for (size_t at = (size_t)(text - debug->image), bytes; fill(debug, at, 1); at += bytes) {
-        bytes = PHI_MIN(PAGE_BYTES - at % PAGE_BYTES, debug->image_bytes - at);
+        bytes = PHI_MIN(PHI_PAGE - at % PHI_PAGE, debug->image_bytes - at);
         if (memchr(debug->image + at, '\0', bytes))
             return text;
     }

@@ -28,10 +28,34 @@ static void keys_of_any_width_are_sorted_and_keep_their_items(void **state)
     }
 }
 
+static void a_stable_sort_keeps_the_order_of_equal_keys(void **state)
+{
+    (void)state;
+    static struct {
+        uint64_t key, position, twin;
+    } items[ITEMS_MAX];
+    uint64_t seed = 1;
+    for (unsigned shift = 0; shift < 64; shift++) {
+        size_t count = next_random(&seed) % (shift % 2 ? ITEMS_MAX : 100);
+        for (size_t i = 0; i < count; i++) {
+            items[i].key = items[i].twin = next_random(&seed) % (count / 4 + 1) << shift;
+            items[i].position = i;
+        }
+        phi_sort_stably(items, count, sizeof *items);
+        for (size_t i = 1; i < count; i++) {
+            assert_int_equal(items[i].key, items[i].twin);
+            assert_true(
+                items[i - 1].key < items[i].key ||
+                (items[i - 1].key == items[i].key && items[i - 1].position < items[i].position));
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(keys_of_any_width_are_sorted_and_keep_their_items),
+        cmocka_unit_test(a_stable_sort_keeps_the_order_of_equal_keys),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
