@@ -4,6 +4,7 @@
 
 #include "base/call.h"
 #include "base/fault.h"
+#include "trace/scan.h"
 
 #include <stdbool.h>
 #include <stdint.h>
