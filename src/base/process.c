@@ -1,11 +1,13 @@
 #include "base/process.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 size_t phi_process_read(pid_t pid, const char *name, char *text, size_t capacity)
@@ -61,4 +63,22 @@ bool phi_process_is_alive(pid_t pid)
     if (phi_process_read_stat(pid, &stat))
         return (stat.state != 'Z' && stat.state != 'X') || stat.threads > 1;
     return kill(pid, 0) == 0 || errno == EPERM;
+}
+
+int phi_process_check_writer(pid_t pid, const char *path)
+{
+    char folder[32];
+    snprintf(folder, sizeof folder, "/proc/%d/fd", pid);
+    struct stat wanted, file, link;
+    DIR *descriptors = stat(path, &wanted) == 0 ? opendir(folder) : NULL;
+    if (!descriptors)
+        return errno;
+    bool writes = false;
+    for (const struct dirent *entry; !writes && (entry = readdir(descriptors));)
+        writes = fstatat(dirfd(descriptors), entry->d_name, &file, 0) == 0 &&
+                 file.st_dev == wanted.st_dev && file.st_ino == wanted.st_ino &&
+                 fstatat(dirfd(descriptors), entry->d_name, &link, AT_SYMLINK_NOFOLLOW) == 0 &&
+                 link.st_mode & S_IWUSR;
+    closedir(descriptors);
+    return writes ? 0 : ESRCH;
 }

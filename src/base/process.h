@@ -19,6 +19,10 @@ bool phi_process_read_stat(pid_t pid, phi_process_stat *stat);
 /* False once every thread has ended, even if nobody has reaped it yet. */
 bool phi_process_is_alive(pid_t pid);
 
+/* Returns 0 if the process has the file open for writing, or else an errno. That proves that a PID
+ * from the file means the same here: in another PID namespace it is some other process, or none. */
+int phi_process_check_writer(pid_t pid, const char *path);
+
 /* Reads /proc/PID/NAME as a string, cut to fit. Returns its length, or 0 if it cannot be read. */
 size_t phi_process_read(pid_t pid, const char *name, char *text, size_t capacity);
 

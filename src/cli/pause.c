@@ -1,32 +1,10 @@
 /* `panoheap pause` and `panoheap resume`. */
+#include "base/process.h"
 #include "cli/commands.h"
 #include "cli/recording.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
-
-/* Returns 0 if the process has the file open for writing, or else an errno. */
-static int check_writer(pid_t pid, const char *path)
-{
-    char folder[32];
-    snprintf(folder, sizeof folder, "/proc/%d/fd", pid);
-    struct stat wanted, file, link;
-    DIR *descriptors = stat(path, &wanted) == 0 ? opendir(folder) : NULL;
-    if (!descriptors)
-        return errno;
-    bool writes = false;
-    for (const struct dirent *entry; !writes && (entry = readdir(descriptors));)
-        writes = fstatat(dirfd(descriptors), entry->d_name, &file, 0) == 0 &&
-                 file.st_dev == wanted.st_dev && file.st_ino == wanted.st_ino &&
-                 fstatat(dirfd(descriptors), entry->d_name, &link, AT_SYMLINK_NOFOLLOW) == 0 &&
-                 link.st_mode & S_IWUSR;
-    closedir(descriptors);
-    return writes ? 0 : ESRCH;
-}
 
 static int send_request(const phi_trace *trace, int request, phi_error *error)
 {
@@ -40,7 +18,7 @@ static int send_request(const phi_trace *trace, int request, phi_error *error)
 
     /* In another PID namespace the number means some other process, which the signal would end. */
     pid_t collector = (pid_t)trace->recording.collector_pid;
-    int failure = check_writer(collector, trace->path);
+    int failure = phi_process_check_writer(collector, trace->path);
     if (!failure && sigqueue(collector, PHI_PAUSE_SIGNAL, (union sigval){.sival_int = request}))
         failure = errno;
     if (failure)

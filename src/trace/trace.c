@@ -10,8 +10,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* A collector that neither writes nor ends for this long is not waited for. */
-enum { FINISH_POLL_US = 5000, FINISH_POLLS_MAX = 24000 };
+/* Waiting for a collector to finish, in polls. */
+enum {
+    POLL_US = 5000,
+    POLLS_A_SECOND = 1000000 / POLL_US,
+    LAG_POLLS = POLLS_A_SECOND,         /* by then the file says that a game has ended */
+    PATIENT_POLLS = 5 * POLLS_A_SECOND, /* waiting longer needs a collector in sight, and a word */
+    QUIET_POLLS = 120 * POLLS_A_SECOND, /* naming a large game writes nothing for long */
+};
 
 void phi_trace_damaged(phi_trace *trace, uint64_t offset)
 {
@@ -148,17 +154,35 @@ static bool game_is_running(const phi_trace *trace)
     return false;
 }
 
+static bool all_have_ended(const phi_trace *trace)
+{
+    for (size_t i = 0; i < trace->processes.count; i++)
+        if (trace->processes.items[i].ending == PHI_ENDING_RUNNING)
+            return false;
+    return trace->processes.count != 0;
+}
+
+static bool is_finishing(const phi_trace *trace, pid_t collector)
+{
+    phi_process_stat stat;
+    return collector != getpid() && !game_is_running(trace) &&
+           !(phi_process_read_stat(collector, &stat) && (stat.state == 'T' || stat.state == 't'));
+}
+
+/* From another container or machine the trace's PIDs mean nothing, and only the file can tell. */
 static void wait_for_collector(phi_trace *trace)
 {
-    for (unsigned polls = 0; trace->growing && polls < FINISH_POLLS_MAX; polls++) {
-        phi_process_stat collector;
-        if (game_is_running(trace) ||
-            (phi_process_read_stat((pid_t)trace->recording.collector_pid, &collector) &&
-             collector.state == 'T'))
+    bool is_in_sight = false;
+    for (unsigned polls = 0, quiet = 0; trace->growing; polls++) {
+        pid_t collector = (pid_t)trace->recording.collector_pid;
+        is_in_sight = is_in_sight || phi_process_check_writer(collector, trace->path) == 0;
+        if (is_in_sight ? quiet >= QUIET_POLLS || !is_finishing(trace, collector)
+                        : quiet >= PATIENT_POLLS || (polls >= LAG_POLLS && !all_have_ended(trace)))
             return;
-        usleep(FINISH_POLL_US);
-        if (phi_trace_refresh(trace))
-            polls = 0;
+        if (polls == PATIENT_POLLS)
+            phi_say("the game has ended; waiting for its collector to finish %s", trace->path);
+        usleep(POLL_US);
+        quiet = phi_trace_refresh(trace) ? 0 : quiet + 1;
     }
 }
 

@@ -270,6 +270,16 @@ def test_a_trace_can_be_analysed_while_it_is_written(puppet, tmp_path):
         assert "still being recorded" in panoheap("leaks", game.trace.path).stderr
 
 
+@pytest.mark.skipif(run("unshare", "-rpf", "--mount-proc", "true", status=None).returncode != 0,
+                    reason="needs PID namespaces")
+def test_a_running_game_is_not_waited_for_from_another_container(puppet, tmp_path):
+    outside = ("unshare", "-rpf", "--kill-child", "--mount-proc", PANOHEAP)
+    with Puppet(puppet, tmp_path) as game:
+        game.do("kf")
+        assert "still being recorded" in run(*outside, "summary", game.trace.path).stderr
+        assert "same container" in run(*outside, "pause", game.trace.path, status=2).stderr
+
+
 def test_a_pause_leaves_out_allocations_and_invents_no_leak(puppet, tmp_path):
     with Puppet(puppet, tmp_path, "--paused") as game:
         game.do("kkkf")
