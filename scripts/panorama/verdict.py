@@ -233,8 +233,9 @@ def caveats(run: Run) -> list[str]:
     if run["lost_events"]:
         notes.append(f"{counted(run['lost_events'], 'call')} could not be recorded.")
     if run.was_paused():
-        notes.append(f"Recording was paused for {time(run['total']['paused_ns'])}. Those "
-                     f"{run.word}s show no allocations, and their blocks are in no figure.")
+        spans = ", ".join(run.frames(pause["from"], pause["to"]) for pause in run["pauses"])
+        notes.append(f"Recording was paused for {time(run['total']['paused_ns'])}, in {spans}. "
+                     "What was allocated meanwhile is in no figure.")
     if run["process"]["ending"] == "signal":
         notes.append(f"The game {run['ending']}, so it never freed what was still in use.")
     old = run.baseline

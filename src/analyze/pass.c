@@ -56,8 +56,9 @@ phi_scope phi_scope_whole(phi_trace *trace, const phi_config *config, phi_places
         replay.slice_ns = trace->recording.slice_ns;
     uint32_t frames = phi_replay_frame_count(trace, &replay);
     phi_bound end = {frames + 1, 0};
-    return (phi_scope){
-        trace, config, places, replay, frames, {1, 0}, end, end, is_empty(trace, replay)};
+    return (phi_scope){trace,  config, places,
+                       replay, frames, {1, 0},
+                       end,    end,    .is_empty = is_empty(trace, replay)};
 }
 
 const char *phi_frame_word(const phi_scope *scope)

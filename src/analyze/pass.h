@@ -11,6 +11,7 @@
 #define PHI_ANALYZE_PASS_H
 
 #include "analyze/config.h"
+#include "analyze/pauses.h"
 #include "analyze/places.h"
 #include "trace/replay.h"
 
@@ -29,7 +30,8 @@ typedef struct {
     uint32_t frames;        /* in the whole image; shutdown is frames + 1 */
     phi_bound from, to;     /* the range, inclusive */
     phi_bound until;        /* where the replay stops; not before `to` */
-    bool is_empty; /* the image allocated nothing, neither from the heap nor from an arena */
+    bool is_empty;     /* the image allocated nothing, neither from the heap nor from an arena */
+    phi_pauses pauses; /* of the whole image; whoever fills them in frees them */
 } phi_scope;
 
 /* Any function may be NULL. */

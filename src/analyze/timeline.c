@@ -25,6 +25,7 @@ static void add_to_total(phi_frame_row *total, const phi_frame_row *row)
     total->duration_ns += row->duration_ns;
     total->allocator_ns += row->allocator_ns;
     total->wait_ns += row->wait_ns;
+    total->paused_ns += row->paused_ns;
     total->minor_faults += row->minor_faults;
     total->major_faults += row->major_faults;
     total->arena_allocations += row->arena_allocations;
@@ -37,6 +38,7 @@ static void close_row(phi_timeline *timeline)
 {
     phi_frame_row *row = &timeline->now;
     row->duration_ns = phi_excess(timeline->time_ns, row->start_ns);
+    row->paused_ns = phi_pauses_within(&timeline->scope->pauses, row->start_ns, timeline->time_ns);
     row->rss_bytes = row->rss_bytes ? row->rss_bytes : timeline->rss_bytes;
     row->mapped_bytes = phi_ledger_account(&timeline->mappings.ledger, PHI_MAPPED)->live.bytes;
     add_to_total(&timeline->total, row);
@@ -80,10 +82,6 @@ static void feed(void *self, const phi_event *event)
     case PHI_EVENT_WAIT:
         now->wait_ns += event->as.wait.wait_ns;
         break;
-    case PHI_EVENT_GAP:
-        timeline->paused_ns +=
-            phi_excess(event->time_ns, PHI_MAX(event->as.gap.since_ns, timeline->begun_ns));
-        break;
     case PHI_EVENT_ARENA:
         now->arena_allocations +=
             event->as.arena.what == PH_MARK_ARENA_ALLOC && event->as.arena.address;
@@ -126,8 +124,6 @@ static void begin(void *self)
     phi_timeline *timeline = self;
     timeline->mapper.begin(&timeline->mappings);
     timeline->begun = true;
-    timeline->begun_ns = timeline->time_ns;
-    timeline->paused_ns = 0;
     open_row(timeline, timeline->now.frame);
 }
 

@@ -12,6 +12,7 @@ typedef struct {
     uint64_t peak_bytes;   /* at any moment, the first included */
     uint64_t allocator_ns; /* summed over all threads */
     uint64_t wait_ns;      /* for the profiler */
+    uint64_t paused_ns;    /* in which no allocation was recorded */
     uint64_t minor_faults, major_faults;
     uint64_t rss_bytes;    /* the highest sample, or else the last before it */
     uint64_t mapped_bytes; /* at the end */
@@ -32,14 +33,12 @@ typedef struct {
     phi_frame_row total;            /* its `frame` is that of the peak */
     PHI_VECTOR(phi_mark) marks;     /* the first PHI_MARKS_KEPT */
     uint64_t mark_count;
-    uint64_t paused_ns; /* of the range, in pauses that ended inside it */
     phi_mappings mappings;
 
     const phi_scope *scope;
     phi_consumer mapper;
     phi_frame_row now;
     uint64_t time_ns, minor_faults, major_faults, rss_bytes; /* the latest known */
-    uint64_t begun_ns;
     bool begun;
 } phi_timeline;
 

@@ -69,14 +69,16 @@ static void put_row(phi_table *table, const phi_scope *scope, const phi_frame_ro
     phi_table_cell(table, "%s",
                    row->arena_allocations ? phi_show_count(row->arena_allocations).text : "");
     phi_table_styled(table, PHI_YELLOW, "%s", row->wait_ns ? phi_show_time(row->wait_ns).text : "");
+    phi_table_styled(table, PHI_YELLOW, "%s",
+                     row->paused_ns ? phi_show_time(row->paused_ns).text : "");
 }
 
 void phi_print_rows(const phi_scope *scope, const phi_frame_row *rows, const uint32_t *positions,
                     size_t count)
 {
-    char *titles = phi_format(
-        ">%s|>time|>allocator|>faults|>calls|>allocated|>peak|>at its end|>in arenas|>profiler",
-        phi_frame_word(scope));
+    char *titles = phi_format(">%s|>time|>allocator|>faults|>calls|>allocated|>peak|>at its "
+                              "end|>in arenas|>profiler|>paused",
+                              phi_frame_word(scope));
     for (size_t first = 0; first < count; first += ROWS_A_TABLE) {
         phi_table table = phi_table_start(titles);
         for (size_t i = first; i < PHI_MIN(count, first + ROWS_A_TABLE); i++)

@@ -93,6 +93,7 @@ static void write_row(phi_json *json, const char *key, const phi_frame_row *row)
     phi_json_uint(json, "peak_bytes", row->peak_bytes);
     phi_json_uint(json, "allocator_ns", row->allocator_ns);
     phi_json_uint(json, "wait_ns", row->wait_ns);
+    phi_json_uint(json, "paused_ns", row->paused_ns);
     phi_json_uint(json, "minor_faults", row->minor_faults);
     phi_json_uint(json, "major_faults", row->major_faults);
     phi_json_uint(json, "rss_bytes", row->rss_bytes);

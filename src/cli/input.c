@@ -157,6 +157,7 @@ bool phi_input_open_other(phi_input *input, const char *path, phi_scope *scope)
     const phi_config *config = &input->config;
     phi_places *places = phi_places_open(trace, config->skips.items, config->skips.count);
     *scope = phi_scope_whole(trace, config, places, replay);
+    scope->pauses = phi_pauses_find(trace, scope->replay);
     say_what_was_opened(input, scope);
     if (choose_range(input, scope, &error) < 0)
         return phi_input_refuse(input, "%s", error.text);
@@ -196,6 +197,7 @@ bool phi_input_suppressions(phi_input *input, const phi_words *files, bool with_
 
 void phi_input_release(phi_scope *scope)
 {
+    free(scope->pauses.items);
     phi_places_close(scope->places);
     if (scope->trace)
         phi_trace_close(scope->trace);

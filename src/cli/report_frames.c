@@ -46,7 +46,7 @@ void phi_report_totals(phi_report *report)
     phi_json_uint(json, "frames", report->scope->frames);
     phi_json_object(json, "total");
     write_row(json, &run->timeline.total);
-    phi_json_uint(json, "paused_ns", run->timeline.paused_ns);
+    phi_json_uint(json, "paused_ns", run->timeline.total.paused_ns);
     phi_json_uint(json, "leaked_bytes", run->leaks.total.bytes);
     phi_json_int(json, "growth_bytes", (int64_t)(heap->final_bytes - heap->settled_bytes));
     phi_json_end(json);

@@ -44,6 +44,25 @@ void phi_json_process(phi_json *json, const char *key, const phi_process *proces
     phi_json_end(json);
 }
 
+static phi_pauses pauses_in_range(const phi_scope *scope)
+{
+    return phi_pauses_of_frames(&scope->pauses, scope->from.frame, scope->to.frame);
+}
+
+static void write_pauses(phi_json *json, const phi_scope *scope)
+{
+    phi_pauses pauses = pauses_in_range(scope);
+    phi_json_array(json, "pauses");
+    for (size_t i = 0; i < pauses.count; i++) {
+        phi_json_object(json, NULL);
+        phi_json_uint(json, "from", pauses.items[i].first_frame);
+        phi_json_uint(json, "to", pauses.items[i].last_frame);
+        phi_json_end(json);
+    }
+    phi_json_end(json);
+    free(pauses.items);
+}
+
 void phi_json_scope(phi_json *json, const phi_scope *scope)
 {
     phi_json_string(json, "trace", scope->trace->path);
@@ -55,6 +74,7 @@ void phi_json_scope(phi_json *json, const phi_scope *scope)
         phi_json_uint(json, "slice_ns", scope->replay.slice_ns);
     phi_json_uint(json, "from", scope->from.frame);
     phi_json_uint(json, "to", scope->to.frame);
+    write_pauses(json, scope);
 }
 
 phi_json phi_json_start(const phi_scope *scope)
@@ -111,6 +131,19 @@ char *phi_thread_label(const phi_trace *trace, uint32_t thread)
     return phi_format("%s%s(%u)", entry->name, *entry->name ? " " : "", entry->tid);
 }
 
+void phi_print_pauses(const phi_scope *scope)
+{
+    enum { LISTED = 5 };
+    phi_pauses pauses = pauses_in_range(scope);
+    for (size_t i = 0; i < PHI_MIN(pauses.count, LISTED); i++)
+        phi_line(
+            PHI_YELLOW, "PAUSED in %s: what was allocated meanwhile is in no figure.",
+            phi_show_frames(scope, pauses.items[i].first_frame, pauses.items[i].last_frame).text);
+    if (pauses.count > LISTED)
+        phi_line(PHI_YELLOW, "--json lists all %zu pauses.", pauses.count);
+    free(pauses.items);
+}
+
 void phi_print_title(const phi_scope *scope)
 {
     const phi_process *process = phi_scope_process(scope);
@@ -136,6 +169,7 @@ void phi_print_title(const phi_scope *scope)
         phi_line(PHI_YELLOW, "EMPTY: no allocation was recorded, so what follows proves nothing.");
     if (!trace->complete)
         phi_line(PHI_YELLOW, "INCOMPLETE: the trace holds only part of the run.");
+    phi_print_pauses(scope);
 }
 
 void phi_warn_of_lengths(const phi_scope *old, const phi_scope *new)

@@ -17,6 +17,9 @@ void phi_json_owned(phi_json *json, const char *key, char *text);
 /* Says which trace, process and frames follow, and if they are not to be trusted. */
 void phi_print_title(const phi_scope *scope);
 
+/* The part of the title that says in which frames of the range recording was paused. */
+void phi_print_pauses(const phi_scope *scope);
+
 /* For two runs that are about to be compared. */
 void phi_warn_of_lengths(const phi_scope *old, const phi_scope *new);
 

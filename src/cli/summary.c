@@ -37,7 +37,7 @@ static void write_figures(phi_json *json, const summary *all)
     phi_json_uint(json, "allocator_ns", total->allocator_ns);
     phi_json_uint(json, "wait_ns", total->wait_ns);
     phi_json_uint(json, "waits", all->census.waits);
-    phi_json_uint(json, "paused_ns", all->timeline.paused_ns);
+    phi_json_uint(json, "paused_ns", all->timeline.total.paused_ns);
     phi_json_uint(json, "peak_rss_bytes", total->rss_bytes);
     phi_json_uint(json, "minor_faults", total->minor_faults);
     phi_json_uint(json, "major_faults", total->major_faults);
@@ -142,9 +142,9 @@ static void put_troubles(phi_table *table, const summary *all)
         FACT(table, "Profiler waits", PHI_PLAIN,
              "%s in all, which is not counted as allocator time",
              phi_show_time(all->timeline.total.wait_ns).text);
-    if (all->timeline.paused_ns)
+    if (all->timeline.total.paused_ns)
         FACT(table, "Not covered", PHI_YELLOW, "%s, while recording was paused",
-             phi_show_time(all->timeline.paused_ns).text);
+             phi_show_time(all->timeline.total.paused_ns).text);
     if (trace->stacks_compared)
         FACT(table, "Stacks checked", PHI_PLAIN, "%s, of which %s differ from libunwind's",
              phi_show_count(trace->stacks_compared).text,

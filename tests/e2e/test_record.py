@@ -280,6 +280,30 @@ def test_a_running_game_is_not_waited_for_from_another_container(puppet, tmp_pat
         assert "same container" in run(*outside, "pause", game.trace.path, status=2).stderr
 
 
+def test_every_range_says_which_of_its_frames_were_paused(puppet, tmp_path):
+    with Puppet(puppet, tmp_path, "--paused") as game:
+        game.do("kf" * 3)
+        panoheap("resume", game.trace.path)
+        game.do("kf" * 3)
+        panoheap("pause", game.trace.path)
+        game.finish("kf" * 3)
+    config = tmp_path / "limits.ini"
+    config.write_text("[total]\nmax_allocations_per_frame = 100\n")
+    for first, last, spans in ((2, 3, [(2, 3)]), (5, 6, []), (5, 8, [(7, 8)]), (8, 9, [(8, 9)]),
+                               (1, 10, [(1, 4), (7, 10)])):
+        limits = ("--from", first, "--to", last)
+        summary, frames = (game.trace.json(command, *limits) for command in ("summary", "frames"))
+        assert [(pause["from"], pause["to"]) for pause in summary["pauses"]] == spans
+        rows = frames["frames"] + ([frames["shutdown"]] if "shutdown" in frames else [])
+        assert summary["paused_ns"] == sum(row["paused_ns"] for row in rows)
+        assert bool(summary["paused_ns"]) == bool(spans)
+        for row in rows:
+            if row["frame"] in (2, 3, 8, 9):
+                assert row["paused_ns"] == row["duration_ns"]
+        panoheap("check", game.trace.path, "--config", config, *limits, status=2)
+    assert "PAUSED in frames 7 to 8" in panoheap("leaks", game.trace.path, "--to", 8).stdout
+
+
 def test_a_pause_leaves_out_allocations_and_invents_no_leak(puppet, tmp_path):
     with Puppet(puppet, tmp_path, "--paused") as game:
         game.do("kkkf")

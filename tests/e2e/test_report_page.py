@@ -264,6 +264,7 @@ def test_paused_frames_do_not_pass_for_quiet_ones(browser, tmp_path):
         game.finish("kkf" * 20)
     browser.open(draw(game.trace))
     assert "Recording was paused for" in browser.texts(".caveat")[1]
+    assert "in frame 2 to shutdown" in browser.texts(".caveat")[1]
     assert "without a pause" in browser.verdict("calls")
     assert "of recorded allocator time" in browser.verdict("hitch")
     assert "blocks that were not recorded" in browser.texts("#gap")[0]

@@ -35,13 +35,16 @@ static void only_the_part_of_a_pause_inside_the_range_counts(void **state)
 {
     (void)state;
     phi_scope scope = scope_of(2);
+    phi_pause pauses[] = {
+        {100, 150, 1, 1}, {200, 1000, 1, 2}, {1100, 1120, 2, 2}, {1497, 9000, 2, 3}};
+    scope.pauses = (phi_pauses){pauses, 4, 4};
+    scope.to.frame = 2;
     phi_timeline timeline;
     phi_consumer consumer = phi_timeline_init(&timeline, &scope);
     consumer.feed(&timeline, &(phi_event){.kind = PHI_EVENT_FRAME, .frame = 1, .time_ns = 900});
     consumer.begin(&timeline);
-    consumer.feed(&timeline,
-                  &(phi_event){.kind = PHI_EVENT_GAP, .time_ns = 1000, .as.gap.since_ns = 200});
-    assert_int_equal(timeline.paused_ns, 100);
+    consumer.feed(&timeline, &(phi_event){.kind = PHI_EVENT_FRAME, .frame = 2, .time_ns = 1500});
+    assert_int_equal(timeline.total.paused_ns, 100 + 20 + 3);
     phi_timeline_fini(&timeline);
 }
 
