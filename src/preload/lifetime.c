@@ -61,9 +61,9 @@ static void note_exit(int status, void *unused)
     phi_guard_sweep_all(PHI_FOUND_BY_EXIT);
     struct rusage usage = {0};
     PHI_SYS(getrusage, RUSAGE_SELF, &usage);
-    phi_send(&(phi_note){PHI_NOTE_EXIT,
-                         PHI_VALUES((uint8_t)status, (uint64_t)usage.ru_minflt,
-                                    (uint64_t)usage.ru_majflt, phi_process_resident_pages())});
+    uint64_t resident_pages = phi_read_number("/proc/self/statm", 1);
+    phi_send(&(phi_note){PHI_NOTE_EXIT, PHI_VALUES((uint8_t)status, (uint64_t)usage.ru_minflt,
+                                                   (uint64_t)usage.ru_majflt, resident_pages)});
     if (phi_session_collector_died(phi_recorder.session))
         phi_process_stop(PHI_STOP_COLLECTOR_DIED);
 }

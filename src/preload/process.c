@@ -73,17 +73,19 @@ static uint64_t parse_decimal(const char **text)
     return value;
 }
 
-uint64_t phi_process_resident_pages(void)
+uint64_t phi_read_number(const char *path, unsigned index)
 {
     char text[64] = "";
-    long fd = PHI_SYS(open, "/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    long fd = PHI_SYS(open, path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return 0;
     PHI_SYS(read, fd, text, sizeof text - 2);
     PHI_SYS(close, fd);
     const char *at = text;
-    parse_decimal(&at);
-    at++;
+    for (; index && *at; index--) {
+        parse_decimal(&at);
+        at++;
+    }
     return parse_decimal(&at);
 }
 

@@ -43,8 +43,9 @@ void phi_process_wipe_on_fork(void *start, size_t size);
 /* Writes "panoheap: ", the parts and a newline to standard error. */
 void phi_complain(const char *first, const char *second, const char *third);
 
-/* 0 if /proc cannot say. It takes a descriptor for a moment, so it is only for the end. */
-uint64_t phi_process_resident_pages(void);
+/* One of the first numbers in a file of /proc, or 0. It takes a descriptor for a moment, so it is
+ * only for the start and the end. */
+uint64_t phi_read_number(const char *path, unsigned index);
 
 uint64_t phi_clock_ns(void);
 uint64_t phi_stamp_slow(void);

@@ -63,6 +63,11 @@ extern __thread struct phi_guard_thread {
         result_beneath;                                                                            \
     })
 
+static inline const phi_object *phi_guard_real_allocator(void)
+{
+    return phi_object_at((uintptr_t)phi_guard_real.malloc);
+}
+
 PHI_INLINE void phi_guard_real_free(uintptr_t base)
 {
     PHI_BENEATH((phi_guard_real.free((void *)base), 0));

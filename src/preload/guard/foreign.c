@@ -10,11 +10,6 @@ static bool is_in(const phi_object *object, phi_any_function *real)
     return phi_object_at((uintptr_t)real) == object;
 }
 
-static const phi_object *real_allocator(void)
-{
-    return phi_object_at((uintptr_t)phi_guard_real.malloc);
-}
-
 static size_t size_of(const phi_role *role, const uintptr_t *arguments)
 {
     size_t size;
@@ -56,7 +51,8 @@ static uintptr_t call_allocate(const phi_role *role, phi_any_function *real,
                                const uintptr_t *arguments, uintptr_t from)
 {
     bool can_guard = role->action != PHI_ACTION_ALLOC_STRING && !phi_guard_thread.is_beneath &&
-                     !phi_range_has(phi_scope.allocator, from) && is_in(real_allocator(), real);
+                     !phi_range_has(phi_scope.allocator, from) &&
+                     is_in(phi_guard_real_allocator(), real);
     void *block = can_guard ? allocate(role, arguments) : NULL;
     if (block && role->action == PHI_ACTION_ALLOC_INTO) {
         *(void **)arguments[role->subject] = block;
@@ -147,64 +143,4 @@ uintptr_t phi_guard_call(const phi_role *role, phi_any_function *real, uintptr_t
     default:
         return call_allocate(role, real, arguments, from);
     }
-}
-
-/* The protection of the segment that holds an address, or -1. */
-static int protection_at(const phi_object *object, uintptr_t address)
-{
-    size_t count;
-    for (const Elf64_Phdr *at = phi_object_segments(object, &count); count--; at++)
-        if (at->p_type == PT_LOAD && address - object->l_addr - at->p_vaddr < at->p_memsz)
-            return PROT_READ | (at->p_flags & PF_W ? PROT_WRITE : 0) |
-                   (at->p_flags & PF_X ? PROT_EXEC : 0);
-    return -1;
-}
-
-static size_t count_symbols(const phi_object *object)
-{
-    const uint32_t *table = phi_object_table(object, DT_HASH);
-    if (table)
-        return table[1];
-    if (!(table = phi_object_table(object, DT_GNU_HASH)))
-        return 0;
-    const uint32_t *buckets = table + 4 + 2 * (size_t)table[2], *chain = buckets + table[0];
-    uint32_t last = 0;
-    for (uint32_t i = 0; i < table[0]; i++)
-        last = PHI_MAX(last, buckets[i]);
-    while (last && !(chain[last - table[1]] & 1))
-        last++;
-    return last + 1;
-}
-
-static bool takes_block(const phi_role *role)
-{
-    return role->action == PHI_ACTION_GUARDED ? role->call == PHI_GUARDED_SIZE
-                                              : role->action >= PHI_ACTION_REALLOC;
-}
-
-/* The loader answers RTLD_NEXT, dlvsym and RTLD_DEEPBIND from the object's own table of symbols. */
-static void redirect(const phi_object *object)
-{
-    Elf64_Sym *symbols = (Elf64_Sym *)phi_object_table(object, DT_SYMTAB);
-    const char *names = phi_object_table(object, DT_STRTAB);
-    size_t count = count_symbols(object);
-    uintptr_t start = (uintptr_t)symbols & -(uintptr_t)PHI_PAGE, end = (uintptr_t)(symbols + count);
-    int protection = protection_at(object, (uintptr_t)symbols);
-    if (protection < 0 || PHI_SYS(mprotect, start, end - start, protection | PROT_WRITE) != 0)
-        return;
-    for (Elf64_Sym *symbol = symbols; symbol < symbols + count; symbol++) {
-        bool is_function =
-            symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC;
-        const phi_role *role = is_function ? phi_role_of(names + symbol->st_name) : NULL;
-        uintptr_t real = object->l_addr + symbol->st_value;
-        if (role && takes_block(role) && !phi_range_has(phi_scope.recorder, real))
-            symbol->st_value = (uintptr_t)phi_role_thunk(role, (void *)real) - object->l_addr;
-    }
-    PHI_SYS(mprotect, start, end - start, protection);
-}
-
-void phi_guard_redirect(bool includes_libc)
-{
-    if (phi_guard_is_on() && (!includes_libc || phi_scope.allocator.size))
-        redirect(includes_libc ? phi_scope.libc : real_allocator());
 }

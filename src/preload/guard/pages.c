@@ -4,8 +4,6 @@
 
 #include "preload/unwind.h"
 
-#include <fcntl.h>
-
 enum {
     RANKS = 17,
     RANK_BITS = 32,
@@ -59,24 +57,12 @@ static size_t index_at(uintptr_t address)
     return (uint32_t)(address - phi_pages.start) / (4 * quarter_bytes(rank_at(address)));
 }
 
-static uint32_t read_map_count(void)
-{
-    char text[16] = "";
-    long fd = PHI_SYS(open, "/proc/sys/vm/max_map_count", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return USUAL_MAP_COUNT;
-    PHI_SYS(read, fd, text, 10);
-    PHI_SYS(close, fd);
-    uint64_t count = 0;
-    for (const char *at = text; *at >= '0' && *at <= '9'; at++)
-        count = 10 * count + (uint64_t)(*at - '0');
-    return count ? (uint32_t)PHI_MIN(count, UINT32_MAX) : USUAL_MAP_COUNT;
-}
-
 bool phi_pages_init(void)
 {
     /* An open block costs two mappings, and half of them all are left to the game. */
-    pool.open_max = PHI_MIN(read_map_count() / 4, PHI_GUARD_PAGED_SLOTS / 2u);
+    uint64_t map_count = phi_read_number("/proc/sys/vm/max_map_count", 0);
+    pool.open_max = (uint32_t)PHI_MIN((map_count ? map_count : USUAL_MAP_COUNT) / 4,
+                                      PHI_GUARD_PAGED_SLOTS / 2u);
     pool.places = phi_guard_map(RANKS * sizeof *pool.places, PROT_READ | PROT_WRITE);
     size_t bytes = (size_t)RANKS << RANK_BITS;
     void *start = pool.places ? phi_guard_map(bytes, PROT_NONE) : NULL;
