@@ -10,7 +10,7 @@
 enum { REGISTER_BP = 6, REGISTER_SP = 7, REGISTER_RETURN = 16 };
 
 enum where { SAME, UNDEFINED, AT_CFA, AT_BP, ELSEWHERE };
-enum { CFA_STORED = -1, CFA_EXPRESSION = -2, REMEMBERED_MAX = 8 };
+enum { CFA_STORED = -1, CFA_EXPRESSION = -2, REMEMBERED_MAX = 8, BOOKMARKED_BYTES_MIN = 256 };
 
 typedef struct {
     int32_t offset;
@@ -264,7 +264,21 @@ const int32_t *phi_cfi_table(const void *eh_frame_hdr, uint32_t *count)
     return (const int32_t *)(header + 12);
 }
 
-phi_rule phi_cfi_learn(const void *eh_frame_hdr, uintptr_t pc)
+static void run_from_bookmark(machine *m, const uint8_t *fde, uintptr_t pc,
+                              phi_cfi_bookmark *bookmark)
+{
+    _Static_assert(sizeof *m <= sizeof bookmark->state, "a bookmark must hold a machine");
+    if (bookmark->function == fde && bookmark->pc <= pc)
+        memcpy(m, bookmark->state, sizeof *m);
+    run(m, pc);
+    if (m->at - fde >= BOOKMARKED_BYTES_MIN) {
+        memcpy(bookmark->state, m, sizeof *m);
+        bookmark->function = fde;
+        bookmark->pc = pc;
+    }
+}
+
+phi_rule phi_cfi_learn(const void *eh_frame_hdr, uintptr_t pc, phi_cfi_bookmark *bookmark)
 {
     uint32_t count = 0;
     const int32_t *table = phi_cfi_table(eh_frame_hdr, &count);
@@ -292,6 +306,6 @@ phi_rule phi_cfi_learn(const void *eh_frame_hdr, uintptr_t pc)
         uint64_t length = uleb(&m);
         m.at += length;
     }
-    run(&m, pc);
+    run_from_bookmark(&m, fde, pc, bookmark);
     return m.too_hard || is_signal_frame ? PHI_RULE_GENERAL : rule_of(&m.row);
 }

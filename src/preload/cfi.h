@@ -21,8 +21,16 @@ static inline unsigned phi_rule_kind(phi_rule rule) { return rule & 7; }
 static inline uintptr_t phi_rule_saved_bp(phi_rule rule) { return rule & 0x7f8; } /* 0: unchanged */
 static inline uintptr_t phi_rule_offset(phi_rule rule) { return (uintptr_t)(rule >> 11) * 8; }
 
+/* How far the description of a long function has been read. Its calls are mostly met in order, and
+ * there can be thousands. */
+typedef struct {
+    const void *function; /* its FDE, or NULL */
+    uintptr_t pc;
+    unsigned char state[384];
+} phi_cfi_bookmark;
+
 /* The rule at `pc`, from the object's .eh_frame_hdr, which may be NULL. */
-phi_rule phi_cfi_learn(const void *eh_frame_hdr, uintptr_t pc);
+phi_rule phi_cfi_learn(const void *eh_frame_hdr, uintptr_t pc, phi_cfi_bookmark *bookmark);
 
 /* The header's sorted table of pairs: function and FDE, each relative to the header. NULL if it has
  * none in the one encoding that linkers write. */

@@ -35,7 +35,7 @@ PHI_NOINLINE static phi_rule learn(phi_lane *lane, uintptr_t return_address)
         return PHI_RULE_UNKNOWN; /* not remembered: a library may be loaded there later */
 
     phi_modules_announce(lane, found.dlfo_link_map);
-    phi_rule rule = phi_cfi_learn(found.dlfo_eh_frame, pc);
+    phi_rule rule = phi_cfi_learn(found.dlfo_eh_frame, pc, &lane->walk.bookmark);
 
     /* The loader's entry point and the bottom of a makecontext stack have no unwind information. */
     if (rule == PHI_RULE_UNKNOWN &&

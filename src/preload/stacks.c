@@ -81,47 +81,51 @@ static const phi_stack_word *start_of_piece(const phi_walk *walk, const phi_stac
     return start;
 }
 
-/* The number of an equal piece, which is added if none is found. */
-static unsigned intern(phi_stacks *stacks, const phi_stack_word *start, const phi_stack_word *end,
-                       unsigned outer)
+/* Returns its hash. */
+static unsigned fill_piece(phi_piece *piece, const phi_stack_word *start, const phi_stack_word *end,
+                           unsigned outer)
 {
-    phi_piece *fresh = &stacks->pieces[PHI_STACK_NUMBER_FIRST + stacks->piece_count];
-    uintptr_t values[PHI_PIECE_WORDS];
-    int16_t offsets[PHI_PIECE_WORDS];
-    int32_t outer_offset = outer ? (int32_t)words_between(start, end) : 0;
     uint64_t hash = outer;
 #pragma GCC unroll 5
     for (unsigned i = 0; i < PHI_PIECE_WORDS; i++) {
         const phi_stack_word *word = start + i < end ? start + i : start;
-        values[i] = word->value;
-        offsets[i] = (int16_t)words_between(start, word);
+        piece->values[i] = word->value;
+        if (i)
+            piece->offsets[i - 1] = (int16_t)words_between(start, word);
         hash = (hash << 9 | hash >> 55) + word->value;
     }
-    uint16_t *newest =
-        &stacks->newest_by_hash[hash * 0x9e3779b97f4a7c15u >> (64 - PHI_PIECE_HASH_BITS)];
+    piece->outer_offset = outer ? (int32_t)words_between(start, end) : 0;
+    piece->outer = (uint16_t)outer;
+    piece->is_sent = false;
+    piece->checked_at = 0;
+    return (unsigned)(hash * 0x9e3779b97f4a7c15u >> (64 - PHI_PIECE_HASH_BITS));
+}
+
+static bool is_equal(const phi_piece *a, const phi_piece *b)
+{
+    bool is_same = a->outer == b->outer && a->outer_offset == b->outer_offset;
+#pragma GCC unroll 5
+    for (unsigned i = 0; i < PHI_PIECE_WORDS; i++)
+        is_same &= a->values[i] == b->values[i] && (!i || a->offsets[i - 1] == b->offsets[i - 1]);
+    return is_same;
+}
+
+/* The number of an equal piece, which is added if there is none. */
+static unsigned intern(phi_stacks *stacks, const phi_stack_word *start, const phi_stack_word *end,
+                       unsigned outer)
+{
+    unsigned fresh = PHI_STACK_NUMBER_FIRST + stacks->piece_count;
+    phi_piece *piece = &stacks->pieces[fresh];
+    uint16_t *newest = &stacks->newest_by_hash[fill_piece(piece, start, end, outer)];
     unsigned older = is_piece(stacks, *newest) ? *newest : 0;
-    for (unsigned number = older; number; number = stacks->older_with_hash[number]) {
-        const phi_piece *known = &stacks->pieces[number];
-        bool is_equal = known->outer == outer && known->outer_offset == outer_offset;
-#pragma GCC unroll 5
-        for (unsigned i = 0; i < PHI_PIECE_WORDS; i++)
-            is_equal &=
-                known->values[i] == values[i] && (!i || known->offsets[i - 1] == offsets[i]);
-        if (is_equal)
+
+    /* A piece is newer than the one outside it. */
+    for (unsigned number = older; number > outer; number = stacks->older_with_hash[number])
+        if (is_equal(&stacks->pieces[number], piece))
             return number;
-    }
-    stacks->older_with_hash[fresh - stacks->pieces] = (uint16_t)older;
-#pragma GCC unroll 5
-    for (unsigned i = 0; i < PHI_PIECE_WORDS; i++) {
-        fresh->values[i] = values[i];
-        if (i)
-            fresh->offsets[i - 1] = offsets[i];
-    }
-    fresh->outer_offset = outer_offset;
-    fresh->outer = (uint16_t)outer;
-    fresh->is_sent = false;
-    fresh->checked_at = 0;
-    return *newest = (uint16_t)(PHI_STACK_NUMBER_FIRST + stacks->piece_count++);
+    stacks->older_with_hash[fresh] = (uint16_t)older;
+    stacks->piece_count++;
+    return *newest = (uint16_t)fresh;
 }
 
 unsigned phi_stacks_add(phi_stacks *stacks, const phi_walk *walk, phi_stacks_search search)

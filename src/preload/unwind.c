@@ -9,6 +9,7 @@ void phi_unwind_reset(phi_lane *lane)
     lane->generation = phi_recorder.generation;
     lane->code_generation = phi_recorder.code_generation;
     phi_walk_forget_pages(&lane->walk);
+    lane->walk.bookmark.function = NULL;
     phi_stacks_clear(&lane->stacks);
 }
 

@@ -2,6 +2,7 @@
 #ifndef PHI_PRELOAD_WALK_H
 #define PHI_PRELOAD_WALK_H
 
+#include "preload/cfi.h"
 #include "ring/record.h"
 
 #include <stdalign.h>
@@ -35,6 +36,7 @@ typedef struct {
     phi_stack_word words[PHI_STACK_WORDS_MAX];
 
     uintptr_t readable[PHI_READABLE_PAGES];
+    phi_cfi_bookmark bookmark;
 } phi_walk;
 
 /* Fills the walk of an open lane, to which it may write notes. */
