@@ -2,7 +2,7 @@
  *
  *     if (!phi_call_begin(caller))
  *         return real(size);
- *     uint64_t start = phi_call_enter();
+ *     phi_entry start = phi_call_enter(caller);
  *     return phi_call_allocated(caller, PHI_CALL_MALLOC, real(size), size, 0, start);
  */
 #ifndef PHI_PRELOAD_CALLS_H
@@ -42,11 +42,17 @@ PHI_INLINE uint64_t phi_call_stamp(void)
     return phi_call_stamp_slow();
 }
 
+typedef struct {
+    uint64_t ticks;
+    unsigned guess; /* at the stack's number */
+} phi_entry;
+
 /* Directly before the real call. */
-PHI_INLINE uint64_t phi_call_enter(void)
+PHI_INLINE phi_entry phi_call_enter(const phi_caller *caller)
 {
+    unsigned guess = phi_unwind_guess(caller);
     phi_thread.in_allocator = true;
-    return phi_ticks();
+    return (phi_entry){phi_ticks(), guess};
 }
 
 /* Appends to an open lane's ring, which has room. */
@@ -65,15 +71,16 @@ PHI_INLINE void phi_call_put(phi_lane *lane, const uint64_t *words, unsigned cou
 void phi_call_write_slow(const phi_caller *caller, const uint64_t *words, unsigned count);
 
 /* Writes a record of `count` words, whose head gets the caller's stack here. */
-PHI_INLINE void phi_call_write(const phi_caller *caller, const uint64_t *words, unsigned count)
+PHI_INLINE void phi_call_write(const phi_caller *caller, const uint64_t *words, unsigned count,
+                               unsigned guess)
 {
     phi_lane *lane = phi_lane_open_at_once(caller);
     if (PHI_LIKELY(lane)) {
-        unsigned stack = phi_unwind_expected(lane, caller);
-        if (PHI_LIKELY(stack))
-            phi_call_put(lane, words, count, stack);
+        bool is_right = phi_unwind_confirm(lane, caller, guess);
+        if (PHI_LIKELY(is_right))
+            phi_call_put(lane, words, count, guess);
         phi_lane_close(lane);
-        if (PHI_LIKELY(stack))
+        if (PHI_LIKELY(is_right))
             return;
     }
     /* A copy, so that the words stay in registers above. */
@@ -91,7 +98,7 @@ PHI_INLINE uint64_t phi_call_head(enum phi_record_kind kind, enum phi_call call)
 
 /* Directly after the real call. `block` is NULL if it failed, and is returned. */
 PHI_INLINE void *phi_call_allocated(const phi_caller *caller, enum phi_call call, void *block,
-                                    size_t size, size_t alignment, uint64_t start)
+                                    size_t size, size_t alignment, phi_entry start)
 {
     uint64_t end = phi_call_stamp();
     phi_thread.in_allocator = false;
@@ -99,9 +106,9 @@ PHI_INLINE void *phi_call_allocated(const phi_caller *caller, enum phi_call call
         return block;
     uint64_t align_log2 = alignment > 1 ? 64 - (uint64_t)__builtin_clzll(alignment - 1) : 0;
     const uint64_t words[] = {phi_call_head(PHI_RECORD_ALLOC, call) |
-                                  phi_head_duration(end - start),
+                                  phi_head_duration(end - start.ticks),
                               end, (uintptr_t)block | (align_log2 & 63) << PHI_ALIGN_SHIFT, size};
-    phi_call_write(caller, words, PHI_COUNT(words));
+    phi_call_write(caller, words, PHI_COUNT(words), start.guess);
     return block;
 }
 
@@ -135,9 +142,9 @@ PHI_INLINE phi_release phi_call_releasing(const phi_caller *caller, enum phi_rec
 {
     phi_lane *lane = phi_lane_open(caller);
     if (PHI_LIKELY(lane)) {
-        unsigned stack = 0;
-        if (kind == PHI_RECORD_FREE && phi_recorder.settings.free_stacks &&
-            !(stack = phi_unwind_expected(lane, caller)))
+        bool wants_stack = kind == PHI_RECORD_FREE && phi_recorder.settings.free_stacks;
+        unsigned stack = wants_stack ? phi_stacks_expect(&lane->stacks, caller) : 0;
+        if (wants_stack && !phi_unwind_confirm(lane, caller, stack))
             stack = phi_unwind(lane, caller);
         if (PHI_LIKELY(!stack || phi_ring_has_room(phi_lane_ring(lane))))
             return phi_call_announce(lane, kind, call, block, stack);
@@ -176,7 +183,7 @@ PHI_INLINE void *phi_call_resized(const phi_caller *caller, enum phi_call call, 
                                   phi_head_duration(end - release.start),
                               end, (uintptr_t)block, size, old};
     if (PHI_LIKELY(release.ring))
-        phi_call_write(caller, words, PHI_COUNT(words));
+        phi_call_write(caller, words, PHI_COUNT(words), phi_unwind_guess(caller));
     return block;
 }
 

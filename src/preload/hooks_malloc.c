@@ -9,7 +9,7 @@
     const phi_caller *caller = PHI_CALLER();                                                       \
     if (!phi_call_begin(caller))                                                                   \
         return real;                                                                               \
-    uint64_t start = phi_call_enter();                                                             \
+    phi_entry start = phi_call_enter(caller);                                                      \
     return phi_call_allocated(caller, call, real, size, alignment, start)
 
 PHI_EXPORT void *malloc(size_t size) { ALLOCATE(PHI_CALL_MALLOC, phi_next.malloc(size), size, 0); }
@@ -44,7 +44,7 @@ PHI_EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
     const phi_caller *caller = PHI_CALLER();
     if (!phi_call_begin(caller))
         return phi_next.posix_memalign(block, alignment, size);
-    uint64_t start = phi_call_enter();
+    phi_entry start = phi_call_enter(caller);
     int error = phi_next.posix_memalign(block, alignment, size);
     phi_call_allocated(caller, PHI_CALL_POSIX_MEMALIGN, error ? NULL : *block, size, alignment,
                        start);
@@ -57,7 +57,7 @@ PHI_INLINE void *resize(const phi_caller *caller, enum phi_call call, void *old,
     if (!phi_call_begin(caller))
         return phi_next.realloc(old, size);
     if (!old) {
-        uint64_t start = phi_call_enter();
+        phi_entry start = phi_call_enter(caller);
         return phi_call_allocated(caller, call, phi_next.realloc(NULL, size), size, 0, start);
     }
     uintptr_t address = (uintptr_t)old;

@@ -33,7 +33,7 @@ PHI_INLINE void *allocate(const phi_caller *caller, unsigned form, size_t size, 
     if (alignment && !phi_guard_is_on())
         rounded = (rounded + alignment - 1) & ~(alignment - 1);
     if (PHI_LIKELY(rounded >= size && !(alignment & (alignment - 1)) && phi_call_begin(caller))) {
-        uint64_t start = phi_call_enter();
+        phi_entry start = phi_call_enter(caller);
         void *block = alignment ? phi_next.aligned_alloc(PHI_MAX(alignment, sizeof block), rounded)
                                 : phi_next.malloc(rounded);
         if (PHI_LIKELY(block))

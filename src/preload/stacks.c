@@ -20,6 +20,10 @@ PHI_INLINE unsigned count_matches(const phi_stacks *stacks, phi_walk *walk, unsi
                                   const uintptr_t *at, phi_stack_word *differing)
 {
     const phi_piece *piece = &stacks->pieces[number];
+    if (piece->has_one_place && (uint32_t)piece->checked_at != (uint32_t)(uintptr_t)at) {
+        *differing = (phi_stack_word){(uintptr_t)at, (uintptr_t)at};
+        return 0;
+    }
     bool is_checked = piece->checked_at == ((uintptr_t)at ^ stacks->salt);
     for (unsigned count = 0;; count += PHI_PIECE_WORDS) {
 #pragma GCC unroll 5
@@ -54,10 +58,11 @@ unsigned phi_stacks_find(phi_stacks *stacks, phi_walk *walk, const phi_caller *c
     search->first = search->last = phi_stacks_guess(stacks, stacks->latest, word);
     for (unsigned tries = 1, least = 0; is_piece(stacks, *search->last); tries++) {
         unsigned number = *search->last;
+        if (!stacks->pieces[number].is_sent)
+            break;
         unsigned count = count_matches(stacks, walk, number, at, &word);
         if (count == UINT_MAX)
-            return stacks->pieces[number].is_sent ? accept(stacks, number, (uintptr_t)at, *search)
-                                                  : 0;
+            return accept(stacks, number, (uintptr_t)at, *search);
         if (count < least || tries == GUESSES_MAX)
             break;
         least = count + 1;
@@ -85,16 +90,16 @@ static const phi_stack_word *start_of_piece(const phi_walk *walk, const phi_stac
 static unsigned fill_piece(phi_piece *piece, const phi_stack_word *start, const phi_stack_word *end,
                            unsigned outer)
 {
-    uint64_t hash = outer;
+    piece->outer_offset = outer ? (int32_t)words_between(start, end) : 0;
+    uint64_t hash = outer + ((uint64_t)piece->outer_offset << 16);
 #pragma GCC unroll 5
     for (unsigned i = 0; i < PHI_PIECE_WORDS; i++) {
         const phi_stack_word *word = start + i < end ? start + i : start;
         piece->values[i] = word->value;
         if (i)
             piece->offsets[i - 1] = (int16_t)words_between(start, word);
-        hash = (hash << 9 | hash >> 55) + word->value;
+        hash = (hash << 9 | hash >> 55) + word->value + (word->address - start->address);
     }
-    piece->outer_offset = outer ? (int32_t)words_between(start, end) : 0;
     piece->outer = (uint16_t)outer;
     piece->is_sent = false;
     piece->checked_at = 0;
@@ -140,5 +145,6 @@ unsigned phi_stacks_add(phi_stacks *stacks, const phi_walk *walk, phi_stacks_sea
         number = intern(stacks, start, end, number);
         end = start;
     }
+    stacks->pieces[number].has_one_place = walk->follows_bp;
     return accept(stacks, number, walk->words[0].address, search);
 }

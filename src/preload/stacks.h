@@ -19,10 +19,11 @@ typedef struct {
     int32_t outer_offset;                          /* of the next piece's first word */
     uint16_t outer;                                /* the next piece, or 0 */
     bool is_sent;                                  /* as a stack, to the collector */
+    bool has_one_place;                            /* as a stack, since it follows rbp */
     uint64_t checked_at; /* the place where all its stack's words could last be read, salted */
 } phi_piece;
 
-/* Nothing in the tables is trusted, so they are never cleared, not even for another thread. */
+/* A stale entry in a table is only a bad guess, so none is cleared, not even for another thread. */
 typedef struct {
     uint64_t salt; /* changes when every `checked_at` is to be void */
     uint32_t latest;
@@ -35,8 +36,8 @@ typedef struct {
 /* Takes the tables' page faults now, when the collector expects them. */
 void phi_stacks_touch(phi_stacks *stacks);
 
-/* Call it when memory may have been unmapped. */
-static inline void phi_stacks_doubt(phi_stacks *stacks) { stacks->salt += 0x9e3779b97f4a7c15u; }
+/* Call it when memory may have been unmapped. The low half of each `checked_at` stays valid. */
+static inline void phi_stacks_doubt(phi_stacks *stacks) { stacks->salt += 0x9e3779b900000000u; }
 
 static inline void phi_stacks_clear(phi_stacks *stacks)
 {
@@ -64,25 +65,32 @@ PHI_INLINE phi_stack_word phi_stacks_first_word(const phi_caller *caller)
     return (phi_stack_word){(uintptr_t)&caller->return_address, caller->return_address};
 }
 
-/* The caller's stack, if it is the one that followed the latest stack here before; otherwise 0. */
-PHI_INLINE unsigned phi_stacks_expected(phi_stacks *stacks, const phi_caller *caller)
+/* The stack that followed the latest one here before. */
+PHI_INLINE unsigned phi_stacks_expect(phi_stacks *stacks, const phi_caller *caller)
+{
+    return *phi_stacks_guess(stacks, stacks->latest, phi_stacks_first_word(caller));
+}
+
+/* Whether a guess, however old, is quickly shown to be the caller's stack. */
+PHI_INLINE bool phi_stacks_confirm(phi_stacks *stacks, const phi_caller *caller, unsigned number)
 {
     const uintptr_t *at = &caller->return_address;
-    unsigned number = *phi_stacks_guess(stacks, stacks->latest, phi_stacks_first_word(caller));
     const phi_piece *piece = &stacks->pieces[number];
     if (PHI_UNLIKELY(piece->checked_at != ((uintptr_t)at ^ stacks->salt)))
-        return 0;
+        return false;
     for (const phi_piece *pieces = stacks->pieces;;) {
         __asm__("" : "+r"(piece), "+r"(pieces)); /* or GCC works out each address twice */
         if (PHI_UNLIKELY(*at != piece->values[0]))
-            return 0;
+            return false;
 #pragma GCC unroll 4
         for (unsigned i = 1; i < PHI_PIECE_WORDS; i++)
             if (PHI_UNLIKELY(at[piece->offsets[i - 1]] != piece->values[i]))
-                return 0;
+                return false;
         size_t outer = piece->outer;
-        if (!outer)
-            return stacks->latest = number;
+        if (!outer) {
+            stacks->latest = number;
+            return true;
+        }
         at += piece->outer_offset;
         piece = &pieces[outer];
     }

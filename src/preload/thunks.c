@@ -91,7 +91,7 @@ static uintptr_t allocate(const phi_caller *caller, const thunk *t, uintptr_t *a
                           size_t size)
 {
     const phi_role *role = t->role;
-    uint64_t start = phi_call_enter();
+    phi_entry start = phi_call_enter(caller);
     uintptr_t result = call_beneath(caller, t, arguments);
     void *block = (void *)result;
     if (role->action == PHI_ACTION_ALLOC_INTO)

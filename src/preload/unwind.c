@@ -76,7 +76,7 @@ unsigned phi_unwind(phi_lane *lane, const phi_caller *caller)
         number = walk_and_send(lane, caller, search);
     if (PHI_UNLIKELY(phi_recorder.settings.unwinder == PHI_UNWINDER_CHECK)) {
         compare_with_libunwind(lane, caller, number);
-        lane->stacks.pieces[number].checked_at = 0; /* so that it comes here every time */
+        lane->stacks.pieces[number].checked_at ^= 1ull << 63; /* so that it always comes here */
     }
     return number;
 }

@@ -8,12 +8,24 @@
  * recording has stopped. */
 unsigned phi_unwind(phi_lane *lane, const phi_caller *caller);
 
-/* The same, quickly, for a stack that is as expected; otherwise 0. Writes nothing. */
-PHI_INLINE unsigned phi_unwind_expected(phi_lane *lane, const phi_caller *caller)
+/* A guess at the number, for which no lane need be open. Made before the real call, it has its
+ * memory fetched by the time it is checked. */
+PHI_INLINE unsigned phi_unwind_guess(const phi_caller *caller)
+{
+    phi_lane *lane = phi_thread.lane;
+    if (PHI_UNLIKELY(!lane))
+        return 0;
+    unsigned guess = phi_stacks_expect(&lane->stacks, caller);
+    __builtin_prefetch(&lane->stacks.pieces[guess]);
+    return guess;
+}
+
+/* Whether a guess is right; false too where phi_unwind must say. Writes nothing. */
+PHI_INLINE bool phi_unwind_confirm(phi_lane *lane, const phi_caller *caller, unsigned guess)
 {
     uint32_t generation = atomic_load_explicit(&phi_recorder.generation, memory_order_relaxed);
-    return PHI_LIKELY(lane->generation == generation) ? phi_stacks_expected(&lane->stacks, caller)
-                                                      : 0;
+    return PHI_LIKELY(lane->generation == generation) &&
+           phi_stacks_confirm(&lane->stacks, caller, guess);
 }
 
 /* Forgets all, for a lane that is new or whose hook never finished. */

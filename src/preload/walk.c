@@ -23,7 +23,7 @@ typedef struct {
     phi_walk *walk;
     phi_stack_word *next_word;
     uintptr_t sp, bp_slot; /* where the frame's rbp is saved */
-    bool is_broken, changes_stack;
+    bool is_broken, changes_stack, follows_bp;
 } position;
 
 /* 0 if there is no such word, which ends the walk. */
@@ -48,6 +48,7 @@ PHI_INLINE uintptr_t step(position *at, phi_rule rule)
             cfa = read_word(at, bp - phi_rule_offset(rule));
             at->bp_slot = bp;
         }
+        at->follows_bp = true;
         at->changes_stack |= cfa - at->sp > FRAME_BYTES_MAX;
     }
     at->bp_slot = phi_rule_saved_bp(rule) ? cfa - phi_rule_saved_bp(rule) : at->bp_slot;
@@ -59,7 +60,8 @@ PHI_INLINE uintptr_t step(position *at, phi_rule rule)
 static bool walk_by_rules(phi_lane *lane, const phi_caller *caller)
 {
     phi_walk *walk = &lane->walk;
-    position at = {walk, walk->words, (uintptr_t)(caller + 1), (uintptr_t)&caller->bp};
+    position at = {walk, walk->words, .sp = (uintptr_t)(caller + 1),
+                   .bp_slot = (uintptr_t)&caller->bp};
     uintptr_t pc = caller->return_address;
     *at.next_word++ = (phi_stack_word){(uintptr_t)&caller->return_address, pc};
 
@@ -73,6 +75,7 @@ static bool walk_by_rules(phi_lane *lane, const phi_caller *caller)
         pc = step(&at, rule);
     }
     walk->depth = depth;
+    walk->follows_bp = at.follows_bp;
     walk->is_cut = pc ? rule != PHI_RULE_OUTERMOST : at.is_broken;
     bool is_repeatable = !at.is_broken && !at.changes_stack && rule != PHI_RULE_GENERAL;
     walk->word_count = is_repeatable ? (uint32_t)(at.next_word - walk->words) : 0;

@@ -33,6 +33,7 @@ typedef struct {
     /* All that its result depends on, in the order read; none if reading those again would prove
      * nothing. The first is the caller's return address. */
     uint32_t word_count;
+    bool follows_bp; /* so the later words are at fixed addresses, wherever the first is */
     phi_stack_word words[PHI_STACK_WORDS_MAX];
 
     uintptr_t readable[PHI_READABLE_PAGES];
