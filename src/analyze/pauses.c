@@ -8,6 +8,10 @@ static phi_pauses find_ends(phi_replay *replay)
         if (event->kind != PHI_EVENT_GAP)
             continue;
         uint64_t start_ns = PHI_MAX(event->as.gap.since_ns, end_ns);
+
+        /* A long pause is noted again and again, with the same start. */
+        if (pauses.count && event->as.gap.since_ns == pauses.items[pauses.count - 1].start_ns)
+            start_ns = pauses.items[--pauses.count].start_ns;
         end_ns = PHI_MAX(event->time_ns, start_ns);
         *PHI_PUSH(&pauses) = (phi_pause){start_ns, end_ns, event->frame, event->frame};
     }

@@ -137,9 +137,15 @@ void phi_collector_stop(phi_collector *collector, const char *reason)
 
 static void flush(phi_collector *collector)
 {
-    for (size_t i = 0; i < collector->images.count; i++)
-        if (collector->images.items[i]->is_known)
-            phi_stream_flush(&collector->images.items[i]->stream);
+    for (size_t i = 0; i < collector->images.count; i++) {
+        phi_image *image = collector->images.items[i];
+        if (!image->is_known)
+            continue;
+        /* So that a trace which ends here tells of the pause too. */
+        if (collector->is_paused && !phi_encoder_is_empty(&image->stream.encoder))
+            phi_image_note_gap(collector, image);
+        phi_stream_flush(&image->stream);
+    }
     phi_tables_flush(&collector->tables);
     collector->flushed_ns = collector->clock.now.ns;
 }

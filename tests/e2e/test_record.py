@@ -304,6 +304,18 @@ def test_every_range_says_which_of_its_frames_were_paused(puppet, tmp_path):
     assert "PAUSED in frames 7 to 8" in panoheap("leaks", game.trace.path, "--to", 8).stdout
 
 
+def test_a_pause_is_told_once_and_before_it_ends(puppet, tmp_path):
+    def pauses():
+        return [(pause["from"], pause["to"]) for pause in game.trace.json("summary")["pauses"]]
+
+    with Puppet(puppet, tmp_path, "--paused") as game:
+        for frames in (2, 4):
+            game.do("kfkf")
+            eventually(lambda: pauses() == [(1, frames + 1)])
+        game.finish()
+    assert pauses() == [(1, 5)]
+
+
 def test_a_pause_leaves_out_allocations_and_invents_no_leak(puppet, tmp_path):
     with Puppet(puppet, tmp_path, "--paused") as game:
         game.do("kkkf")
