@@ -118,13 +118,19 @@ def slowdowns(costs: dict[str, Cost]) -> Row:
         for tool, cost in costs.items() if tool != "native"}
 
 
+def share(native: float, ours: float, theirs: float) -> float:
+    return (ours - native) / (theirs - native) if theirs > native else float("nan")
+
+
 def recording(bench: Bench, name: str) -> list[Row]:
     costs = bench.record(name, bench.profilers)
     row = {"work": name} | slowdowns(costs)
     if "heaptrack" in costs:
         row["share of wall, CPU"] = ", ".join(
-            f"{(ours - native) / (theirs - native):.3f}" if theirs > native else "-"
-            for native, ours, theirs in zip(costs["native"], costs["panoheap"], costs["heaptrack"]))
+            f"{share(*times):.3f}" for times in zip(*(costs[tool] for tool in bench.profilers)))
+        rounds = zip(*(bench.samples[f"{name} {tool}"][-bench.runs:] for tool in bench.profilers))
+        shares = [share(*(cost.wall_s for cost in costs)) for costs in rounds]
+        row["of wall, by round"] = f"{min(shares):.2f} to {max(shares):.2f}"
     events = ask("summary", "allocations", "frees")
     return [row | {"events": f"{events:,}",
                    "bytes per event": f"{Path(TRACE).stat().st_size / events:.2f}"}]

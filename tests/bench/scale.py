@@ -11,7 +11,7 @@ from pathlib import Path
 
 from overhead import BUILD, PANOHEAP, Command
 
-ROWS = ["1e8,1e7,1,1e3", "1e8,1e7,20,1e6", "1e9,1e7,20,1e6"]
+ROWS = ["1e8,1e3,1,1e3", "1e8,1e7,1,1e3", "1e8,1e7,20,1e6", "1e9,1e7,20,1e6"]
 
 
 def measure(command: Command) -> str:
