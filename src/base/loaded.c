@@ -1,7 +1,11 @@
 #include "base/loaded.h"
 
+#include "base/compiler.h"
+
 #include <dlfcn.h>
 #include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
 
 phi_object *phi_object_at(uintptr_t address)
 {
@@ -83,4 +87,36 @@ Elf64_Sym *phi_object_symbol(const phi_object *object, const char *name, enum ph
         return find_by_gnu_hash(&asked, table);
     table = phi_object_table(object, DT_HASH);
     return table ? find_by_sysv_hash(&asked, table) : NULL;
+}
+
+const Elf64_Phdr *phi_object_segments(const phi_object *object, size_t *count)
+{
+    if (!object->l_prev && !object->l_name[0]) {
+        *count = getauxval(AT_PHNUM);
+        return (const Elf64_Phdr *)getauxval(AT_PHDR);
+    }
+    struct dl_find_object found;
+    *count = 0;
+    if (_dl_find_object(object->l_ld, &found) != 0)
+        return NULL;
+
+    /* The loader and the vDSO can be listed segment by segment. */
+    const Elf64_Ehdr *header = found.dlfo_map_start;
+    if (object->l_addr == _r_debug.r_ldbase)
+        header = (const Elf64_Ehdr *)object->l_addr;
+    if (memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
+        header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > PHI_PAGE)
+        return NULL;
+    *count = header->e_phnum;
+    return (const Elf64_Phdr *)((const char *)header + header->e_phoff);
+}
+
+int phi_object_protection(const phi_object *object, uintptr_t address)
+{
+    size_t count;
+    for (const Elf64_Phdr *at = phi_object_segments(object, &count); count--; at++)
+        if (at->p_type == PT_LOAD && address - object->l_addr - at->p_vaddr < at->p_memsz)
+            return PROT_READ | (at->p_flags & PF_W ? PROT_WRITE : 0) |
+                   (at->p_flags & PF_X ? PROT_EXEC : 0);
+    return -1;
 }

@@ -16,6 +16,12 @@ phi_object *phi_object_at(uintptr_t address);
 uintptr_t phi_object_number(const phi_object *object, int64_t tag);
 const void *phi_object_table(const phi_object *object, int64_t tag);
 
+/* Sets `count` to 0 if the headers are not in memory. */
+const Elf64_Phdr *phi_object_segments(const phi_object *object, size_t *count);
+
+/* As mprotect takes it, from the object's headers; -1 if no segment has the address. */
+int phi_object_protection(const phi_object *object, uintptr_t address);
+
 enum phi_versions {
     PHI_DEFAULT_VERSION,
     PHI_ANY_VERSION, /* also one that is kept only for old programs */

@@ -105,15 +105,16 @@ PHI_NOINLINE static void take_realloc(phi_collector *collector, phi_stream *stre
 {
     uint64_t address = phi_record_address(call->record), size = call->record[PHI_WORD_SIZE];
     uint64_t old_address = call->record[PHI_WORD_OLD_ADDRESS];
+    bool has_failed = size >= SIZE_LIMIT || (!address && size);
     phi_block old;
     bool is_known = is_whole
-                        ? phi_stream_take(stream, old_address, &old)
+                        ? !has_failed && phi_stream_take(stream, old_address, &old)
                         : phi_stream_end_resize(stream, old_address, call->source->index, &old);
     bool notes_unknown = !is_known && notes_unknown_blocks(collector, call->source->image);
-    if (PHI_UNLIKELY(stream->history) && address != old_address && (address || !size))
+    if (PHI_UNLIKELY(stream->history) && address != old_address && !has_failed)
         phi_faults_note_free(collector, call->source, is_known ? &old : NULL, old_address,
                              call->stack);
-    if (PHI_UNLIKELY(size >= SIZE_LIMIT || (!address && size))) {
+    if (PHI_UNLIKELY(has_failed)) {
         if (is_known)
             phi_stream_put_back(stream, &old);
         note_call(call, DETAIL(FAILED, .size = size, .address = old_address));

@@ -74,7 +74,7 @@ PHI_INLINE size_t gather_plain(gathering *gathered, phi_source *source, uint64_t
                          phi_head_stack(head) >= stack_count))
             break;
         __builtin_prefetch(record + FETCH_WORDS);
-        phi_blocks_prefetch(blocks, record[PHI_WORD_ADDRESS]);
+        phi_blocks_prefetch(blocks, phi_record_address(record));
         time_us = PHI_MAX(time_us, phi_clock_time_us(&clock, stamp));
         call->source = source;
         call->record = record;

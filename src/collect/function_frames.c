@@ -34,6 +34,12 @@ static size_t find_offsets(phi_collector *collector, phi_symbols_desc file, uint
     return count;
 }
 
+static void read_hits(phi_collector *collector, phi_image *image)
+{
+    if (image->breakpoint)
+        collector->session->lost_events += phi_breakpoint_read(image->breakpoint, &image->hits);
+}
+
 void phi_function_frames_arm(phi_collector *collector, phi_image *image,
                              const phi_loaded_module *loaded, const phi_symbols_desc *file)
 {
@@ -55,7 +61,7 @@ void phi_function_frames_arm(phi_collector *collector, phi_image *image,
     for (size_t i = 0; i < count; i++)
         addresses[i] += loaded->bias;
 
-    phi_function_frames_read(collector, image);
+    read_hits(collector, image);
     phi_breakpoint_close(image->breakpoint);
     image->breakpoint = phi_breakpoint_open(image->pid, addresses, count);
     if (image->breakpoint)
@@ -69,16 +75,10 @@ void phi_function_frames_disarm(phi_collector *collector, phi_image *image, uint
 {
     if (image->breakpoint_module != module_start)
         return;
-    phi_function_frames_read(collector, image);
+    read_hits(collector, image);
     phi_breakpoint_close(image->breakpoint);
     image->breakpoint = NULL;
     image->breakpoint_module = 0;
-}
-
-void phi_function_frames_read(phi_collector *collector, phi_image *image)
-{
-    if (image->breakpoint)
-        collector->session->lost_events += phi_breakpoint_read(image->breakpoint, &image->hits);
 }
 
 static int later_first(const void *a, const void *b)
@@ -105,7 +105,7 @@ uint64_t phi_function_frames_drain(phi_collector *collector, uint64_t limit)
 {
     for (size_t i = 0; i < collector->images.count; i++) {
         phi_image *image = collector->images.items[i];
-        phi_function_frames_read(collector, image);
+        read_hits(collector, image);
         if (image->hits.count)
             qsort(image->hits.items, image->hits.count, sizeof *image->hits.items, later_first);
     }

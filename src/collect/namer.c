@@ -1,6 +1,7 @@
 #include "collect/namer.h"
 
 #include "base/strings.h"
+#include "base/thread.h"
 #include "symbols/symbols.h"
 
 #include <fcntl.h>

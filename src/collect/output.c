@@ -1,10 +1,10 @@
 #include "collect/output.h"
 
+#include "base/thread.h"
 #include "base/units.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -35,25 +35,6 @@ struct phi_output {
     phi_chunk spare; /* the columns of a large chunk that was written, whose pages are in place */
     bool is_closing;
 };
-
-pthread_t phi_start_thread(void *(*run)(void *), void *argument, const char *name)
-{
-    sigset_t all, before;
-    pthread_t thread;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&thread, NULL, run, argument);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (error) {
-        phi_say("cannot start a thread: %s; raise the limit (ulimit -u, -v)", strerror(error));
-        _exit(125);
-    }
-    pthread_setname_np(thread, name);
-
-    /* Such a thread is never in a hurry, so on waking it does not push the game off its core. */
-    pthread_setschedparam(thread, SCHED_BATCH, &(struct sched_param){0});
-    return thread;
-}
 
 phi_output *phi_output_open(const char *path, uint64_t bytes_max, phi_error *error)
 {

@@ -4,6 +4,7 @@
 #define PHI_COLLECT_OUTPUT_H
 
 #include "ring/session.h"
+#include "trace/define.h"
 #include "trace/writer.h"
 
 typedef struct phi_output phi_output;
@@ -28,8 +29,5 @@ uint64_t phi_output_flush(phi_output *output);
 
 /* If it never began, a file that it created is removed. */
 void phi_output_close(phi_output *output);
-
-/* Starts a thread that gets no signals. */
-pthread_t phi_start_thread(void *(*run)(void *), void *argument, const char *name);
 
 #endif

@@ -2,6 +2,7 @@
 #include "collect/state.h"
 
 #include "base/process.h"
+#include "base/thread.h"
 
 #include <errno.h>
 #include <stdio.h>

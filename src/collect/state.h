@@ -173,7 +173,6 @@ int phi_module_offset(const char *wanted, const char *path, uint64_t *offset);
 void phi_function_frames_arm(phi_collector *collector, phi_image *image,
                              const phi_loaded_module *loaded, const phi_symbols_desc *file);
 void phi_function_frames_disarm(phi_collector *collector, phi_image *image, uint64_t module_start);
-void phi_function_frames_read(phi_collector *collector, phi_image *image);
 /* Drains the rings up to each call stamped up to `limit`, and ends a frame there. */
 uint64_t phi_function_frames_drain(phi_collector *collector, uint64_t limit);
 

@@ -19,7 +19,8 @@ static const phi_object *find_libc(void)
 static Elf64_Sym *find_original(const phi_object *libc, const char *name)
 {
     Elf64_Sym *symbol = phi_object_symbol(libc, name, PHI_ANY_VERSION);
-    return symbol && phi_library_protection(libc, symbol->st_value) >= 0 ? symbol : NULL;
+    return symbol && phi_object_protection(libc, libc->l_addr + symbol->st_value) >= 0 ? symbol
+                                                                                       : NULL;
 }
 
 static void remember_usable_size(void)

@@ -4,9 +4,6 @@
 
 #include "base/loaded.h"
 
-/* The PROT_* of the segment that holds an offset, or -1. */
-int phi_library_protection(const phi_object *library, uintptr_t offset);
-
 /* Makes its symbols writable, or as they were. Returns false if it cannot. */
 bool phi_library_allow_writes(const phi_object *library, bool allow);
 

@@ -4,29 +4,6 @@
 
 #include <dlfcn.h>
 #include <string.h>
-#include <sys/auxv.h>
-
-const Elf64_Phdr *phi_object_segments(const phi_object *object, size_t *count)
-{
-    if (!object->l_prev && !object->l_name[0]) {
-        *count = getauxval(AT_PHNUM);
-        return (const Elf64_Phdr *)getauxval(AT_PHDR);
-    }
-    struct dl_find_object found;
-    *count = 0;
-    if (_dl_find_object(object->l_ld, &found) != 0)
-        return NULL;
-
-    /* The loader and the vDSO can be listed segment by segment. */
-    const Elf64_Ehdr *header = found.dlfo_map_start;
-    if (object->l_addr == _r_debug.r_ldbase)
-        header = (const Elf64_Ehdr *)object->l_addr;
-    if (memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
-        header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > 4096)
-        return NULL;
-    *count = header->e_phnum;
-    return (const Elf64_Phdr *)((const char *)header + header->e_phoff);
-}
 
 phi_range phi_object_range(const phi_object *object)
 {

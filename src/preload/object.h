@@ -13,9 +13,6 @@ static inline bool phi_range_has(phi_range range, uintptr_t address)
     return address - range.start < range.size;
 }
 
-/* Sets `count` to 0 if the headers are not in memory. */
-const Elf64_Phdr *phi_object_segments(const phi_object *object, size_t *count);
-
 phi_range phi_object_range(const phi_object *object);
 
 /* Returns the length, or 0 if there is no build ID or it does not fit. */

@@ -3,16 +3,6 @@
 #include "preload/guard/block.h"
 
 /* The protection of the segment that holds an address, or -1. */
-static int protection_at(const phi_object *object, uintptr_t address)
-{
-    size_t count;
-    for (const Elf64_Phdr *at = phi_object_segments(object, &count); count--; at++)
-        if (at->p_type == PT_LOAD && address - object->l_addr - at->p_vaddr < at->p_memsz)
-            return PROT_READ | (at->p_flags & PF_W ? PROT_WRITE : 0) |
-                   (at->p_flags & PF_X ? PROT_EXEC : 0);
-    return -1;
-}
-
 static size_t count_symbols(const phi_object *object)
 {
     const uint32_t *table = phi_object_table(object, DT_HASH);
@@ -41,7 +31,7 @@ static void redirect(const phi_object *object)
     const char *names = phi_object_table(object, DT_STRTAB);
     size_t count = count_symbols(object);
     uintptr_t start = (uintptr_t)symbols & -(uintptr_t)PHI_PAGE, end = (uintptr_t)(symbols + count);
-    int protection = protection_at(object, (uintptr_t)symbols);
+    int protection = phi_object_protection(object, (uintptr_t)symbols);
     if (protection < 0 || PHI_SYS(mprotect, start, end - start, protection | PROT_WRITE) != 0)
         return;
     for (Elf64_Sym *symbol = symbols; symbol < symbols + count; symbol++) {

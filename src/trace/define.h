@@ -1,0 +1,30 @@
+/* Writes the records of DEFINITIONS chunks; definitions.c reads them. */
+#ifndef PHI_TRACE_DEFINE_H
+#define PHI_TRACE_DEFINE_H
+
+#include "trace/format.h"
+#include "trace/trace.h"
+
+/* Each appends one record to the column of a DEFINITIONS chunk. Things are numbered in the order of
+ * their definition, after the entries that trace.h reserves, and must be defined before use. */
+void phi_define_recording(phi_bytes *out, const phi_recording *recording);
+void phi_define_process(phi_bytes *out, const phi_process *process);
+void phi_define_ending(phi_bytes *out, uint32_t index, const phi_process *process);
+void phi_define_thread(phi_bytes *out, const phi_thread *thread);
+void phi_define_module(phi_bytes *out, const char *path, const char *build_id);
+void phi_define_location(phi_bytes *out, uint32_t module, uint64_t offset);
+void phi_define_stacks(phi_bytes *out, const phi_stack *stacks, size_t first_index, size_t count);
+
+/* PHI_DEFINE_TAG, PHI_DEFINE_NOTICE or PHI_DEFINE_STRING. */
+void phi_define_text(phi_bytes *out, enum phi_definition kind, const char *text);
+
+/* A symbol whose texts are the numbers of STRING records. */
+typedef struct {
+    uint32_t function, file, line;
+} phi_stored_symbol;
+
+/* Names the first location that has no NAMES record yet. */
+void phi_define_names(phi_bytes *out, uint64_t bytes_into_function,
+                      const phi_stored_symbol *symbols, size_t count);
+
+#endif
