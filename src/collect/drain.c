@@ -103,6 +103,11 @@ static bool take_stack(phi_source *source, const uint64_t *record, unsigned numb
     return true;
 }
 
+static uint32_t thread_of(const phi_source *source)
+{
+    return source->thread ? source->thread->index : 0;
+}
+
 /* Less what was not the allocator's doing. */
 static uint64_t duration_of(phi_collector *collector, phi_source *source, const uint64_t *record,
                             uint64_t ticks)
@@ -174,7 +179,7 @@ PHI_NOINLINE static bool take_record(gathering *gathered, phi_source *source)
                             record,
                             {phi_collector_advance(collector, source->stamp),
                              duration_of(collector, source, record, phi_head_ticks(head)),
-                             source->thread ? source->thread->index : 0},
+                             thread_of(source)},
                             source->stacks.items[number],
                             (uint8_t)kind,
                             (uint8_t)phi_head_call(head)};
@@ -202,7 +207,7 @@ PHI_NOINLINE static bool settle_late_free(phi_collector *collector, phi_source *
                 .source = source,
                 .timing = {collector->time_us,
                            phi_clock_duration_ns(&collector->clock, phi_head_ticks(head)),
-                           source->thread->index},
+                           thread_of(source)},
                 .call = (uint8_t)PHI_MIN(phi_head_call(head), PHI_CALLS - 1u)},
             source->late_address);
     else if (source->position + words == source->head && !source->is_gone)
