@@ -40,6 +40,13 @@ static inline uint64_t *phi_map_find(phi_map *map, uint64_t key)
     }
 }
 
+/* Starts to fetch the key's entry, so that several lookups wait for memory together. */
+static inline void phi_map_prefetch(const phi_map *map, uint64_t key)
+{
+    if (map->capacity)
+        __builtin_prefetch(&map->entries[phi_hash(key) & (map->capacity - 1)]);
+}
+
 /* The value of `key`, added as 0 if it is new. */
 uint64_t *phi_map_put(phi_map *map, uint64_t key) __attribute__((returns_nonnull));
 void phi_map_remove(phi_map *map, uint64_t key);

@@ -6,6 +6,9 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+/* A stack that adds so few to the one before is found faster in the tree than by its hash. */
+enum { FEW_CALLS = 6 };
+
 static void forget_addresses(phi_code *code)
 {
     phi_map_fini(&code->stack_by_hash);
@@ -140,13 +143,22 @@ static uint32_t find_location(phi_code *code, uint64_t return_address)
                : phi_tables_location(code->tables, loaded->module, return_address - loaded->bias);
 }
 
-static uint32_t follow_tree(phi_code *code, const uint64_t *return_addresses, unsigned depth,
-                            uint32_t root)
+/* How many outer calls a stack shares with the chain. */
+static unsigned count_shared(const phi_call_chain *chain, const uint64_t *return_addresses,
+                             unsigned depth, uint32_t root)
 {
-    phi_call_chain *chain = &code->latest;
     unsigned same = 0, most = chain->stacks[0] == root ? PHI_MIN(depth, chain->depth) : 0;
     while (same < most && chain->return_addresses[same + 1] == return_addresses[depth - 1 - same])
         same++;
+    return same;
+}
+
+static uint32_t follow_tree(phi_code *code, const uint64_t *return_addresses, unsigned depth,
+                            uint32_t root, unsigned same)
+{
+    phi_call_chain *chain = &code->latest;
+    for (unsigned i = depth - same; i-- > 0;)
+        phi_map_prefetch(&code->location_by_address, return_addresses[i]);
     chain->stacks[0] = root;
     uint32_t stack = chain->stacks[same];
     for (chain->depth = same; chain->depth < depth;) {
@@ -166,9 +178,12 @@ uint32_t phi_code_stack(phi_code *code, const uint64_t *return_addresses, unsign
                         bool is_cut)
 {
     uint32_t root = is_cut ? PHI_STACK_CUT : PHI_STACK_EMPTY;
+    unsigned same = count_shared(&code->latest, return_addresses, depth, root);
+    if (depth - same <= FEW_CALLS)
+        return follow_tree(code, return_addresses, depth, root, same);
     uint64_t hash = XXH3_64bits_withSeed(return_addresses, depth * sizeof *return_addresses, root);
     uint64_t *known = phi_map_put(&code->stack_by_hash, hash);
     if (!*known)
-        *known = (uint64_t)follow_tree(code, return_addresses, depth, root) + 1;
+        *known = (uint64_t)follow_tree(code, return_addresses, depth, root, same) + 1;
     return (uint32_t)(*known - 1);
 }
