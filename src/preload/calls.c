@@ -47,6 +47,6 @@ PHI_NOINLINE void phi_call_freed_slow(const phi_caller *caller, enum phi_call ca
                                       const void *block, uint64_t ticks)
 {
     const uint64_t words[] = {phi_call_head(PHI_RECORD_FREE_END, call) | phi_head_duration(ticks),
-                              phi_stamp(), (uintptr_t)block};
+                              phi_call_stamp(), (uintptr_t)block};
     phi_call_write_slow(caller, words, PHI_COUNT(words));
 }
