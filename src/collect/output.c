@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { QUEUED_BYTES_MAX = 256 << 20, END_BYTES = 2048, BEAT_NS = 100000000 };
+enum { QUEUED_BYTES_MAX = 256 << 20, BUSY_BYTES = 8 << 20, END_BYTES = 2048, BEAT_NS = 100000000 };
 
 typedef struct queued {
     phi_chunk chunk;
@@ -31,7 +31,7 @@ struct phi_output {
     pthread_mutex_t lock; /* for the rest */
     pthread_cond_t changed;
     queued *first, *last; /* the first stays here while it is being written */
-    size_t queued_bytes;
+    _Atomic size_t queued_bytes;
     phi_chunk spare; /* the columns of a large chunk that was written, whose pages are in place */
     bool is_closing;
 };
@@ -185,6 +185,8 @@ void phi_output_put(phi_output *output, phi_chunk *chunk)
     pthread_cond_broadcast(&output->changed);
     pthread_mutex_unlock(&output->lock);
 }
+
+bool phi_output_is_busy(phi_output *output) { return output->queued_bytes > BUSY_BYTES; }
 
 const char *phi_output_problem(phi_output *output)
 {

@@ -18,6 +18,9 @@ int phi_output_begin(phi_output *output, phi_session *session, phi_error *error)
 /* Takes over the chunk's columns. Waits only if the disk is far behind. Threads: any. */
 void phi_output_put(phi_output *output, phi_chunk *chunk);
 
+/* Whether so much is still to be written that what can wait should. */
+bool phi_output_is_busy(phi_output *output);
+
 /* Why events are no longer written, or NULL. */
 const char *phi_output_problem(phi_output *output);
 

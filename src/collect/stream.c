@@ -102,15 +102,24 @@ static void put_checkpoint(phi_stream *stream)
     phi_output_put(stream->tables->output, &stream->checkpoint);
 }
 
-static void list_next_shard(phi_stream *stream)
+static void put_checkpoint_if_full(phi_stream *stream)
 {
+    if (stream->checkpoint.columns[0].count >= PHI_COLUMN_BYTES_FULL)
+        put_checkpoint(stream);
+}
+
+static void continue_checkpoint(phi_stream *stream)
+{
+    /* Listing outruns compressing, and the whole heap would pile up in the queue. */
+    put_checkpoint_if_full(stream);
+    if (phi_output_is_busy(stream->tables->output))
+        return;
     size_t shard = stream->listed_shards++;
     phi_block block;
     for (uint32_t cursor = 0; phi_blocks_next_in(&stream->blocks, shard, &cursor, &block);) {
         if (block.id <= stream->listed_id)
             phi_encode_live_block(&stream->checkpoint, &block);
-        if (stream->checkpoint.columns[0].count >= PHI_COLUMN_BYTES_FULL)
-            put_checkpoint(stream);
+        put_checkpoint_if_full(stream);
     }
     if (stream->listed_shards == PHI_BLOCK_SHARDS) {
         stream->checkpoint.numbers[PHI_CHECKPOINT_IS_LAST] = true;
@@ -127,7 +136,7 @@ void phi_stream_tend(phi_stream *stream)
     if (stream->listed_id) {
         /* Not before the chunk with the reset has an event, or the parts would precede it. */
         if (since)
-            list_next_shard(stream);
+            continue_checkpoint(stream);
     } else if (since >= stream->limits.checkpoint_events &&
                chunk->numbers[PHI_EVENTS_ALLOCATIONS] &&
                since / EVENTS_PER_LISTED_BLOCK >= stream->blocks.count) {

@@ -24,6 +24,19 @@ typedef struct {
 static PHI_VECTOR(expected_event) expected;
 static phi_block slots[SLOTS];
 
+/* The disk lags until so many events have been written. */
+static size_t busy_until, busy_answers;
+
+/* NOLINTNEXTLINE(bugprone-reserved-identifier): the linker's name */
+bool __wrap_phi_output_is_busy(phi_output *output);
+
+bool __wrap_phi_output_is_busy(phi_output *output)
+{
+    (void)output;
+    busy_answers += expected.count < busy_until;
+    return expected.count < busy_until;
+}
+
 static uint64_t random_magnitude(uint64_t *seed, unsigned bits)
 {
     return next_random(seed) >> (63 - next_random(seed) % bits);
@@ -199,11 +212,9 @@ static replay_summary summarise(phi_trace *trace, phi_replay_desc desc, bool see
     return summary;
 }
 
-static void a_late_range_skips_the_start_and_gives_the_same(void **state)
+static void check_late_ranges(void)
 {
-    (void)state;
     phi_error error;
-    write_trace(2, 400000);
     phi_trace *trace = phi_trace_open(PATH, &error);
     for (unsigned i = 0; i < 8; i++) {
         phi_replay_desc desc = {.frame_source = i % 2 ? PHI_FRAMES_TIME : PHI_FRAMES_API};
@@ -214,6 +225,23 @@ static void a_late_range_skips_the_start_and_gives_the_same(void **state)
     }
     assert_true(trace->complete);
     phi_trace_close(trace);
+}
+
+static void a_late_range_skips_the_start_and_gives_the_same(void **state)
+{
+    (void)state;
+    write_trace(2, 400000);
+    check_late_ranges();
+}
+
+static void a_checkpoint_waits_for_a_slow_disk_and_is_still_right(void **state)
+{
+    (void)state;
+    busy_until = 250000;
+    write_trace(5, 400000);
+    busy_until = 0;
+    assert_true(busy_answers > 10 * (size_t)PHI_BLOCK_SHARDS);
+    check_late_ranges();
 }
 
 static void a_trace_past_a_limit_says_which(void **state)
@@ -273,6 +301,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_was_written_is_read),
         cmocka_unit_test(a_late_range_skips_the_start_and_gives_the_same),
+        cmocka_unit_test(a_checkpoint_waits_for_a_slow_disk_and_is_still_right),
         cmocka_unit_test(a_trace_past_a_limit_says_which),
         cmocka_unit_test(a_trace_that_is_damaged_or_cut_anywhere_is_never_wrong_or_complete),
     };
