@@ -30,6 +30,7 @@ PROFILERS: dict[str, Command] = {
     "native": [],
     "panoheap": [PANOHEAP, "record", "-o", TRACE, "--"],
     "guard": [PANOHEAP, "record", "--guard", "-o", TRACE, "--"],
+    "guard-4MiB": [PANOHEAP, "record", "--guard", "--guard-quarantine", "4MiB", "-o", TRACE, "--"],
     "pages": [PANOHEAP, "record", "--guard=pages", "-o", TRACE, "--"],
     "heaptrack": ["heaptrack", "-o", "heaptrack"],
     "gperftools": ["env", "LD_PRELOAD=libtcmalloc.so.4", "HEAPPROFILE=./gperftools"],
@@ -137,7 +138,7 @@ def recording(bench: Bench, name: str) -> list[Row]:
 
 
 def guards(bench: Bench, name: str) -> list[Row]:
-    costs = bench.record(name, ["native", "panoheap", "pages", "guard"])
+    costs = bench.record(name, ["native", "pages", "guard-4MiB", "guard"])
     return [{"work": name} | slowdowns(costs) | {"faults": str(ask("faults", "fault_count"))}]
 
 
