@@ -14,14 +14,14 @@ void phi_decoder_init(phi_decoder *decoder, const phi_trace *trace, phi_live *li
     *decoder = (phi_decoder){.trace = trace,
                              .live = live,
                              .id_base = live->last_id,
-                             .model = phi_zalloc(1, sizeof(phi_model))};
+                             .models = phi_models_open(trace->file->version)};
     for (unsigned code = 0; code < PHI_DURATION_ESCAPE; code++)
         decoder->durations[code] = phi_duration_of(code);
 }
 
 void phi_decoder_fini(phi_decoder *decoder)
 {
-    free(decoder->model);
+    phi_models_close(decoder->models);
     phi_chunk_unload(&decoder->chunk);
 }
 
@@ -42,7 +42,7 @@ void phi_decoder_load(phi_decoder *decoder, const phi_chunk_entry *entry, bool n
         decoder->bad |= decoder->columns[i].bad;
     }
     if (numbers[PHI_EVENTS_RESET])
-        memset(decoder->model, 0, sizeof *decoder->model);
+        phi_models_reset(decoder->models);
     decoder->notes_only = notes_only;
     decoder->time_us = decoder->note_time_us = numbers[PHI_EVENTS_FIRST_US];
     decoder->last_us = numbers[PHI_EVENTS_LAST_US];
@@ -127,34 +127,36 @@ static enum phi_decoded get_note(phi_decoder *decoder, phi_event *event, uint64_
     return sound ? PHI_DECODED_EVENT : PHI_DECODED_BAD;
 }
 
-static uint64_t get_fresh_address(phi_decoder *decoder, unsigned place)
+static uint64_t get_fresh_address(phi_decoder *decoder, const phi_model *model, unsigned place)
 {
-    const phi_model *model = decoder->model;
     if (place == PHI_PLACE_SAME)
         return model->last_freed_address;
     if (place < PHI_PLACE_NEAR)
         return model->fresh_ends[place - PHI_PLACE_AFTER];
     uint64_t step = phi_unfold(phi_get_number(COLUMN(ADDRESS)));
-    if (place > PHI_PLACE_ANYWHERE || COLUMN(ADDRESS)->bad)
+    if (place > PHI_PLACE_BACK || COLUMN(ADDRESS)->bad)
         return 0;
+    if (place == PHI_PLACE_BACK)
+        return model->jump_start + 16 * step;
     return model->fresh_ends[0] + (place == PHI_PLACE_NEAR ? 16 * step : step);
 }
 
-PHI_INLINE bool get_address(phi_decoder *decoder, phi_block *block)
+PHI_INLINE bool get_address(phi_decoder *decoder, phi_model *model, phi_block *block)
 {
     unsigned place = phi_get_byte(COLUMN(PLACE));
     if (PHI_LIKELY(place < PHI_PLACE_SAME)) {
-        block->address = phi_model_reuse(decoder->model, phi_model_class(block->size), place);
+        block->address = phi_model_reuse(model, phi_model_class(block->size), place);
     } else {
-        block->address = get_fresh_address(decoder, place);
-        phi_model_fresh(decoder->model, place - PHI_PLACE_AFTER, block);
+        block->address = get_fresh_address(decoder, model, place);
+        phi_model_fresh(model, place - PHI_PLACE_AFTER, block);
     }
     return block->address - 1 < QUANTITY_MAX && !COLUMN(PLACE)->bad;
 }
 
 /* What every call needs, apart from the decoder so that it can stay in registers. */
 typedef struct {
-    phi_model *model;
+    phi_models *models;
+    phi_model *model; /* the thread's */
     phi_live *live;
     uint32_t frame;
     bool has_addresses, replacing;
@@ -163,7 +165,7 @@ typedef struct {
 PHI_INLINE bool get_alloc(phi_decoder *decoder, call_state *state, unsigned op, phi_event *event)
 {
     phi_model *model = state->model;
-    phi_habit *habit = phi_model_habit(model, model->last_stack);
+    phi_habit *habit = phi_models_habit(state->models, model->last_stack);
     if (op & PHI_OP_NEW_STACK) {
         uint64_t stack = model->last_stack + phi_unfold(phi_get_number(COLUMN(STACK)));
         if (stack >= decoder->trace->stacks.count || COLUMN(STACK)->bad)
@@ -171,7 +173,7 @@ PHI_INLINE bool get_alloc(phi_decoder *decoder, call_state *state, unsigned op, 
         habit->next_stack = (uint32_t)stack;
     }
     uint32_t stack = model->last_stack = habit->next_stack;
-    habit = phi_model_habit(model, stack);
+    habit = phi_models_habit(state->models, stack);
     if (op & PHI_OP_NEW_SIZE) {
         habit->size = phi_get_index(COLUMN(SIZE), QUANTITY_MAX);
         if (COLUMN(SIZE)->bad)
@@ -193,7 +195,7 @@ PHI_INLINE bool get_alloc(phi_decoder *decoder, call_state *state, unsigned op, 
                        .tag = (uint16_t)(habit->style >> 16),
                        .call = (uint8_t)habit->style,
                        .align_log2 = (uint8_t)(habit->style >> 8)};
-    if (state->has_addresses && !get_address(decoder, &block))
+    if (state->has_addresses && !get_address(decoder, model, &block))
         return false;
 
     *phi_live_add(state->live) = block;
@@ -234,7 +236,7 @@ PHI_INLINE bool get_free(phi_decoder *decoder, call_state *state, unsigned op, p
         return false;
 
     if (state->has_addresses)
-        phi_model_freed(model, &event->block);
+        phi_model_freed(state->models, model, &event->block);
     event->kind = PHI_EVENT_FREE;
     event->call = phi_free_calls[how];
     event->tag = event->block.tag;
@@ -285,6 +287,7 @@ PHI_INLINE size_t get_calls(phi_decoder *decoder, call_state state, char *restri
             decoder->thread = (uint32_t)phi_get_index(COLUMN(RARE), decoder->trace->threads.count);
             if ((decoder->bad = COLUMN(RARE)->bad))
                 break;
+            state.model = phi_models_of(state.models, decoder->thread);
             continue;
         }
         phi_event *event = (phi_event *)out;
@@ -317,7 +320,11 @@ size_t phi_decode_calls(phi_decoder *decoder, void *out, size_t room, uint32_t f
 {
     if (decoder->bad || COLUMN(TIMING)->at == COLUMN(TIMING)->end)
         return 0;
-    call_state state = {decoder->model, decoder->live, frame, false, decoder->replacing};
+    call_state state = {.models = decoder->models,
+                        .model = phi_models_of(decoder->models, decoder->thread),
+                        .live = decoder->live,
+                        .frame = frame,
+                        .replacing = decoder->replacing};
     limit_us = PHI_MIN(limit_us, decoder->last_us + 1);
     /* Twice, so that each loop is compiled for its case. */
     if (decoder->ignores_addresses)

@@ -11,7 +11,7 @@ typedef struct {
     const phi_trace *trace;
     phi_live *live;
     uint64_t id_base; /* a forked child's ids follow its parent's */
-    phi_model *model;
+    phi_models *models;
     phi_loaded_chunk chunk;
     phi_cursor columns[PHI_COLUMNS];
     uint64_t time_us, last_us;

@@ -18,7 +18,7 @@ void phi_encoder_init(phi_encoder *encoder, uint32_t process, uint64_t start_us)
 {
     *encoder = (phi_encoder){.chunk = {.type = PHI_CHUNK_EVENTS, .process = process},
                              .time_us = start_us,
-                             .model = phi_zalloc(1, sizeof(phi_model))};
+                             .models = phi_models_open(PHI_FORMAT_VERSION)};
 
     phi_encoder_open_chunk(encoder);
 }
@@ -27,7 +27,7 @@ void phi_encoder_fini(phi_encoder *encoder)
 {
     for (size_t i = 0; i < PHI_COLUMNS; i++)
         free(encoder->chunk.columns[i].items);
-    free(encoder->model);
+    phi_models_close(encoder->models);
     *encoder = (phi_encoder){0};
 }
 
@@ -39,7 +39,7 @@ void phi_encoder_close_chunk(phi_encoder *encoder, size_t locations)
 
 void phi_encoder_reset(phi_encoder *encoder, uint64_t reset)
 {
-    memset(encoder->model, 0, sizeof *encoder->model);
+    phi_models_reset(encoder->models);
     encoder->chunk.numbers[PHI_EVENTS_RESET] = reset;
 }
 
@@ -75,20 +75,28 @@ static unsigned find_freed(phi_model *model, unsigned class, uint64_t address)
     return found ? (unsigned)__builtin_ctz(found) : PHI_PLACE_ANYWHERE;
 }
 
-static unsigned put_fresh_address(phi_encoder *encoder, const phi_block *block)
+static void put_units(phi_encoder *encoder, uint64_t step)
 {
-    phi_model *model = encoder->model;
+    phi_put_number(COLUMN(ADDRESS), phi_fold((uint64_t)((int64_t)step / 16)));
+}
+
+static unsigned put_fresh_address(phi_encoder *encoder, phi_model *model, const phi_block *block)
+{
     unsigned followed = 0, place;
     while (followed < PHI_FRESH && model->fresh_ends[followed] != block->address)
         followed++;
     uint64_t step = block->address - model->fresh_ends[0];
+    uint64_t back = block->address - model->jump_start;
     if (followed < PHI_FRESH) {
         place = PHI_PLACE_AFTER + followed;
     } else if (block->address == model->last_freed_address) {
         place = PHI_PLACE_SAME;
+    } else if (back % 16 == 0 && phi_fold(back) < phi_fold(step) >> 7) { /* a byte shorter */
+        place = PHI_PLACE_BACK;
+        put_units(encoder, back);
     } else if (step % 16 == 0) {
         place = PHI_PLACE_NEAR;
-        phi_put_number(COLUMN(ADDRESS), phi_fold((uint64_t)((int64_t)step / 16)));
+        put_units(encoder, step);
     } else {
         place = PHI_PLACE_ANYWHERE;
         phi_put_number(COLUMN(ADDRESS), phi_fold(step));
@@ -97,13 +105,13 @@ static unsigned put_fresh_address(phi_encoder *encoder, const phi_block *block)
     return place;
 }
 
-unsigned phi_encode_address(phi_encoder *encoder, uint64_t address, uint64_t size)
+unsigned phi_encode_address(phi_encoder *encoder, phi_model *model, uint64_t address, uint64_t size)
 {
     unsigned class = phi_model_class(size);
-    unsigned place = find_freed(encoder->model, class, address);
+    unsigned place = find_freed(model, class, address);
     if (place == PHI_PLACE_ANYWHERE)
-        return put_fresh_address(encoder, &(phi_block){.address = address, .size = size});
-    phi_model_reuse(encoder->model, class, place);
+        return put_fresh_address(encoder, model, &(phi_block){.address = address, .size = size});
+    phi_model_reuse(model, class, place);
     return place;
 }
 

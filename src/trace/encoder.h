@@ -10,7 +10,7 @@ typedef struct {
     uint64_t note_time_us, note_allocations; /* at the chunk's last note */
     uint32_t thread;
     size_t op_limit; /* below this many ops, the columns of single bytes have room for a call */
-    phi_model *model;
+    phi_models *models;
 } phi_encoder;
 
 /* When, on which thread and for how long. */

@@ -7,7 +7,8 @@
 void phi_encoder_make_room(phi_encoder *encoder);
 
 /* Codes any address, and returns its place. */
-unsigned phi_encode_address(phi_encoder *encoder, uint64_t address, uint64_t size);
+unsigned phi_encode_address(phi_encoder *encoder, phi_model *model, uint64_t address,
+                            uint64_t size);
 
 /* For a column that `op_limit` vouches for. */
 PHI_INLINE void phi_encode_byte(phi_encoder *encoder, size_t column, unsigned value)
@@ -45,9 +46,8 @@ PHI_INLINE void phi_encode_timing(phi_encoder *encoder, const phi_timing *timing
 }
 
 /* The likeliest places first. */
-PHI_INLINE unsigned phi_encode_place(phi_encoder *encoder, const phi_block *block)
+PHI_INLINE unsigned phi_encode_place(phi_encoder *encoder, phi_model *model, const phi_block *block)
 {
-    phi_model *model = encoder->model;
     unsigned class = phi_model_class(block->size);
     if (*phi_model_piled(model, class, 0) == block->address) {
         model->classes[class].pile_top--;
@@ -57,19 +57,19 @@ PHI_INLINE unsigned phi_encode_place(phi_encoder *encoder, const phi_block *bloc
         phi_model_fresh(model, 0, block);
         return PHI_PLACE_AFTER;
     }
-    return phi_encode_address(encoder, block->address, block->size);
+    return phi_encode_address(encoder, model, block->address, block->size);
 }
 
 /* Sets the block's id and thread. */
 PHI_INLINE void phi_encode_alloc(phi_encoder *encoder, const phi_timing *timing, phi_block *block)
 {
-    phi_model *model = encoder->model;
+    phi_model *model = phi_models_of(encoder->models, timing->thread);
     phi_encode_timing(encoder, timing, timing->duration_ns);
     block->id = ++encoder->chunk.numbers[PHI_EVENTS_ALLOCATIONS];
     block->thread = timing->thread;
 
     unsigned op = 0;
-    phi_habit *habit = phi_model_habit(model, model->last_stack);
+    phi_habit *habit = phi_models_habit(encoder->models, model->last_stack);
     if (habit->next_stack != block->stack) {
         op |= PHI_OP_NEW_STACK;
         habit->next_stack = block->stack;
@@ -77,7 +77,7 @@ PHI_INLINE void phi_encode_alloc(phi_encoder *encoder, const phi_timing *timing,
                           phi_fold((uint64_t)block->stack - model->last_stack));
     }
     model->last_stack = block->stack;
-    habit = phi_model_habit(model, block->stack);
+    habit = phi_models_habit(encoder->models, block->stack);
     if (habit->size != block->size) {
         op |= PHI_OP_NEW_SIZE;
         habit->size = block->size;
@@ -90,13 +90,14 @@ PHI_INLINE void phi_encode_alloc(phi_encoder *encoder, const phi_timing *timing,
         phi_encode_number(encoder, PHI_COLUMN_RARE, style);
     }
     phi_encode_byte(encoder, PHI_COLUMN_OP, op);
-    phi_encode_byte(encoder, PHI_COLUMN_PLACE, phi_encode_place(encoder, block));
+    phi_encode_byte(encoder, PHI_COLUMN_PLACE, phi_encode_place(encoder, model, block));
 }
 
 PHI_INLINE void phi_encode_death(phi_encoder *encoder, const phi_block *block, unsigned op)
 {
+    phi_model *model = phi_models_of(encoder->models, encoder->thread);
     uint64_t age = encoder->chunk.numbers[PHI_EVENTS_ALLOCATIONS] - block->id;
-    uint64_t step = phi_fold(block->id - encoder->model->last_freed_id);
+    uint64_t step = phi_fold(block->id - model->last_freed_id);
     if (age < PHI_FREE_BY_AGE) {
         op |= (unsigned)age;
     } else if (step == phi_fold(1)) {
@@ -107,11 +108,11 @@ PHI_INLINE void phi_encode_death(phi_encoder *encoder, const phi_block *block, u
     }
     phi_encode_byte(encoder, PHI_COLUMN_OP, PHI_OP_FREE | op);
     if (age >= PHI_FREE_BY_AGE)
-        encoder->model->last_freed_id = block->id;
-    phi_model_freed(encoder->model, block);
+        model->last_freed_id = block->id;
+    phi_model_freed(encoder->models, model, block);
 }
 
-/* Of `block`, only id, address and size are read. */
+/* Of `block`, only id, address, size and thread are read. */
 PHI_INLINE void phi_encode_free(phi_encoder *encoder, const phi_timing *timing,
                                 const phi_block *block, enum phi_call call, uint32_t stack)
 {

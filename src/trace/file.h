@@ -15,6 +15,7 @@ typedef PHI_VECTOR(phi_chunk_entry) phi_chunk_list;
 
 struct phi_trace_file {
     int fd;
+    uint32_t version;
     uint64_t next_offset;
     uint32_t next_sequence;
     bool ended, damaged, is_too_large;

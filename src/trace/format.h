@@ -7,7 +7,7 @@
 
 #define PHI_TRACE_MAGIC "\x89PHT\r\n\x1a\n"
 
-enum { PHI_FORMAT_VERSION = 1 };
+enum { PHI_FORMAT_VERSION = 2 };
 
 typedef struct {
     char magic[8];

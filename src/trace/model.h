@@ -67,22 +67,48 @@ enum {
     PHI_FRESH = 4,
     PHI_PLACE_NEAR = PHI_PLACE_AFTER + PHI_FRESH, /* a step of 16-byte units from the last one */
     PHI_PLACE_ANYWHERE,
+    PHI_PLACE_BACK, /* a step of 16-byte units from where the last long jump began */
 };
 
-enum { PHI_HABITS = 1 << 14 };
+/* Farther than this lies another of the allocator's heaps. */
+enum { PHI_LONG_JUMP_BYTES = 1 << 27 };
 
+/* Of one thread, whose calls other threads' interrupt but do not change. */
 typedef struct {
     uint64_t last_freed_id, last_freed_address;
     uint64_t fresh_ends[PHI_FRESH]; /* newest first */
+    uint64_t jump_start;
     uint32_t last_stack;
     phi_size_class classes[PHI_SIZE_CLASSES];
-    phi_habit habits[PHI_HABITS];
     uint64_t piles[PHI_SIZE_CLASSES][PHI_PILE];
 } phi_model;
 
-PHI_INLINE phi_habit *phi_model_habit(phi_model *model, uint32_t stack)
+enum { PHI_HABITS = 1 << 14, PHI_MODELS = 16 };
+
+/* Of one process image. */
+typedef struct {
+    uint32_t thread_mask; /* threads share the models by these bits of their numbers */
+    phi_model *by_thread[PHI_MODELS];
+    phi_habit habits[PHI_HABITS];
+} phi_models;
+
+phi_models *phi_models_open(uint32_t format_version);
+void phi_models_close(phi_models *models);
+
+/* Forgets all, and ends every model that was handed out. */
+void phi_models_reset(phi_models *models);
+
+PHI_INLINE phi_model *phi_models_of(phi_models *models, uint32_t thread)
 {
-    return &model->habits[stack % PHI_HABITS];
+    phi_model **model = &models->by_thread[thread & models->thread_mask];
+    if (PHI_UNLIKELY(!*model))
+        *model = phi_map_pages(sizeof **model);
+    return *model;
+}
+
+PHI_INLINE phi_habit *phi_models_habit(phi_models *models, uint32_t stack)
+{
+    return &models->habits[stack % PHI_HABITS];
 }
 
 PHI_INLINE uint64_t phi_model_footprint(uint64_t size)
@@ -101,7 +127,8 @@ PHI_INLINE uint64_t *phi_model_piled(phi_model *model, unsigned class, unsigned 
     return &model->piles[class][(model->classes[class].pile_top - depth) % PHI_PILE];
 }
 
-PHI_INLINE void phi_model_freed(phi_model *model, const phi_block *block)
+/* What the freeing thread does not cache goes back to the one that allocated it. */
+PHI_INLINE void phi_model_freed(phi_models *models, phi_model *model, const phi_block *block)
 {
     unsigned class = phi_model_class(block->size);
     phi_size_class *bin = &model->classes[class];
@@ -109,8 +136,9 @@ PHI_INLINE void phi_model_freed(phi_model *model, const phi_block *block)
     if (bin->cached_count < PHI_CACHED) {
         bin->cached[bin->cached_count++] = block->address;
     } else {
-        bin->pile_top++;
-        *phi_model_piled(model, class, 0) = block->address;
+        phi_model *owner = phi_models_of(models, block->thread);
+        owner->classes[class].pile_top++;
+        *phi_model_piled(owner, class, 0) = block->address;
     }
 }
 
@@ -137,6 +165,8 @@ PHI_INLINE uint64_t phi_model_reuse(phi_model *model, unsigned class, unsigned p
 /* Notes a block that was not reused; it replaces the fresh end at index `followed`. */
 PHI_INLINE void phi_model_fresh(phi_model *model, unsigned followed, const phi_block *block)
 {
+    if (phi_fold(block->address - model->fresh_ends[0]) / 2 >= PHI_LONG_JUMP_BYTES)
+        model->jump_start = model->fresh_ends[0];
     for (unsigned i = PHI_FRESH - 1; i > 0; i--)
         model->fresh_ends[i] = model->fresh_ends[i <= followed ? i - 1 : i];
     model->fresh_ends[0] = block->address + phi_model_footprint(block->size);

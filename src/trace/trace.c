@@ -186,7 +186,8 @@ static void wait_for_collector(phi_trace *trace)
     }
 }
 
-static int check_header(int fd, const char *path, phi_error *error)
+/* The format's version, or -1. */
+static int read_version(int fd, const char *path, phi_error *error)
 {
     struct stat file;
     phi_file_header header = {0};
@@ -211,7 +212,7 @@ static int check_header(int fd, const char *path, phi_error *error)
                         header.inverted_version == ~header.version ? "" : ", or is damaged");
     if (header.inverted_version != ~header.version)
         return phi_fail(error, "%s is damaged in its header; copy or record it again", path);
-    return 0;
+    return (int)header.version;
 }
 
 phi_trace *phi_trace_open(const char *path, phi_error *error)
@@ -223,13 +224,15 @@ phi_trace *phi_trace_open(const char *path, phi_error *error)
                  strerror(errno));
         return NULL;
     }
-    if (check_header(fd, path, error) != 0) {
+    int version = read_version(fd, path, error);
+    if (version < 0) {
         close(fd);
         return NULL;
     }
     phi_trace *trace = phi_zalloc(1, sizeof *trace);
     trace->file = phi_zalloc(1, sizeof *trace->file);
     trace->file->fd = fd;
+    trace->file->version = (uint32_t)version;
     trace->file->next_offset = sizeof(phi_file_header);
     trace->path = phi_trace_keep(trace, path);
     phi_definitions_init(trace);

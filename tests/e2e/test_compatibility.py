@@ -1,7 +1,9 @@
 """Traces of every released format give the answers that they gave then."""
 import json
 
-from harness import ROOT, Trace, panoheap
+import pytest
+
+from harness import ROOT, Trace, panoheap, record
 
 FIXTURES = ROOT / "tests" / "fixtures"
 
@@ -15,10 +17,18 @@ def contains(answer, expected):
     return answer == expected
 
 
-def test_format_1_reads_as_it_did(tmp_path):
-    trace = Trace(FIXTURES / "format-1.pht")
-    for question, expected in json.loads((FIXTURES / "format-1.json").read_text()).items():
-        assert contains(trace.json(*question.split(), cwd=tmp_path), expected), question
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.pht")), ids=lambda path: path.stem)
+def test_a_trace_reads_as_it_did(path, tmp_path):
+    for question, expected in json.loads(path.with_suffix(".json").read_text()).items():
+        assert contains(Trace(path).json(*question.split(), cwd=tmp_path), expected), question
+
+
+def test_every_format_up_to_the_one_that_is_written_has_a_fixture(tmp_path):
+    def version_of(path):
+        return int.from_bytes(path.read_bytes()[8:12], "little")
+
+    newest = version_of(record(tmp_path, "true").path)
+    assert sorted(map(version_of, FIXTURES.glob("*.pht"))) == list(range(1, newest + 1))
 
 
 def test_a_trace_from_a_newer_version_is_refused(tmp_path):

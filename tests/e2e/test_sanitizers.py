@@ -84,7 +84,8 @@ def test_the_reader_survives_fuzzing(sanitized, tmp_path):
     corpus.mkdir()
     record(corpus, build("record/family.c", tmp_path), "fork", name="fork.pht")
     record(corpus, build("record/measured.c", tmp_path), name="measured.pht")
-    shutil.copy(ROOT / "tests/fixtures/format-1.pht", corpus)
+    for fixture in ROOT.glob("tests/fixtures/*.pht"):
+        shutil.copy(fixture, corpus)
     fuzz(sanitized, "fuzz_trace.c", corpus, "500", "-max_len=65536")
 
 

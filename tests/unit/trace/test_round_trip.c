@@ -12,7 +12,7 @@
 
 #define PATH "round-trip.pht"
 
-enum { SLOTS = 40000, STACKS = 50, SLICE_NS = 250500 };
+enum { SLOTS = 40000, STACKS = 50, THREADS = PHI_MODELS + 3, SLICE_NS = 250500 };
 
 typedef struct {
     uint8_t kind, call;
@@ -90,7 +90,8 @@ static void write_events(phi_tables *tables, uint64_t seed, size_t count)
     for (uint32_t frame = 1; expected.count < count;) {
         timing.time_us += random_magnitude(&seed, next_random(&seed) % 64 ? 2 : 12);
         timing.duration_ns = 1 + random_magnitude(&seed, 34);
-        timing.thread = next_random(&seed) % 9 && timing.thread ? timing.thread : 1 + seed % 2;
+        timing.thread =
+            next_random(&seed) % 9 && timing.thread ? timing.thread : 1 + seed % THREADS;
         if (next_random(&seed) % 200) {
             write_call(&stream, &seed, timing, frame);
         } else {
@@ -121,8 +122,8 @@ static void write_trace(uint64_t seed, size_t count)
     phi_tables_process(
         &tables,
         &(phi_process){.forked_from = -1, .path = "/game", .command = "game", .unseen = ""});
-    phi_tables_thread(&tables, (phi_thread){.name = "main"});
-    phi_tables_thread(&tables, (phi_thread){.name = "mixer"});
+    for (unsigned i = 0; i < THREADS; i++)
+        phi_tables_thread(&tables, (phi_thread){.name = "worker"});
     phi_tables_tag(&tables, "audio");
     for (uint32_t i = PHI_STACK_ROOTS; i < STACKS; i++)
         phi_tables_stack(&tables, i / 2, phi_tables_location(&tables, 0, i));
@@ -296,12 +297,37 @@ static void a_trace_that_is_damaged_or_cut_anywhere_is_never_wrong_or_complete(v
     close(fd);
 }
 
+static size_t coded_surprises(size_t turn_calls)
+{
+    enum { CALLS = 1000 };
+    phi_encoder encoder;
+    phi_encoder_init(&encoder, 0, 0);
+    for (uint64_t done = 0; done < CALLS; done += turn_calls)
+        for (uint32_t thread = 1; thread <= 8; thread++)
+            for (uint64_t i = done; i < done + turn_calls; i++)
+                phi_encode_alloc(&encoder, &(phi_timing){.thread = thread},
+                                 &(phi_block){.address = ((uint64_t)thread << 32) + 32 * i,
+                                              .stack = 10 * thread + (uint32_t)i % 3});
+    const phi_bytes *columns = encoder.chunk.columns;
+    size_t bytes = columns[PHI_COLUMN_ADDRESS].count + columns[PHI_COLUMN_STACK].count;
+    phi_encoder_fini(&encoder);
+    return bytes;
+}
+
+static void threads_that_take_turns_are_as_predictable_as_one_after_another(void **state)
+{
+    (void)state;
+    assert_in_range(coded_surprises(1000), 1, 100);
+    assert_int_equal(coded_surprises(1), coded_surprises(1000));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_was_written_is_read),
         cmocka_unit_test(a_late_range_skips_the_start_and_gives_the_same),
         cmocka_unit_test(a_checkpoint_waits_for_a_slow_disk_and_is_still_right),
+        cmocka_unit_test(threads_that_take_turns_are_as_predictable_as_one_after_another),
         cmocka_unit_test(a_trace_past_a_limit_says_which),
         cmocka_unit_test(a_trace_that_is_damaged_or_cut_anywhere_is_never_wrong_or_complete),
     };

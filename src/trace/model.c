@@ -1,0 +1,33 @@
+#include "trace/model.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+phi_models *phi_models_open(uint32_t format_version)
+{
+    phi_models *models = phi_zalloc(1, sizeof *models);
+    models->thread_mask = format_version == 1 ? 0 : PHI_MODELS - 1;
+    return models;
+}
+
+static void release_models(phi_models *models)
+{
+    for (size_t i = 0; i < PHI_MODELS; i++) {
+        if (models->by_thread[i])
+            munmap(models->by_thread[i], sizeof(phi_model));
+        models->by_thread[i] = NULL;
+    }
+}
+
+void phi_models_close(phi_models *models)
+{
+    if (models)
+        release_models(models);
+    free(models);
+}
+
+void phi_models_reset(phi_models *models)
+{
+    release_models(models);
+    memset(models->habits, 0, sizeof models->habits);
+}
