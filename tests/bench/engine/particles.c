@@ -4,7 +4,7 @@
 
 #include "bench.h"
 
-enum { PARTICLES = 10000000, KINDS = 16, UPDATES = 5 };
+enum { PARTICLES = 10000000, KINDS = 16, UPDATES = 21 };
 enum { X, Y, Z, DX, DY, DZ, AGE, KIND };
 
 static const float step_s = 1.0f / 60;
@@ -58,8 +58,8 @@ static void update_pointers(void)
 
 static float *column(uint32_t index) { return ph_columns_data(&table, index); }
 
-/* A fixed count and `restrict` let -O2 use vectors. */
-enum { BATCH = 64 };
+/* A fixed count and `restrict` let -O2 use vectors; a large one keeps memory streaming. */
+enum { BATCH = 40000 };
 _Static_assert(PARTICLES % BATCH == 0, "no batch is partial");
 
 PHI_INLINE void integrate(float *restrict value, const float *restrict rate)
@@ -71,10 +71,12 @@ PHI_INLINE void integrate(float *restrict value, const float *restrict rate)
 static void update_columns(void)
 {
     const uint16_t *kind = ph_columns_data(&table, KIND);
-    float *dy = column(DY), *age = column(AGE);
+    float *dy = column(DY), *age = column(AGE), pull[KINDS + 1] = {0};
+    for (ph_flyweight_id id = 1; id <= KINDS; id++)
+        pull[id] = ((const definition *)ph_flyweights_get(&looks, id))->gravity * step_s;
     for (size_t first = 0; first < ph_columns_count(&table); first += BATCH) {
         for (size_t i = first; i < first + BATCH; i++)
-            dy[i] -= ((const definition *)ph_flyweights_get(&looks, kind[i]))->gravity * step_s;
+            dy[i] -= pull[kind[i]];
         for (uint32_t axis = 0; axis < 3; axis++)
             integrate(column(X + axis) + first, column(DX + axis) + first);
         for (size_t i = 0; i < BATCH; i++)
