@@ -45,10 +45,7 @@ void *phi_zalloc_table(size_t count, size_t item_bytes)
 void *phi_map_pages(size_t bytes)
 {
     void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    checked(pages == MAP_FAILED ? NULL : pages);
-    if (bytes >= 2 * (size_t)HUGE_PAGE_BYTES)
-        madvise(pages, bytes, MADV_HUGEPAGE);
-    return pages;
+    return checked(pages == MAP_FAILED ? NULL : pages);
 }
 
 void *phi_resize(void *items, size_t count, size_t item_bytes)

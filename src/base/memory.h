@@ -14,7 +14,8 @@ void *phi_zalloc(size_t count, size_t item_bytes) __attribute__((returns_nonnull
  * its page faults at once, as huge pages where it can. */
 void *phi_zalloc_table(size_t count, size_t item_bytes) __attribute__((returns_nonnull));
 
-/* Zeroed pages, which take memory only where they are used; munmap releases them. */
+/* Zeroed pages, which take memory only where they are used; munmap releases them. Huge pages
+ * are not asked for, since clearing many at once would keep the game waiting for the collector. */
 void *phi_map_pages(size_t bytes) __attribute__((returns_nonnull));
 
 void *phi_resize(void *items, size_t count, size_t item_bytes) __attribute__((returns_nonnull));
