@@ -14,8 +14,9 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("PANOHEAP_BUILD", ROOT / "build")).resolve()
@@ -103,10 +104,14 @@ class Bench:
         return self.in_turn(name, {tool: work.under(tool) for tool in profilers}, work)
 
 
+def analyse(*arguments: str) -> Any:
+    return json.loads(subprocess.run([PANOHEAP, *arguments, TRACE, "--json"], check=True,
+                                     capture_output=True).stdout)
+
+
 def ask(command: str, *keys: str) -> int:
     """The sum of some figures of the last trace."""
-    answer = json.loads(subprocess.run([PANOHEAP, command, TRACE, "--json"], check=True,
-                                       capture_output=True).stdout)
+    answer = analyse(command)
     if command == "summary" and (answer["lost_events"] or not answer["complete"]):
         sys.exit("the trace is incomplete, so its cost means nothing")
     return sum(int(answer[key]) for key in keys)
@@ -170,6 +175,12 @@ def report(bench: Bench, name: str) -> list[Row]:
              "page": f"{Path('panorama.html').stat().st_size / 1e6:.1f} MB"}]
 
 
+def waits_ms() -> tuple[float, float]:
+    """All that the last game waited for the collector, and the part after its first half second."""
+    slices = analyse("frames", "--frames", "time:500ms", "--top", "all")["frames"]
+    return ask("summary", "wait_ns") / 1e6, sum(row["wait_ns"] for row in slices[1:]) / 1e6
+
+
 def hitches(bench: Bench, name: str) -> list[Row]:
     """The game times its own frames, so that every profiler is judged by the same clock."""
     figures: dict[str, list[tuple[float, ...]]] = {tool: [] for tool in bench.profilers}
@@ -180,14 +191,13 @@ def hitches(bench: Bench, name: str) -> list[Row]:
                        WORKLOAD_TIMES=str(times))
             frames = sorted(int(line) / 1e3 for line in times.read_text().split())
             times.unlink()
-            wait_ms = ask("summary", "wait_ns") / 1e6 if tool == "panoheap" else 0
             runs.append((frames[len(frames) // 2], frames[len(frames) * 99 // 100], frames[-1],
-                         wait_ms))
+                         *(waits_ms() if tool == "panoheap" else ())))
     rows = []
     for tool, runs in figures.items():
-        middle, p99, worst, waited = (f"{statistics.median(run):.2f} ms" for run in zip(*runs))
-        rows.append({"work": name, "under": tool, "median frame": middle, "p99": p99,
-                     "worst": worst, "waiting on full rings": waited if tool == "panoheap" else ""})
+        cells = (f"{statistics.median(run):.2f} ms" for run in zip(*runs))
+        titles = ["median frame", "p99", "worst", "waiting for the collector", "of it after 0.5 s"]
+        rows.append({"work": name, "under": tool} | dict(zip_longest(titles, cells, fillvalue="")))
     return rows
 
 
