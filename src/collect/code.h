@@ -23,7 +23,7 @@ typedef struct {
     phi_map location_by_address;
     phi_map stack_by_hash;    /* one look into memory, where the tree takes one for each call */
     bool has_stray_addresses; /* in no module, where one may yet be loaded */
-    phi_call_chain latest;    /* new stack, with which the next mostly shares its outer part */
+    phi_call_chain latest;    /* followed in the tree; the next mostly shares its outer part */
 } phi_code;
 
 void phi_code_init(phi_code *code, phi_tables *tables);

@@ -55,7 +55,7 @@ void phi_encoder_make_room(phi_encoder *encoder)
 static unsigned find_freed(phi_model *model, unsigned class, uint64_t address)
 {
     const phi_size_class *bin = &model->classes[class];
-    const uint64_t *pile = model->piles[class];
+    const uint64_t *pile = phi_model_pile(model, class);
     size_t top = bin->pile_top % PHI_PILE;
     unsigned found = 0;
     if (PHI_LIKELY(top >= PHI_PILE_REACH)) {

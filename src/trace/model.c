@@ -1,7 +1,6 @@
 #include "trace/model.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 
 phi_models *phi_models_open(uint32_t format_version)
 {
@@ -13,8 +12,10 @@ phi_models *phi_models_open(uint32_t format_version)
 static void release_models(phi_models *models)
 {
     for (size_t i = 0; i < PHI_MODELS; i++) {
-        if (models->by_thread[i])
-            munmap(models->by_thread[i], sizeof(phi_model));
+        phi_model *model = models->by_thread[i];
+        for (size_t bin = 0; model && bin < PHI_SIZE_CLASSES; bin++)
+            free(model->piles[bin]);
+        free(model);
         models->by_thread[i] = NULL;
     }
 }

@@ -73,14 +73,14 @@ enum {
 /* Farther than this lies another of the allocator's heaps. */
 enum { PHI_LONG_JUMP_BYTES = 1 << 27 };
 
-/* Of one thread, whose calls other threads' interrupt but do not change. */
+/* Of one thread. */
 typedef struct {
     uint64_t last_freed_id, last_freed_address;
     uint64_t fresh_ends[PHI_FRESH]; /* newest first */
     uint64_t jump_start;
     uint32_t last_stack;
     phi_size_class classes[PHI_SIZE_CLASSES];
-    uint64_t piles[PHI_SIZE_CLASSES][PHI_PILE];
+    uint64_t *piles[PHI_SIZE_CLASSES]; /* NULL until it is used */
 } phi_model;
 
 enum { PHI_HABITS = 1 << 14, PHI_MODELS = 16 };
@@ -102,7 +102,7 @@ PHI_INLINE phi_model *phi_models_of(phi_models *models, uint32_t thread)
 {
     phi_model **model = &models->by_thread[thread & models->thread_mask];
     if (PHI_UNLIKELY(!*model))
-        *model = phi_map_pages(sizeof **model);
+        *model = phi_zalloc(1, sizeof **model);
     return *model;
 }
 
@@ -122,9 +122,16 @@ PHI_INLINE unsigned phi_model_class(uint64_t size)
     return units < 64 ? (unsigned)units : 121 - (unsigned)__builtin_clzll(units);
 }
 
+PHI_INLINE uint64_t *phi_model_pile(phi_model *model, unsigned class)
+{
+    if (PHI_UNLIKELY(!model->piles[class]))
+        model->piles[class] = phi_zalloc(PHI_PILE, sizeof(uint64_t));
+    return model->piles[class];
+}
+
 PHI_INLINE uint64_t *phi_model_piled(phi_model *model, unsigned class, unsigned depth)
 {
-    return &model->piles[class][(model->classes[class].pile_top - depth) % PHI_PILE];
+    return &phi_model_pile(model, class)[(model->classes[class].pile_top - depth) % PHI_PILE];
 }
 
 /* What the freeing thread does not cache goes back to the one that allocated it. */
