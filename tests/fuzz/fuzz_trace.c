@@ -37,13 +37,14 @@ static void mutate_chunk(phi_chunk *chunk, unsigned random)
 
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed)
 {
-    if (seed % 16 == 0)
+    const size_t header = sizeof(phi_file_header); /* is kept, for its version */
+    if (seed % 16 == 0 || size < header)
         return LLVMFuzzerMutate(data, size, capacity);
     int in = file_with(data, size), out = file_with(data, 0);
     phi_writer writer;
     phi_loaded_chunk loaded = {0};
     phi_writer_init(&writer, out);
-    for (uint64_t at = sizeof(phi_file_header); phi_chunk_load(&loaded, in, at) == PHI_LOAD_OK;
+    for (uint64_t at = header; phi_chunk_load(&loaded, in, at) == PHI_LOAD_OK;
          at += sizeof loaded.header + loaded.header.payload_bytes) {
         phi_chunk chunk = {.type = loaded.header.type, .process = loaded.header.process};
         memcpy(chunk.numbers, loaded.numbers, sizeof chunk.numbers);
@@ -56,12 +57,12 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsi
         phi_writer_put(&writer, &chunk, capacity);
         phi_chunk_fini(&chunk);
     }
-    ssize_t result = pread(out, data, capacity, 0);
+    ssize_t result = pread(out, data + header, capacity - header, (off_t)header);
     phi_chunk_unload(&loaded);
     phi_writer_fini(&writer);
     close(in);
     close(out);
-    return result > 0 ? (size_t)result : 0;
+    return header + (result > 0 ? (size_t)result : 0);
 }
 
 static void require(bool promise)
