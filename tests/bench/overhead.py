@@ -190,29 +190,6 @@ def rivals(bench: Bench, name: str) -> list[Row]:
     return [{"work": name} | slowdowns(costs)]
 
 
-def analysis(bench: Bench, name: str) -> list[Row]:
-    for tool in bench.profilers[1:]:
-        bench.time(f"{name} {tool} once", WORK[name].under(tool), WORK[name])
-    Path("wide.ini").write_text("[total]\nmax_bytes = 100 GiB\n")
-    commands: dict[str, Command] = {command: [PANOHEAP, command, TRACE]
-                                    for command in ("summary", "leaks", "peak")}
-    commands["check"] = [PANOHEAP, "check", TRACE, "--config", "wide.ini"]
-    for file in Path().glob("heaptrack.*"):
-        commands["heaptrack_print"] = ["heaptrack_print", file]
-    events = ask("summary", "allocations", "frees")
-    return [{"million events a second": name} | {
-        key: f"{events / cost.wall_s / 1e6:.1f}"
-        for key, cost in bench.in_turn(name, commands).items()}]
-
-
-def report(bench: Bench, name: str) -> list[Row]:
-    bench.time(f"{name} panoheap once", WORK[name].under("panoheap"), WORK[name])
-    cost = bench.in_turn(name, {"report": [PANOHEAP, "report", TRACE]})["report"]
-    return [{"work": name, "allocations": f"{ask('summary', 'allocations'):,}",
-             "wall": f"{cost.wall_s:.1f} s", "CPU": f"{cost.cpu_s:.1f} s",
-             "page": f"{Path('panorama.html').stat().st_size / 1e6:.1f} MB"}]
-
-
 def waits_ms() -> tuple[float, float]:
     """All that the last game waited for the collector, and the part after its first half second."""
     slices = analyse("frames", "--frames", "time:500ms", "--top", "all")["frames"]
@@ -246,8 +223,6 @@ TABLES: dict[str, tuple[Callable[[Bench, str], list[Row]], list[str]]] = {
     "hooks": (hooks, ["churn1", "churn2"]),
     "rivals": (rivals, ["godot-short"]),
     "hitches": (hitches, ["godot", "love"]),
-    "report": (report, ["love", "openttd", "wesnoth", "godot", "godot4"]),
-    "analysis": (analysis, ["openttd", "wesnoth", "godot"]),
 }
 
 
