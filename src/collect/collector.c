@@ -67,6 +67,8 @@ static void settle_options(phi_collector *collector)
     if (!recording->frame_function)
         recording->frame_function = "";
     *settings = (phi_settings){.unwinder = desc->unwinder,
+                               .sample_bytes = recording->sample_bytes,
+                               .sample_seed = recording->sample_seed,
                                .records_lua = desc->records_lua,
                                .records_gpu = desc->records_gpu,
                                .use_tsc = !desc->avoid_tsc && phi_clock_can_use_tsc(),
@@ -93,11 +95,12 @@ phi_collector *phi_collector_open(const phi_collector_desc *desc, phi_error *err
     collector->desc = *desc;
     collector->images = (phi_images){&collector->desc, &collector->control, &collector->tables,
                                      .pid_namespace = phi_pid_namespace(getpid())};
+    uint32_t version = desc->recording.sample_bytes ? PHI_FORMAT_SAMPLED : PHI_FORMAT_EXACT;
     phi_output *output = NULL;
     if (phi_control_open(&collector->control) &&
         phi_rings_open(&collector->rings, &collector->images))
-        output =
-            phi_output_open(desc->path, desc->file_bytes_max, collector->control.session, error);
+        output = phi_output_open(desc->path, version, desc->file_bytes_max,
+                                 collector->control.session, error);
     else
         phi_fail(error, "cannot make System V shared memory: %s; see `ipcs -l` and `ulimit -v`",
                  strerror(errno));

@@ -66,8 +66,9 @@ enum phi_stop {
 };
 
 typedef struct {
-    uint64_t slow_ticks; /* a free that takes this long gets a stack */
-    uint8_t unwinder;    /* enum phi_unwinder */
+    uint64_t slow_ticks;                /* a free that takes this long gets a stack */
+    uint64_t sample_bytes, sample_seed; /* see base/sampling.h; 0 to record every call */
+    uint8_t unwinder;                   /* enum phi_unwinder */
     bool use_tsc;
     bool free_stacks;
     bool records_lua; /* by --heaps */

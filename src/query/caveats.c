@@ -40,6 +40,7 @@ static const char *const names[PHI_CAVEAT_KINDS] = {
     [PHI_CAVEAT_HOOKS_PARTIAL] = "hooks_partial",
     [PHI_CAVEAT_GPU_ESTIMATED] = "gpu_estimated",
     [PHI_CAVEAT_GPU_UNSEEN] = "gpu_unseen",
+    [PHI_CAVEAT_SAMPLED] = "sampled",
 };
 
 const char *phi_caveat_name(enum phi_caveat_kind kind) { return names[kind]; }

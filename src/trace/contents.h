@@ -99,8 +99,9 @@ typedef struct {
     uint64_t start_ns, end_ns; /* on the events' clock; the last event's time if it has not ended */
     uint8_t ending;            /* enum phi_ending */
     uint8_t status;
-    uint64_t allocations;        /* known without a replay, like the following */
-    uint64_t hooked_allocations; /* 0 until it has ended */
+    uint64_t allocations;           /* known without a replay, like the following */
+    uint64_t hooked_allocations;    /* 0 until it has ended */
+    uint64_t unsampled_allocations; /* likewise; an estimate of those that a sampled trace lacks */
     uint64_t events;
     uint64_t faults;
     uint64_t frames[PHI_FRAME_SOURCES]; /* frame ends from each source */
@@ -121,6 +122,7 @@ typedef struct {
     bool has_drivers;    /* its collector said which modules are drivers */
     uint32_t page_fault_ns; /* what a minor fault took on that machine; 0 if unknown */
     bool has_map_calls;     /* mprotect and madvise were followed, and mapping calls timed */
+    uint64_t sample_bytes, sample_seed; /* see base/sampling.h; 0 if every call was recorded */
 } phi_recording;
 
 #define PHI_EVERY_PROCESS UINT32_MAX

@@ -1,5 +1,6 @@
 #include "trace/definitions.h"
 
+#include "base/sampling.h"
 #include "trace/file.h"
 
 /* A record is its kind, a 32-bit length and its fields, so that a reader can pass over kinds and
@@ -26,6 +27,8 @@ void phi_define_recording(phi_bytes *out, const phi_recording *recording)
     phi_put_text(out, recording->frame_function);
     PHI_PUT_NUMBERS(out, recording->has_caveats, recording->page_bytes, recording->has_guesses,
                     recording->has_drivers, recording->page_fault_ns, recording->has_map_calls);
+    if (recording->sample_bytes)
+        PHI_PUT_NUMBERS(out, recording->sample_bytes, recording->sample_seed);
     end(out, start);
 }
 
@@ -46,6 +49,8 @@ void phi_define_ending(phi_bytes *out, uint32_t index, const phi_process *proces
     size_t start = begin(out, PHI_DEFINE_ENDING);
     PHI_PUT_NUMBERS(out, index, process->ending, process->status, process->end_ns / 1000,
                     process->hooked_allocations);
+    if (process->unsampled_allocations)
+        PHI_PUT_NUMBERS(out, process->unsampled_allocations);
     end(out, start);
 }
 
@@ -195,6 +200,9 @@ static void read_recording(phi_trace *trace, phi_cursor *record)
     recording.has_drivers = record->at != record->end && get_below(record, 2);
     recording.page_fault_ns = record->at != record->end ? get_below(record, UINT32_MAX) : 0;
     recording.has_map_calls = record->at != record->end && get_below(record, 2);
+    bool is_sampled = trace->file->version >= PHI_FORMAT_SAMPLED;
+    recording.sample_bytes = is_sampled ? get_below(record, PHI_SAMPLE_BYTES_MAX + 1) : 0;
+    recording.sample_seed = is_sampled ? phi_get_number(record) : 0;
     record->bad |= __builtin_popcount(recording.page_bytes) != 1;
     if (!recording.slice_ns)
         recording.slice_ns = SLICE_NS_DEFAULT;
@@ -228,12 +236,14 @@ static void read_ending(phi_trace *trace, phi_cursor *record)
     uint8_t status = (uint8_t)get_below(record, 256);
     uint64_t end_ns = get_time_ns(record);
     uint64_t hooked_allocations = record->at != record->end ? phi_get_number(record) : 0;
+    uint64_t unsampled_allocations = record->at != record->end ? phi_get_number(record) : 0;
     if (record->bad)
         return;
     phi_process *process = &trace->processes.items[index];
     process->ending = ending;
     process->status = status;
     process->hooked_allocations = hooked_allocations;
+    process->unsampled_allocations = unsampled_allocations;
     process->end_ns = PHI_MAX(process->end_ns, end_ns);
 }
 

@@ -23,7 +23,7 @@ typedef struct {
     uint32_t frame;     /* in which it was allocated; 0 if it was inherited through fork */
     uint16_t tag;       /* index into the trace's tags; 0 if none was pushed */
     uint8_t call;       /* enum phi_call */
-    uint8_t align_log2; /* 0 unless the call names an alignment */
+    uint8_t align_log2; /* 0 unless the call names an alignment; but see trace/weights.h */
 } phi_block;
 
 /* These numbers are in trace files, so they never change. */

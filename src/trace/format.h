@@ -7,7 +7,8 @@
 
 #define PHI_TRACE_MAGIC "\x89PHT\r\n\x1a\n"
 
-enum { PHI_FORMAT_VERSION = 2 };
+/* Only a sampled trace has the newest format, so that older releases still read the others. */
+enum { PHI_FORMAT_EXACT = 2, PHI_FORMAT_SAMPLED = 3, PHI_FORMAT_VERSION = PHI_FORMAT_SAMPLED };
 
 typedef struct {
     char magic[8];

@@ -84,7 +84,7 @@ static bool build(const phi_trace *trace, uint32_t process, const atomic_bool *c
     self.decoder.time_us = trace->processes.items[process].start_ns / 1000;
     phi_indexer_init(&self.indexer, process, phi_stretch_events());
 
-    bool is_sound = phi_writer_init(&self.writer, fd) == 0;
+    bool is_sound = phi_writer_init(&self.writer, fd, PHI_FORMAT_EXACT) == 0;
     const phi_chunk_list *chunks = &trace->file->streams.items[process];
     for (size_t i = 0; is_sound && i < chunks->count; i++)
         is_sound =

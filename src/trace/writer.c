@@ -21,10 +21,9 @@ static int write_all(phi_writer *writer, const void *data, size_t size)
     return 0;
 }
 
-int phi_writer_init(phi_writer *writer, int fd)
+int phi_writer_init(phi_writer *writer, int fd, uint32_t version)
 {
-    phi_file_header header = {.version = PHI_FORMAT_VERSION,
-                              .inverted_version = ~(uint32_t)PHI_FORMAT_VERSION};
+    phi_file_header header = {.version = version, .inverted_version = ~version};
     memcpy(header.magic, PHI_TRACE_MAGIC, sizeof header.magic);
     *writer = (phi_writer){.fd = fd, .zstd = ZSTD_createCCtx()};
     return writer->zstd ? write_all(writer, &header, sizeof header) : -ENOMEM;

@@ -17,7 +17,7 @@ typedef struct {
 enum { PHI_WRITER_FULL = 1 };
 
 /* These return 0 or -errno. The caller keeps `fd`. */
-int phi_writer_init(phi_writer *writer, int fd);
+int phi_writer_init(phi_writer *writer, int fd, uint32_t version);
 
 /* Returns PHI_WRITER_FULL, and writes nothing, if the file would grow past `file_bytes_max`. */
 int phi_writer_put(phi_writer *writer, const phi_chunk *chunk, uint64_t file_bytes_max);

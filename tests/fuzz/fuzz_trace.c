@@ -43,7 +43,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsi
     int in = file_with(data, size), out = file_with(data, 0);
     phi_writer writer;
     phi_loaded_chunk loaded = {0};
-    phi_writer_init(&writer, out);
+    phi_writer_init(&writer, out, PHI_FORMAT_EXACT);
     for (uint64_t at = header; phi_chunk_load(&loaded, in, at) == PHI_LOAD_OK;
          at += sizeof loaded.header + loaded.header.payload_bytes) {
         phi_chunk chunk = {.type = loaded.header.type, .process = loaded.header.process};

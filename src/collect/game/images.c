@@ -152,7 +152,7 @@ static void start_stream(const phi_images *images, phi_image *image, uint64_t ti
         .slice_ns = desc->recording.slice_ns,
         .chunk_events = desc->file_bytes_max ? desc->file_bytes_max / 32 : SIZE_MAX,
         .checkpoint_events = desc->checkpoint_events ? desc->checkpoint_events : CHECKPOINT_EVENTS,
-        .stretch_events = is_fork ? 0 : phi_stretch_events()};
+        .stretch_events = is_fork || desc->recording.sample_bytes ? 0 : phi_stretch_events()};
     phi_stream_init(&image->stream, images->tables, limits, image->index, time_us);
     if (desc->guard.mode)
         image->stream.history = phi_guard_history_open(&desc->guard, time_us);
@@ -193,6 +193,7 @@ void phi_image_introduce(phi_images *images, phi_image *image, const uint64_t *v
     image->is_known = true;
     image->has_gap = control->is_paused || (image->is_forked && control->was_paused);
     *phi_map_put(&images->index_by_id, image->id) = image->index + 1;
+    image->sampling = images->desc->recording.sample_bytes ? &images->desc->recording : NULL;
     image->threads = (phi_game_threads){images->tables, .process = image->index};
     image->code.tables = images->tables;
     start_stream(images, image, time_us);

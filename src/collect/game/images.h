@@ -32,7 +32,8 @@ typedef struct {
     uint64_t filters_at_start; /* how many seccomp filters it had when the recorder started */
 
     bool is_forked;
-    bool has_gap;     /* it allocated while recording was paused, or may have */
+    const phi_recording *sampling; /* NULL if every call is recorded */
+    bool has_gap;                  /* it allocated while recording was paused, or may have */
     bool is_in_exec;  /* it has called exec, which has neither failed nor been seen to succeed */
     bool is_replaced; /* by the next image of its process */
     bool had_last_sweep, had_last_scan; /* or else a caveat says why that failed */

@@ -1,5 +1,7 @@
 #include "collect/sources/calls.h"
 
+#include "trace/weights.h"
+
 #define SIZE_LIMIT ((uint64_t)1 << 48)
 
 PHI_NOINLINE static void note_call(const phi_call_record *call, phi_event_detail detail)
@@ -38,6 +40,12 @@ PHI_NOINLINE static void note_forbidden(const phi_call_record *call, uint64_t ad
                                   .allocated_tag = thread->tag}});
 }
 
+PHI_COLD static void count_unsampled(phi_image *image, phi_block block)
+{
+    phi_block_weigh(&block, image->sampling);
+    phi_image_process(image)->unsampled_allocations += phi_block_count(&block) - 1;
+}
+
 PHI_INLINE void add_block(phi_stream *stream, const phi_call_record *call, phi_block_entry *entry,
                           uint64_t address, uint64_t size)
 {
@@ -49,6 +57,8 @@ PHI_INLINE void add_block(phi_stream *stream, const phi_call_record *call, phi_b
                        .call = call->call,
                        .align_log2 = call->address_word >> PHI_ALIGN_SHIFT & 63};
     phi_stream_alloc(stream, &call->timing, entry, &block);
+    if (PHI_UNLIKELY(call->ring->image->sampling))
+        count_unsampled(call->ring->image, block);
     if (PHI_UNLIKELY(thread->no_alloc_scopes.count))
         note_forbidden(call, address, size);
 }
@@ -62,11 +72,11 @@ PHI_INLINE void take_alloc(phi_stream *stream, const phi_call_record *call)
         add_block(stream, call, phi_stream_place(stream, &call->timing, address), address, size);
 }
 
-/* After a pause, frees of unknown blocks are expected, and are left out. A forked child's are kept,
- * since the reader matches them with inherited blocks. */
+/* After a pause or with sampling, frees of unknown blocks are expected, and are left out. A forked
+ * child's are kept, since the reader matches them with inherited blocks. */
 static bool notes_unknown_blocks(const phi_image *image)
 {
-    return !image->has_gap || image->is_forked;
+    return (!image->has_gap && !image->sampling) || image->is_forked;
 }
 
 /* For the guards' reports. `block` is NULL if the table has none at the address. */

@@ -24,6 +24,7 @@ typedef struct queued {
 struct phi_output {
     char *path;
     int fd;
+    uint32_t version; /* of the format */
     bool was_created, has_header, is_broken;
     uint64_t bytes_max;
     phi_session *session;
@@ -62,7 +63,7 @@ static int start_file(phi_output *output)
         if (ftruncate(output->fd, 0) != 0)
             return -errno;
     }
-    return phi_writer_init(&output->writer, output->fd);
+    return phi_writer_init(&output->writer, output->fd, output->version);
 }
 
 /* An index that would outgrow its share of the file is abandoned, and readers then build their own.
@@ -191,8 +192,8 @@ static void *write_queue(void *argument)
     return NULL;
 }
 
-phi_output *phi_output_open(const char *path, uint64_t bytes_max, phi_session *session,
-                            phi_error *error)
+phi_output *phi_output_open(const char *path, uint32_t version, uint64_t bytes_max,
+                            phi_session *session, phi_error *error)
 {
     int is_link = phi_check_output_links(path, error);
     if (is_link < 0)
@@ -220,6 +221,7 @@ phi_output *phi_output_open(const char *path, uint64_t bytes_max, phi_session *s
     phi_output *output = phi_zalloc(1, sizeof *output);
     *output = (phi_output){.path = phi_strdup(path),
                            .fd = fd,
+                           .version = version,
                            .was_created = was_created,
                            .bytes_max = bytes_max ? bytes_max : UINT64_MAX,
                            .session = session,

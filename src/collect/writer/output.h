@@ -11,8 +11,8 @@ typedef struct phi_output phi_output;
 
 /* Opens and locks the file. `bytes_max` of 0 is no limit; a failure to write rings the session's
  * doorbell. If the file holds anything, it is kept, and chunks only wait in the queue. */
-phi_output *phi_output_open(const char *path, uint64_t bytes_max, phi_session *session,
-                            phi_error *error);
+phi_output *phi_output_open(const char *path, uint32_t version, uint64_t bytes_max,
+                            phi_session *session, phi_error *error);
 
 /* Empties such a file, and writes the queue. Threads: the one that opened it. */
 void phi_output_replace_old_file(phi_output *output);

@@ -1,6 +1,7 @@
 #include "recorder/allocators/bulk_free.h"
 
 #include "recorder/allocators/request.h"
+#include "recorder/sample/calls.h"
 
 #include <string.h>
 
@@ -26,7 +27,7 @@ uintptr_t phi_bulk_choose_heap(const phi_thunk *thunk, const uintptr_t *argument
 static bool note_release(const void *heap, const void *area, void *slot, size_t size, void *unused)
 {
     (void)heap, (void)area, (void)unused;
-    if (slot)
+    if (slot && (phi_recorder.records_all || phi_live_set_remove((uintptr_t)slot) || offset_reach))
         phi_send(&(phi_note){PHI_NOTE_RELEASE, PHI_VALUES((uintptr_t)slot, size, offset_reach)});
     return true;
 }
@@ -108,11 +109,12 @@ void phi_bulk_note_block(const phi_thunk *thunk, const uintptr_t *arguments, voi
         for (size_t reach = offset_reach; reach < alignment;)
             atomic_compare_exchange_weak(&offset_reach, &reach, alignment);
     } else if (has_stayed) {
-        if (uses_arenas && spec->family == PHI_JEMALLOC)
+        if (uses_arenas && spec->family == PHI_JEMALLOC && phi_sample_keeps(block))
             note_arena(PHI_NOTE_ARENA_BLOCK, thunk, PHI_SAME_ARENA, block);
     } else if (flags >> PHI_MALLOCX_ARENA_SHIFT) {
         uses_arenas = true;
-        note_arena(PHI_NOTE_ARENA_BLOCK, thunk, arena_of(thunk, block, flags), block);
+        if (phi_sample_keeps(block))
+            note_arena(PHI_NOTE_ARENA_BLOCK, thunk, arena_of(thunk, block, flags), block);
     }
 }
 

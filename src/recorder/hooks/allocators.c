@@ -4,6 +4,7 @@
 #include "recorder/allocators/displaced.h"
 #include "recorder/allocators/request.h"
 #include "recorder/guard/guard.h"
+#include "recorder/sample/calls.h"
 
 #include <string.h>
 
@@ -32,7 +33,7 @@ static uintptr_t allocate_string(const phi_caller *caller, const phi_thunk *thun
                                  uintptr_t *arguments)
 {
     const phi_hook_spec *spec = thunk->spec;
-    phi_call_start start = phi_call_enter(caller);
+    phi_call_start start = phi_sample_enter(caller) ? (phi_call_start){0} : phi_call_enter(caller);
     phi_this_thread.is_internal = spec->traits & PHI_CALLS_LIBC;
     uintptr_t result = call_real(caller, thunk, arguments);
     phi_this_thread.is_internal = false;
@@ -43,7 +44,10 @@ static uintptr_t allocate_string(const phi_caller *caller, const phi_thunk *thun
     }
     size_t size =
         spec->traits & PHI_WIDE_STRING ? wide_string_bytes(thunk, text) : strlen(text) + 1;
-    phi_call_allocated(caller, spec->call, text, size, 0, start);
+    if (phi_recorder.records_all)
+        phi_call_allocated(caller, spec->call, text, size, 0, start);
+    else
+        phi_sample_allocated(caller, spec->call, text, size, 0);
     return result;
 }
 
@@ -51,10 +55,14 @@ static uintptr_t allocate(const phi_caller *caller, const phi_thunk *thunk, uint
                           phi_request request)
 {
     const phi_hook_spec *spec = thunk->spec;
-    phi_call_start start = phi_call_enter(caller);
+    bool samples = phi_sample_enter(caller);
+    phi_call_start start = samples ? (phi_call_start){0} : phi_call_enter(caller);
     uintptr_t result = call_real(caller, thunk, arguments);
     void *block = phi_request_result(spec, arguments, result);
-    phi_call_allocated(caller, spec->call, block, request.size, request.alignment, start);
+    if (samples)
+        phi_sample_allocated(caller, spec->call, block, request.size, request.alignment);
+    else
+        phi_call_allocated(caller, spec->call, block, request.size, request.alignment, start);
     if (spec->flags || spec->traits & PHI_HAS_OFFSET)
         phi_bulk_note_block(thunk, arguments, block, false);
     return result;
@@ -65,7 +73,12 @@ static uintptr_t resize(const phi_caller *caller, const phi_thunk *thunk, uintpt
 {
     const phi_hook_spec *spec = thunk->spec;
     void *old = (void *)request.old;
-    phi_pending_free release = phi_call_releasing(caller, PHI_RECORD_RESIZING, spec->call, old);
+    bool samples = phi_sample_enter(caller);
+    phi_sample_resize pending = {0};
+    if (samples)
+        phi_sample_resizing(caller, spec->call, old, &pending);
+    else
+        pending.release = phi_call_releasing(caller, PHI_RECORD_RESIZING, spec->call, old);
     uintptr_t result = call_real(caller, thunk, arguments);
     void *block = !(spec->traits & PHI_RETURNS_SIZE) ? phi_request_result(spec, arguments, result)
                   : result >= request.size           ? old
@@ -78,8 +91,20 @@ static uintptr_t resize(const phi_caller *caller, const phi_thunk *thunk, uintpt
             spec->action == PHI_ACTION_REALLOC && phi_request_gave_up(spec, request, result);
         size = is_freed ? 0 : PHI_MAX(size, 1);
     }
-    phi_call_resized(caller, spec->call, request.old, block, size, release);
-    phi_bulk_note_block(thunk, arguments, block, block == old);
+    if (samples)
+        phi_sample_resized(caller, spec->call, block, size, &pending);
+    else
+        phi_call_resized(caller, spec->call, request.old, block, size, pending.release);
+    phi_bulk_note_block(thunk, arguments, block, block == old && (!samples || pending.was_sampled));
+    return result;
+}
+
+PHI_INLINE uintptr_t free_sampled(const phi_caller *caller, const phi_thunk *thunk,
+                                  uintptr_t *arguments, const void *block)
+{
+    phi_sample_freeing(caller, thunk->spec->call, block);
+    uintptr_t result = call_real(caller, thunk, arguments);
+    phi_sample_leave();
     return result;
 }
 
@@ -92,6 +117,8 @@ static uintptr_t record_call(const phi_caller *caller, const phi_thunk *thunk, u
         void *block = (void *)arguments[spec->subject];
         if (!block)
             return call_real(caller, thunk, arguments);
+        if (phi_sample_enter(caller))
+            return free_sampled(caller, thunk, arguments, block);
         phi_pending_free release = phi_call_releasing(caller, PHI_RECORD_FREE, spec->call, block);
         uintptr_t result = call_real(caller, thunk, arguments);
         phi_call_freed(caller, spec->call, block, release);
@@ -140,12 +167,19 @@ uintptr_t phi_allocator_call_simple(const phi_caller *caller, const phi_thunk *t
 {
     const phi_hook_spec *spec = thunk->spec;
     void *block = (void *)arguments[spec->subject];
-    if ((spec->subject && !block) || phi_in_range(thunk->own_code, caller->return_address) ||
-        !phi_call_begin(caller))
+    if ((spec->subject && !block) || phi_in_range(thunk->own_code, caller->return_address))
+        return PHI_CALL_WITH(thunk->real, arguments);
+    bool samples = phi_sample_enter(caller);
+    if (!samples && !phi_call_begin(caller))
         return PHI_CALL_WITH(thunk->real, arguments);
     phi_this_thread.wrapped_allocator = thunk->object;
     uintptr_t result;
-    if (block) {
+    if (samples && block) {
+        result = free_sampled(caller, thunk, arguments, block);
+    } else if (samples) {
+        result = PHI_CALL_WITH(thunk->real, arguments);
+        phi_sample_allocated(caller, spec->call, (void *)result, arguments[spec->size], 0);
+    } else if (block) {
         phi_pending_free release = phi_call_releasing(caller, PHI_RECORD_FREE, spec->call, block);
         result = PHI_CALL_WITH(thunk->real, arguments);
         phi_call_freed(caller, spec->call, block, release);

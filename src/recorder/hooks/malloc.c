@@ -1,9 +1,11 @@
 /* The C library's allocation functions. */
-#include "recorder/transport/calls.h"
+#include "recorder/sample/calls.h"
 
 /* The body of a hook that allocates by evaluating `real`. */
 #define ALLOCATE(call, real, size, alignment)                                                      \
     const phi_caller *caller = PHI_CALLER();                                                       \
+    if (phi_sample_enter(caller))                                                                  \
+        return phi_sample_allocated(caller, call, real, size, alignment);                          \
     if (!phi_call_begin(caller))                                                                   \
         return real;                                                                               \
     phi_call_start start = phi_call_enter(caller);                                                 \
@@ -39,6 +41,12 @@ PHI_EXPORT void *pvalloc(size_t size)
 PHI_EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
 {
     const phi_caller *caller = PHI_CALLER();
+    if (phi_sample_enter(caller)) {
+        int error = phi_next.posix_memalign(block, alignment, size);
+        phi_sample_allocated(caller, PHI_CALL_POSIX_MEMALIGN, error ? NULL : *block, size,
+                             alignment);
+        return error;
+    }
     if (!phi_call_begin(caller))
         return phi_next.posix_memalign(block, alignment, size);
     phi_call_start start = phi_call_enter(caller);
@@ -51,6 +59,11 @@ PHI_EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
 /* The C library's reallocarray only calls realloc, so a failed product is left to realloc too. */
 PHI_INLINE void *resize(const phi_caller *caller, enum phi_call call, void *old, size_t size)
 {
+    if (phi_sample_enter(caller)) {
+        phi_sample_resize sampled;
+        phi_sample_resizing(caller, call, old, &sampled);
+        return phi_sample_resized(caller, call, phi_next.realloc(old, size), size, &sampled);
+    }
     if (!phi_call_begin(caller))
         return phi_next.realloc(old, size);
     if (!old) {
@@ -75,7 +88,7 @@ PHI_EXPORT void *reallocarray(void *old, size_t count, size_t size)
     return resize(PHI_CALLER(), PHI_CALL_REALLOCARRAY, old, phi_product(count, size));
 }
 
-PHI_EXPORT void free(void *block) { phi_call_free(PHI_CALLER(), PHI_CALL_FREE, block); }
+PHI_EXPORT void free(void *block) { phi_sample_or_record_free(PHI_CALLER(), PHI_CALL_FREE, block); }
 
 /* The size is only a hint, and free is right for every allocator. */
 PHI_NOINLINE static void release_sized(const phi_caller *caller, void *block)
@@ -84,7 +97,7 @@ PHI_NOINLINE static void release_sized(const phi_caller *caller, void *block)
     if (phi_startup.malloc_is_replaced)
         ((void (*)(void *))phi_lookup("free"))(block);
     else
-        phi_call_free(caller, PHI_CALL_FREE_SIZED, block);
+        phi_sample_or_record_free(caller, PHI_CALL_FREE_SIZED, block);
 }
 
 PHI_EXPORT void free_sized(void *block, size_t size)

@@ -1,7 +1,7 @@
 #include "recorder/hooks/new.h"
 
 #include "recorder/guard/guard.h"
-#include "recorder/transport/calls.h"
+#include "recorder/sample/calls.h"
 
 typedef void *operator_new(size_t size, uintptr_t second, uintptr_t third);
 
@@ -19,6 +19,12 @@ static const char *const names[] = {
 
 static void *runtime[PHI_COUNT(names)];
 
+PHI_INLINE void *call_malloc(size_t alignment, size_t size)
+{
+    return alignment ? phi_next.aligned_alloc(PHI_MAX(alignment, sizeof(void *)), size)
+                     : phi_next.malloc(size);
+}
+
 PHI_INLINE void *allocate(const phi_caller *caller, unsigned form, size_t size, uintptr_t second,
                           uintptr_t third)
 {
@@ -29,13 +35,18 @@ PHI_INLINE void *allocate(const phi_caller *caller, unsigned form, size_t size, 
         rounded = 1;
     if (alignment && !phi_guard_is_on())
         rounded = (rounded + alignment - 1) & ~(alignment - 1);
-    if (PHI_LIKELY(rounded >= size && !(alignment & (alignment - 1)) && phi_call_begin(caller))) {
-        phi_call_start start = phi_call_enter(caller);
-        void *block = alignment ? phi_next.aligned_alloc(PHI_MAX(alignment, sizeof block), rounded)
-                                : phi_next.malloc(rounded);
+    bool is_valid = PHI_LIKELY(rounded >= size && !(alignment & (alignment - 1)));
+    enum phi_call call = form & FORM_ARRAY ? PHI_CALL_NEW_ARRAY : PHI_CALL_NEW;
+    if (is_valid && phi_sample_enter(caller)) {
+        void *block = call_malloc(alignment, rounded);
         if (PHI_LIKELY(block))
-            return phi_call_allocated(caller, form & FORM_ARRAY ? PHI_CALL_NEW_ARRAY : PHI_CALL_NEW,
-                                      block, size, alignment, start);
+            return phi_sample_allocated(caller, call, block, size, alignment);
+        phi_sample_leave();
+    } else if (is_valid && PHI_LIKELY(phi_call_begin(caller))) {
+        phi_call_start start = phi_call_enter(caller);
+        void *block = call_malloc(alignment, rounded);
+        if (PHI_LIKELY(block))
+            return phi_call_allocated(caller, call, block, size, alignment, start);
         phi_this_thread.in_allocator = false;
     }
     /* The runtime tries again, runs the new-handler and throws, all outside our state. */
@@ -58,8 +69,14 @@ DEFINE_NEW(6)
 DEFINE_NEW(7)
 
 /* Every form takes the block first, and the rest are only hints. */
-static void delete_one(void *block) { phi_call_free(PHI_CALLER(), PHI_CALL_DELETE, block); }
-static void delete_array(void *block) { phi_call_free(PHI_CALLER(), PHI_CALL_DELETE_ARRAY, block); }
+static void delete_one(void *block)
+{
+    phi_sample_or_record_free(PHI_CALLER(), PHI_CALL_DELETE, block);
+}
+static void delete_array(void *block)
+{
+    phi_sample_or_record_free(PHI_CALLER(), PHI_CALL_DELETE_ARRAY, block);
+}
 
 static bool is_runtime(const void *function)
 {

@@ -3,6 +3,7 @@
 #include "arch/entry.h"
 #include "recorder/lua/coroutines.h"
 #include "recorder/lua/script_stacks.h"
+#include "recorder/sample/calls.h"
 #include "recorder/transport/heap_calls.h"
 
 typedef void *lua_allocator(void *context, void *old, size_t old_size, size_t size);
@@ -167,22 +168,51 @@ void phi_lua_note_collection(phi_lua_view *state, enum phi_heap_call call, const
     send(caller, call, (entry *)state, none, script_stack);
 }
 
-PHI_INLINE void release(entry *home, phi_mem_range block, bool is_resize, const phi_caller *caller)
+/* Under --sample, each of these says whether the collector is told of a block. */
+PHI_INLINE bool takes(size_t size)
 {
+    if (phi_recorder.records_all)
+        return true;
+    if (PHI_UNLIKELY(!phi_sample_is_seeded())) {
+        if (!phi_image_start())
+            return false;
+        phi_sample_seed();
+    }
+    return !phi_sample_passes(size) && phi_sample_takes(size);
+}
+
+PHI_INLINE bool keeps(uintptr_t block)
+{
+    return phi_recorder.records_all || !block || phi_live_set_add(block | PHI_LIVE_SET_SCRIPT);
+}
+
+PHI_INLINE bool had_kept(uintptr_t block)
+{
+    uintptr_t key = block | PHI_LIVE_SET_SCRIPT;
+    return phi_recorder.records_all || (phi_live_set_may_have(key) && phi_live_set_remove(key));
+}
+
+/* Returns whether the collector was told. */
+PHI_INLINE bool release(entry *home, phi_mem_range block, bool is_resize, const phi_caller *caller)
+{
+    bool is_known = had_kept(block.start);
     phi_script_stacks_forget(&home->state, block);
     if (home->state.coroutine_bytes)
         phi_lua_coroutines_remove(&home->state, block);
-    send(caller, is_resize ? PHI_HEAP_INNER_FREE : PHI_HEAP_FREE, home, block, 0);
+    if (is_known)
+        send(caller, is_resize ? PHI_HEAP_INNER_FREE : PHI_HEAP_FREE, home, block, 0);
 
     /* The last free of a lua_close that we did not see. */
     if (PHI_UNLIKELY(phi_in_range(block, ~home->state.inverted_main)))
         phi_lua_close(&home->state, caller);
+    return is_known;
 }
 
 PHI_NOINLINE static void gain(entry *home, phi_mem_range block, uint64_t script_stack,
                               const phi_caller *caller)
 {
-    send(caller, PHI_HEAP_ALLOC, home, block, script_stack);
+    if (keeps(block.start))
+        send(caller, PHI_HEAP_ALLOC, home, block, script_stack);
 }
 
 void *phi_lua_allocate(void *context, void *old, size_t old_size, size_t size, uint32_t index)
@@ -193,15 +223,16 @@ void *phi_lua_allocate(void *context, void *old, size_t old_size, size_t size, u
     if (!home || (!old && !size))
         return real(context, old, old_size, size);
     const phi_mem_range before = {(uintptr_t)old, old_size};
-    uint64_t script_stack = size ? read_script(&home->state, &caller, before, size) : 0;
-    if (old)
-        release(home, before, size != 0, caller);
+    bool is_taken = size && takes(size);
+    uint64_t script_stack = is_taken ? read_script(&home->state, &caller, before, size) : 0;
+    bool was_known = old && release(home, before, size != 0, caller);
     void *block = real(context, old, old_size, size);
     if (!size)
         return block;
     const phi_mem_range after = {(uintptr_t)block, size};
-    gain(home, after, script_stack, caller);
-    if (!block && old)
+    if (is_taken || !block)
+        gain(home, after, script_stack, caller);
+    if (!block && was_known)
         gain(home, before, script_stack, caller);
     if (block && !old && home->state.vm && home->state.vm->thread_bytes)
         phi_lua_coroutines_add(&home->state, after, old_size);

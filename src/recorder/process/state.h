@@ -12,6 +12,7 @@ extern struct phi_recorder {
     phi_settings settings;
     char session_entry[64]; /* "PANOHEAP_SESSION=..." for the programs that we start */
     atomic_bool off;
+    bool records_all; /* we have joined a session, and it does not sample */
     bool has_ordered_cycles;
     uint32_t image;
     _Atomic uint32_t forks;           /* hands out their ids, from 1 */

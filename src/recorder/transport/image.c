@@ -47,6 +47,7 @@ static void attach(const char *address)
     }
     stpcpy(stpcpy(phi_recorder.session_entry, PHI_SESSION_VARIABLE "="), address);
     phi_recorder.settings = header.settings;
+    phi_recorder.records_all = !header.settings.sample_bytes;
     phi_recorder.has_ordered_cycles = phi_has_ordered_cycles();
     phi_recorder.session = session;
 }

@@ -102,7 +102,7 @@ def fuzz(sanitized, target, corpus, usual_runs, *options):
     folder = corpus.parent
     run("clang", *SANITIZE, "-fsanitize=fuzzer", "-g", *INSIDE, f"-I{ROOT}/src/include",
         ROOT / "tests/fuzz" / target, sanitized / "liboffline.a", "-lzstd", "-lxxhash", "-ldw",
-        "-lelf", "-o", folder / "fuzz")
+        "-lelf", "-lm", "-o", folder / "fuzz")
     runs = os.environ.get("PANOHEAP_TEST_FUZZ_RUNS", usual_runs)
     seconds = os.environ.get("PANOHEAP_TEST_FUZZ_SECONDS")
     length = f"-max_total_time={seconds}" if seconds else f"-runs={runs}"

@@ -120,7 +120,7 @@ static void write_trace(uint64_t seed, size_t count)
     phi_tables tables;
     expected.count = 0;
     memset(slots, 0, sizeof slots);
-    phi_output *output = phi_output_open(PATH, 0, &session, &error);
+    phi_output *output = phi_output_open(PATH, PHI_FORMAT_EXACT, 0, &session, &error);
     assert_non_null(output);
     phi_output_replace_old_file(output);
     phi_tables_init(&tables, output, phi_symbolizer_start(output, NULL, 0));
