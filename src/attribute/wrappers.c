@@ -53,12 +53,14 @@ static bool is_allocator_name(const char *name)
  * where there can be two. */
 static bool is_ours(const char *name, const char *file)
 {
+    /* clang-format off */
     static const char *const prefixes[] = {
         "ph_mark_",     "ph_alloc",    "ph_realloc",       "ph_bump_",
         "ph_stack_",    "ph_frame_",   "ph_double_frame_", "ph_pool_",
         "ph_bins_",     "ph_heap_",    "ph_reloc_",        "ph_sized_",
         "ph_lua_alloc", "ph_columns_", "ph_flyweights_",   "ph::memory_resource",
-        "phi_",         NULL};
+        "ph::pool::",   "phi_",        NULL};
+    /* clang-format on */
     static const char files[] = "adapters allocator bins common context debug double_frame "
                                 "frame_blocks heap locked pool region reloc slots span stack tlsf ";
     bool has_our_name = starts_with_any(name, prefixes) || strcmp(name, "ph_free") == 0;

@@ -1,4 +1,5 @@
-/* The lines that apply an item. They hold only numbers from the trace, never its names. */
+/* The lines that apply an item. They hold only numbers from the trace, never its names, and compile
+ * as both C and C++. */
 #include "present/advice_text.h"
 
 #include "util/text.h"
@@ -26,14 +27,14 @@ static bool calls_container(const phi_advice *advice, const phi_advice_item *ite
 
 static char *arena_code(const phi_advice_item *item, const char *type, const char *reset)
 {
-    return phi_format("static char memory[%" PRIu64 "];\n"
-                      "static %s arena;\n"
-                      "%s_init(&arena, &(ph_allocator_desc){\n"
-                      "    .name = \"arena\", .region = {memory, sizeof memory}});\n"
-                      "void *block = %s_alloc(&arena, size, %" PRIu64 "); /* and no free */\n"
-                      "%s_%s(&arena); /* at the end of each frame */\n",
-                      with_room(phi_advice_arena_bytes(item)), type, type, type, alignment_of(item),
-                      type, reset);
+    return phi_format(
+        "static char memory[%" PRIu64 "];\n"
+        "static %s arena;\n"
+        "ph_allocator_desc desc = {\"arena\", {memory, sizeof memory}, NULL, false};\n"
+        "%s_init(&arena, &desc);\n"
+        "void *block = %s_alloc(&arena, size, %" PRIu64 "); /* and no free */\n"
+        "%s_%s(&arena); /* at the end of each frame */\n",
+        with_room(phi_advice_arena_bytes(item)), type, type, type, alignment_of(item), type, reset);
 }
 
 /* A block that does not fit in the rest of a lane's block wastes that rest, so up to half. */
@@ -42,25 +43,30 @@ static char *lanes_code(const phi_advice_item *item)
     uint64_t lanes = item->demand.allocating_threads, bytes = item->demand.frame_bytes;
     if (item->usage.max_size > LANE_BLOCK_BYTES / 8)
         bytes *= 2;
-    return phi_format(
-        "static char memory[%" PRIu64 "];\n"
-        "static ph_frame_blocks arena;\n"
-        "ph_frame_blocks_init(&arena, &(ph_frame_blocks_desc){\n"
-        "    .name = \"arena\", .region = {memory, sizeof memory}, .lanes = %" PRIu64 "});\n"
-        "ph_frame_lane *lane = ph_frame_blocks_lane(&arena, worker);\n"
-        "void *block = ph_frame_lane_alloc(lane, size, %" PRIu64 "); /* and no free */\n"
-        "ph_frame_blocks_reset(&arena); /* at the end of each frame */\n",
-        with_room(bytes + lanes * LANE_BLOCK_BYTES), lanes, alignment_of(item));
+    return phi_format("static char memory[%" PRIu64 "];\n"
+                      "static ph_frame_blocks arena;\n"
+                      "ph_frame_blocks_desc desc = PH_DEFAULTS;\n"
+                      "desc.name = \"arena\";\n"
+                      "desc.region = ph_region_of(memory, sizeof memory);\n"
+                      "desc.lanes = %" PRIu64 ";\n"
+                      "ph_frame_blocks_init(&arena, &desc);\n"
+                      "ph_frame_lane *lane = ph_frame_blocks_lane(&arena, worker);\n"
+                      "void *block = ph_frame_lane_alloc(lane, size, %" PRIu64
+                      "); /* and no free */\n"
+                      "ph_frame_blocks_reset(&arena); /* at the end of each frame */\n",
+                      with_room(bytes + lanes * LANE_BLOCK_BYTES), lanes, alignment_of(item));
 }
 
 static char *pool_code(const phi_advice_item *item)
 {
     PHI_AUTO char *align = alignment_of(item)
-                               ? phi_format(", .item_align = %" PRIu64, alignment_of(item))
+                               ? phi_format("desc.item_align = %" PRIu64 ";\n", alignment_of(item))
                                : phi_strdup("");
     char *code = phi_format("static ph_pool pool;\n"
-                            "ph_pool_desc desc = {.name = \"pool\", .item_bytes = %" PRIu64
-                            ", .capacity = %" PRIu64 "%s};\n"
+                            "ph_pool_desc desc = PH_DEFAULTS;\n"
+                            "desc.name = \"pool\";\n"
+                            "desc.item_bytes = %" PRIu64 ";\n"
+                            "desc.capacity = %" PRIu64 ";\n%s"
                             "ph_region_map(&desc.region, ph_pool_region_bytes(&desc), 0);\n"
                             "ph_pool_init(&pool, &desc);\n"
                             "ph_pool_handle handle;\n"
@@ -77,8 +83,11 @@ static char *flyweight_code(const phi_advice_item *item)
     return phi_format(
         "static char memory[%" PRIu64 "];\n"
         "static ph_flyweights store;\n"
-        "ph_flyweights_init(&store, &(ph_flyweights_desc){\n"
-        "    .name = \"store\", .region = {memory, sizeof memory}, .capacity = %" PRIu64 "});\n"
+        "ph_flyweights_desc desc = PH_DEFAULTS;\n"
+        "desc.name = \"store\";\n"
+        "desc.region = ph_region_of(memory, sizeof memory);\n"
+        "desc.capacity = %" PRIu64 ";\n"
+        "ph_flyweights_init(&store, &desc);\n"
         "ph_flyweight_id id = ph_flyweights_intern(&store, value, size);\n"
         "const void *block = ph_flyweights_get(&store, id);\n"
         "ph_flyweights_release(&store, id);\n",

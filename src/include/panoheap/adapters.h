@@ -2,7 +2,7 @@
  *
  * - Lua: lua_newstate(ph_lua_alloc, &bins.allocator).
  * - SDL: SDL_SetMemoryFunctions(sdl_malloc, sdl_calloc, sdl_realloc, sdl_free), before all else.
- * - C++: see pmr.hpp.
+ * - C++: see allocator.hpp and pmr.hpp.
  *
  *     static ph_locked shared;
  *     PH_DEFINE_MALLOC_HOOKS(sdl, &shared)
@@ -11,7 +11,8 @@
  *     {
  *         static char memory[1 << 20];
  *         ph_heap heap;
- *         ph_heap_init(&heap, &(ph_allocator_desc){.name = "sdl", .region = {memory, 1 << 20}});
+ *         ph_allocator_desc desc = {"sdl", {memory, sizeof memory}, NULL, false};
+ *         ph_heap_init(&heap, &desc);
  *         ph_locked_init(&shared, &heap.allocator);
  *         sdl_free(sdl_realloc(sdl_calloc(10, 4), 400));
  *         sdl_free(sdl_malloc(1));

@@ -15,7 +15,8 @@
  *
  *     static char memory[1 << 16];
  *     ph_heap heap;
- *     ph_heap_init(&heap, &(ph_allocator_desc){.name = "ui", .region = {memory, sizeof memory}});
+ *     ph_allocator_desc desc = {"ui", {memory, sizeof memory}, NULL, false};
+ *     ph_heap_init(&heap, &desc);
  *     ph_allocator *any = &heap.allocator;
  *     void *block = ph_alloc(any, 100, 0);
  *     assert(ph_allocator_stats(any).used_bytes >= 100 && ph_allocator_check(any));

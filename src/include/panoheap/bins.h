@@ -6,8 +6,11 @@
  *
  *     static char memory[1 << 20];
  *     ph_bins bins;
- *     ph_bins_init(&bins, &(ph_bins_desc){.name = "strings", .region = {memory, sizeof memory}});
- *     char *text = ph_bins_alloc(&bins, 24, 0);
+ *     ph_bins_desc desc = PH_DEFAULTS;
+ *     desc.name = "strings";
+ *     desc.region = ph_region_of(memory, sizeof memory);
+ *     ph_bins_init(&bins, &desc);
+ *     char *text = (char *)ph_bins_alloc(&bins, 24, 0);
  *     text[23] = 0;
  *     ph_bins_free(&bins, text);
  *     ph_bins_fini(&bins);

@@ -6,14 +6,18 @@
  *
  *     static char memory[1 << 16];
  *     ph_heap heap;
- *     ph_heap_init(&heap, &(ph_allocator_desc){.name = "voices", .region = {memory, 1 << 16}});
+ *     ph_allocator_desc desc = {"voices", {memory, sizeof memory}, NULL, false};
+ *     ph_heap_init(&heap, &desc);
  *     ph_budgets budgets;
  *     ph_budgets_init(&budgets, NULL);
- *     ph_budgets_add(&budgets, &(ph_budget_desc){
- *         .name = "audio", .allocators = {&heap.allocator}, .max_bytes = 1000});
+ *     ph_budget_desc audio = PH_DEFAULTS;
+ *     audio.name = "audio";
+ *     audio.allocators[0] = &heap.allocator;
+ *     audio.max_bytes = 1000;
+ *     ph_budgets_add(&budgets, &audio);
  *     ph_heap_free(&heap, ph_heap_alloc(&heap, 2000, 0));
- *     assert(ph_budgets_check(&budgets) == 1);                  // at the end of each frame
- *     assert(ph_budgets_check(&budgets) == 0);
+ *     uint32_t systems_over = ph_budgets_check(&budgets);       // at the end of each frame
+ *     assert(systems_over == 1);
  *     ph_heap_fini(&heap);
  */
 #ifndef PANOHEAP_BUDGET_H

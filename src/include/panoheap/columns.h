@@ -7,10 +7,14 @@
  *     enum { X, SPEED };
  *     static char memory[1 << 16];
  *     ph_columns sparks;
- *     ph_columns_init(&sparks, &(ph_columns_desc){
- *         .name = "sparks", .region = {memory, sizeof memory}, .capacity = 1000,
- *         .column_bytes = {[X] = sizeof(float), [SPEED] = sizeof(float)}});
- *     float *x = ph_columns_data(&sparks, X), *speed = ph_columns_data(&sparks, SPEED);
+ *     ph_columns_desc desc = PH_DEFAULTS;
+ *     desc.name = "sparks";
+ *     desc.region = ph_region_of(memory, sizeof memory);
+ *     desc.capacity = 1000;
+ *     desc.column_bytes[X] = desc.column_bytes[SPEED] = sizeof(float);
+ *     ph_columns_init(&sparks, &desc);
+ *     float *x = (float *)ph_columns_data(&sparks, X);
+ *     float *speed = (float *)ph_columns_data(&sparks, SPEED);
  *     ph_row_handle handle;
  *     speed[ph_columns_add(&sparks, &handle)] = 3;
  *     for (uint32_t row = 0; row < ph_columns_count(&sparks); row++)

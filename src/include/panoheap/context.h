@@ -4,7 +4,8 @@
  * with a null context, faults go to the default handler and only frame allocators know the frame.
  * A context filled with zeros is ready for use.
  *
- *     ph_context context = {.debug = true};
+ *     ph_context context = PH_DEFAULTS;
+ *     context.debug = true;
  *     assert(ph_context_frame(&context) == 1);
  *     ph_context_end_frame(&context);
  *     assert(ph_context_frame(&context) == 2);
@@ -22,6 +23,15 @@ extern "C" {
 
 /* Names are copied, and cut to fit this many bytes with their terminator. */
 #define PH_NAME_BYTES 48
+
+/* Initialises a context or a descriptor with zeros, without a warning in either C or C++. */
+/* clang-format off */
+#ifdef __cplusplus
+#define PH_DEFAULTS {}
+#else
+#define PH_DEFAULTS {0}
+#endif
+/* clang-format on */
 
 typedef enum ph_report_kind {
     /* Faults. Under `panoheap record` each is in the trace before the handler runs. If the handler

@@ -5,10 +5,11 @@
  *
  *     static char memory[1 << 16];
  *     ph_double_frame lists;
- *     ph_double_frame_init(&lists, &(ph_allocator_desc){.name = "draw", .region = {memory, 4096}});
+ *     ph_allocator_desc desc = {"draw", {memory, sizeof memory}, NULL, false};
+ *     ph_double_frame_init(&lists, &desc);
  *     int *before = NULL;
  *     for (int frame = 0; frame < 1000; frame++) {
- *         int *now = ph_double_frame_alloc(&lists, sizeof *now, 0);
+ *         int *now = (int *)ph_double_frame_alloc(&lists, sizeof *now, 0);
  *         *now = frame;
  *         assert(!before || *before == frame - 1);
  *         before = now;

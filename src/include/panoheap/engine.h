@@ -1,5 +1,6 @@
 /* All of libpanoheap-engine. Each header also stands alone, and is the manual of its part.
- * Build with `pkg-config --cflags --libs panoheap-engine`. */
+ * Build with `pkg-config --cflags --libs panoheap-engine`, or link CMake's
+ * panoheap::engine. */
 #ifndef PANOHEAP_ENGINE_H
 #define PANOHEAP_ENGINE_H
 

@@ -6,8 +6,11 @@
  *     struct look { float colour[4], size; };
  *     static char memory[1 << 16];
  *     ph_flyweights looks;
- *     ph_flyweights_init(&looks, &(ph_flyweights_desc){
- *         .name = "looks", .region = {memory, sizeof memory}, .capacity = 100});
+ *     ph_flyweights_desc desc = PH_DEFAULTS;
+ *     desc.name = "looks";
+ *     desc.region = ph_region_of(memory, sizeof memory);
+ *     desc.capacity = 100;
+ *     ph_flyweights_init(&looks, &desc);
  *     struct look spark = {{1, 0.5f, 0, 1}, 2};
  *     ph_flyweight_id id = ph_flyweights_intern(&looks, &spark, sizeof spark);
  *     assert(ph_flyweights_intern(&looks, &spark, sizeof spark) == id);

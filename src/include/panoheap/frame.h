@@ -5,9 +5,10 @@
  *
  *     static char memory[1 << 16];
  *     ph_frame scratch;
- *     ph_frame_init(&scratch, &(ph_allocator_desc){.name = "temp", .region = {memory, 1 << 16}});
+ *     ph_allocator_desc desc = {"temp", {memory, sizeof memory}, NULL, false};
+ *     ph_frame_init(&scratch, &desc);
  *     for (int frame = 0; frame < 1000; frame++) {
- *         int *visible = ph_frame_alloc(&scratch, 500 * sizeof *visible, 0);
+ *         int *visible = (int *)ph_frame_alloc(&scratch, 500 * sizeof *visible, 0);
  *         visible[0] = frame;
  *         ph_frame_reset(&scratch);
  *     }

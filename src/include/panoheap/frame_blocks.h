@@ -6,10 +6,14 @@
  *
  *     static char memory[1 << 20];
  *     ph_frame_blocks jobs;
- *     ph_frame_blocks_init(&jobs, &(ph_frame_blocks_desc){
- *         .name = "jobs", .region = {memory, sizeof memory}, .lanes = 4});
+ *     ph_frame_blocks_desc desc = PH_DEFAULTS;
+ *     desc.name = "jobs";
+ *     desc.region = ph_region_of(memory, sizeof memory);
+ *     desc.lanes = 4;
+ *     ph_frame_blocks_init(&jobs, &desc);
  *     ph_frame_lane *lane = ph_frame_blocks_lane(&jobs, 2);     // on worker 2
- *     assert(ph_frame_lane_alloc(lane, 100000, 0));
+ *     char *path = (char *)ph_frame_lane_alloc(lane, 100000, 0);
+ *     path[99999] = 0;
  *     ph_frame_blocks_reset(&jobs);                             // when all workers are idle
  *     ph_frame_blocks_fini(&jobs);
  */

@@ -5,8 +5,9 @@
  *
  *     static char memory[1 << 20];
  *     ph_heap heap;
- *     ph_heap_init(&heap, &(ph_allocator_desc){.name = "ai", .region = {memory, sizeof memory}});
- *     char *graph = ph_heap_alloc(&heap, 50000, 0);
+ *     ph_allocator_desc desc = {"ai", {memory, sizeof memory}, NULL, false};
+ *     ph_heap_init(&heap, &desc);
+ *     void *graph = ph_heap_alloc(&heap, 50000, 0);
  *     graph = ph_realloc(&heap.allocator, graph, 50000, 80000, 0);
  *     assert(graph);
  *     ph_heap_free(&heap, graph);

@@ -6,11 +6,12 @@
  *
  *     static char memory[1 << 16];
  *     ph_heap heap;
- *     ph_heap_init(&heap, &(ph_allocator_desc){.name = "io", .region = {memory, sizeof memory}});
- *     ph_locked shared;
- *     ph_locked_init(&shared, &heap.allocator);
- *     ph_free(&shared.allocator, ph_alloc(&shared.allocator, 100, 0));
- *     ph_locked_fini(&shared);
+ *     ph_allocator_desc desc = {"io", {memory, sizeof memory}, NULL, false};
+ *     ph_heap_init(&heap, &desc);
+ *     ph_locked locked;
+ *     ph_locked_init(&locked, &heap.allocator);
+ *     ph_free(&locked.allocator, ph_alloc(&locked.allocator, 100, 0));
+ *     ph_locked_fini(&locked);
  *     ph_heap_fini(&heap);
  */
 #ifndef PANOHEAP_LOCKED_H

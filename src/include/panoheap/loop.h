@@ -5,7 +5,8 @@
  * Cost: O(1).  Threads: one at a time.
  *
  *     ph_loop loop;
- *     ph_loop_init(&loop, &(ph_loop_desc){.step_ns = 10000000});
+ *     ph_loop_desc desc = {10000000, 5};                                // 10 ms; 5 steps at most
+ *     ph_loop_init(&loop, &desc);
  *     double before = 0, now = 0;
  *     for (uint32_t steps = ph_loop_advance(&loop, 25000000); steps > 0; steps--) {
  *         before = now;

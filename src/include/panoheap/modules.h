@@ -11,11 +11,16 @@
  *         static ph_modules modules;
  *         int open = 0;
  *         ph_modules_init(&modules, NULL);
- *         ph_modules_add(&modules, &(ph_module_desc){.name = "renderer", .needs = {"window"},
- *                                  .hooks = {.init = start_renderer, .user = &open}});
- *         ph_modules_add(&modules, &(ph_module_desc){.name = "window",
- *                                  .hooks = {.init = start_window, .user = &open}});
- *         assert(ph_modules_start(&modules) == 0);              // else see ph_modules_error
+ *         ph_module_desc renderer = PH_DEFAULTS, window = PH_DEFAULTS;
+ *         renderer.name = "renderer";
+ *         renderer.needs[0] = window.name = "window";
+ *         renderer.hooks.init = start_renderer;
+ *         window.hooks.init = start_window;
+ *         renderer.hooks.user = window.hooks.user = &open;
+ *         ph_modules_add(&modules, &renderer);
+ *         ph_modules_add(&modules, &window);
+ *         if (ph_modules_start(&modules) != 0)
+ *             return 1;                                         // ph_modules_error says why
  *         ph_modules_stop(&modules);
  *     }
  */

@@ -1,7 +1,8 @@
 /* Any allocator as a std::pmr::memory_resource, for C++17 containers.
  *
  * The resource has a virtual table, so with hot reload make it, and its containers, on the side
- * that stays loaded. A container must not outlive a rewind or reset of its allocator.
+ * that stays loaded, or use allocator.hpp. A container must not outlive a rewind or reset of its
+ * allocator.
  *
  *     static char memory[1 << 16];
  *     ph_frame scratch;
@@ -14,16 +15,62 @@
 #ifndef PANOHEAP_PMR_HPP
 #define PANOHEAP_PMR_HPP
 
-#include <cstdlib>
-#include <memory_resource>
-#include <new>
+#include <panoheap/allocator.hpp>
 
-#include <panoheap/allocator.h>
+#include <cstdint>
+#include <cstring>
+#include <memory_resource>
 
 namespace ph
 {
+namespace detail
+{
 
-/* Running out throws std::bad_alloc, or aborts where exceptions are off.
+struct question_text {
+    virtual ~question_text() = default; /* which makes it the first base in memory */
+    std::uintptr_t words[2];
+};
+
+/* Passed to another resource's is_equal, it asks: do you use this allocator?
+ *
+ * Games are often built without RTTI, and each plugin has its own virtual tables, so neither can
+ * tell a resource's class. A question is known by the text in front of it instead. That is safe to
+ * read, since a cast to void, which needs no RTTI, finds where the whole object starts. */
+class question final : question_text, public std::pmr::memory_resource
+{
+public:
+    explicit question(const ph_allocator *allocator) noexcept : question_text()
+    {
+        words[0] = 0x706165686f6e6170; /* "panoheap" */
+        words[1] = reinterpret_cast<std::uintptr_t>(allocator);
+    }
+
+    bool is_same_as(const std::pmr::memory_resource &other) const noexcept
+    {
+        const char *mine = start_of(*this), *theirs = start_of(other);
+        return bytes_of(&other) - theirs == bytes_of<std::pmr::memory_resource>(this) - mine &&
+               std::memcmp(theirs + (bytes_of(words) - mine), words, sizeof words) == 0;
+    }
+
+private:
+    template <class T> static const char *bytes_of(const T *object) noexcept
+    {
+        return reinterpret_cast<const char *>(object);
+    }
+
+    static const char *start_of(const std::pmr::memory_resource &resource) noexcept
+    {
+        return bytes_of(dynamic_cast<const void *>(&resource));
+    }
+
+    void *do_allocate(std::size_t, std::size_t) override { std::abort(); }
+    void do_deallocate(void *, std::size_t, std::size_t) override {}
+    bool do_is_equal(const std::pmr::memory_resource &) const noexcept override { return false; }
+};
+
+} // namespace detail
+
+/* Two are equal if they use the same ph_allocator. Running out throws ph::bad_alloc.
  * Cost and threads: as the allocator. */
 class memory_resource final : public std::pmr::memory_resource
 {
@@ -35,13 +82,7 @@ public:
 private:
     void *do_allocate(std::size_t bytes, std::size_t align) override
     {
-        if (void *block = ph_alloc(allocator_, bytes, align))
-            return block;
-#ifdef __cpp_exceptions
-        throw std::bad_alloc();
-#else
-        std::abort();
-#endif
+        return detail::allocate(allocator_, bytes, align);
     }
 
     void do_deallocate(void *block, std::size_t, std::size_t) override
@@ -49,10 +90,13 @@ private:
         ph_free(allocator_, block);
     }
 
-    /* By identity, since games are often built without RTTI. */
     bool do_is_equal(const std::pmr::memory_resource &other) const noexcept override
     {
-        return this == &other;
+        detail::question about_mine(allocator_), about_none(nullptr);
+        if (this == &other || about_mine.is_same_as(other))
+            return true;
+        /* The second question finds out a resource that says yes to everything. */
+        return other.is_equal(about_mine) && !other.is_equal(about_none);
     }
 
     ph_allocator *allocator_;

@@ -6,11 +6,14 @@
  *     struct bullet { float x, y; };
  *     static char memory[1 << 16];
  *     ph_pool bullets;
- *     ph_pool_init(&bullets, &(ph_pool_desc){.name = "bullets", .region = {memory, sizeof memory},
- *                                            .item_bytes = sizeof(struct bullet)});
+ *     ph_pool_desc desc = PH_DEFAULTS;
+ *     desc.name = "bullets";
+ *     desc.region = ph_region_of(memory, sizeof memory);
+ *     desc.item_bytes = sizeof(struct bullet);
+ *     ph_pool_init(&bullets, &desc);
  *     ph_pool_handle handle;
- *     struct bullet *bullet = ph_pool_alloc(&bullets, &handle);
- *     assert(bullet->x == 0 && ph_pool_get(&bullets, handle) == bullet);
+ *     struct bullet *shot = (struct bullet *)ph_pool_alloc(&bullets, &handle);
+ *     assert(shot->x == 0 && ph_pool_get(&bullets, handle) == shot);
  *     ph_pool_free(&bullets, handle);
  *     assert(ph_pool_get(&bullets, handle) == NULL);
  *     ph_pool_fini(&bullets);

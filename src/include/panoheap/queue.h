@@ -6,8 +6,8 @@
  *
  *     static char memory[4096];
  *     ph_queue queue;
- *     ph_queue_init(&queue, &(ph_queue_desc){.region = {memory, sizeof memory},
- *                                            .command_bytes = sizeof(int)});
+ *     ph_queue_desc desc = {{memory, sizeof memory}, sizeof(int), 0};
+ *     ph_queue_init(&queue, &desc);
  *     int command = 7;
  *     ph_queue_push(&queue, &command);                          // on the logic thread
  *     ph_queue_close(&queue);

@@ -4,7 +4,8 @@
  * allocator. ph_region_map is for a game that wants no page fault in the middle of a frame.
  *
  *     ph_region all;
- *     assert(ph_region_map(&all, 4 << 20, PH_REGION_PREFAULT) == 0);
+ *     if (ph_region_map(&all, 4 << 20, PH_REGION_PREFAULT) != 0)
+ *         abort();
  *     ph_region rest = all;
  *     ph_region audio = ph_region_take(&rest, 1 << 20);
  *     assert(audio.bytes == 1 << 20 && rest.bytes == 3 << 20);
@@ -29,6 +30,12 @@ typedef struct ph_region {
     void *base;
     size_t bytes;
 } ph_region;
+
+static inline ph_region ph_region_of(void *base, size_t bytes)
+{
+    ph_region region = {base, bytes};
+    return region;
+}
 
 /* Maps zeroed memory. Returns 0, or -errno and an empty region.
  * Cost: a system call; O(bytes) with PH_REGION_PREFAULT.  Threads: any. */

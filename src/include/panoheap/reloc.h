@@ -7,7 +7,10 @@
  *
  *     static char memory[1 << 20];
  *     ph_reloc assets;
- *     ph_reloc_init(&assets, &(ph_reloc_desc){.name = "assets", .region = {memory, 1 << 20}});
+ *     ph_reloc_desc desc = PH_DEFAULTS;
+ *     desc.name = "assets";
+ *     desc.region = ph_region_of(memory, sizeof memory);
+ *     ph_reloc_init(&assets, &desc);
  *     ph_reloc_handle grass = ph_reloc_alloc(&assets, 400000, 0);
  *     ph_reloc_handle rock = ph_reloc_alloc(&assets, 300000, 0);
  *     ph_reloc_free(&assets, grass);

@@ -5,9 +5,10 @@
  *
  *     static char memory[1 << 16];
  *     ph_stack stack;
- *     ph_stack_init(&stack, &(ph_allocator_desc){"level", {memory, sizeof memory}, NULL, false});
+ *     ph_allocator_desc desc = {"level", {memory, sizeof memory}, NULL, false};
+ *     ph_stack_init(&stack, &desc);
  *     ph_stack_marker before_level = ph_stack_mark(&stack);
- *     float *heights = ph_stack_alloc(&stack, 1024 * sizeof *heights, 64);
+ *     float *heights = (float *)ph_stack_alloc(&stack, 1024 * sizeof *heights, 64);
  *     heights[0] = 1;
  *     ph_stack_rewind(&stack, before_level);
  *     ph_stack_fini(&stack);

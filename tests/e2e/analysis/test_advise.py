@@ -132,12 +132,13 @@ def fill(item):
         assert(block); }}"""
 
 
-def test_the_code_compiles_and_is_large_enough(naive, tmp_path):
+@pytest.mark.parametrize("compiler", ["gcc", "g++"])
+def test_the_code_compiles_and_is_large_enough(naive, compiler, tmp_path):
     bodies = [f"""{{ size_t size = {item['max_size']}; int worker = 0; static char value[4096];
         {item['code']} assert(block); {fill(item)} }}""" for item in naive["advice"]]
     source = tmp_path / "advised.c"
     source.write_text("#include <assert.h>\n#include <stdlib.h>\n#include <panoheap/engine.h>\n"
                       f"int main(void) {{ {' '.join(bodies)} }}\n")
-    run("gcc", "-Werror", f"-I{ROOT}/src/include", source, BUILD / "libpanoheap-engine.a",
+    run(compiler, "-Werror", f"-I{ROOT}/src/include", source, BUILD / "libpanoheap-engine.a",
         "-pthread", "-o", tmp_path / "advised")
     run(tmp_path / "advised")

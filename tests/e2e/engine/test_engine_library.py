@@ -1,4 +1,4 @@
-"""libpanoheap-engine as a game meets it: headers, linking, sanitizers and hot reload."""
+"""libpanoheap-engine as a game meets it: linking, sanitizers and hot reload."""
 import re
 import shlex
 import signal
@@ -14,37 +14,8 @@ STATIC = BUILD / "libpanoheap-engine.a"
 SHARED = [f"-L{BUILD}", "-lpanoheap-engine", f"-Wl,-rpath,{BUILD}"]
 SOURCES = sorted([*ROOT.glob("src/alloc/*.c"), *ROOT.glob("src/engine/*.c")])
 INSIDE = ["-O1", "-g", "-D_GNU_SOURCE", f"-I{ROOT}/src", f"-I{INCLUDE}"]
-STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic", f"-I{INCLUDE}"]
 CHECKED = ["stack", "frame", "double-frame", "frame-blocks", "pool", "bins", "heap", "reloc",
            "moved", "columns"]
-
-
-@pytest.mark.parametrize("compiler, language, standard", [
-    ("gcc", "c", "c99"), ("g++", "c++", "c++11"), ("clang", "c", "c11"),
-    ("clang++", "c++", "c++20")])
-def test_every_header_compiles_alone(compiler, language, standard, tmp_path):
-    sources = []
-    for header in INCLUDE.glob("panoheap/*.h"):
-        sources.append(tmp_path / f"{header.stem}.txt")
-        sources[-1].write_text(f"#include <panoheap/{header.name}>\n" * 2)
-    run(compiler, f"-std={standard}", "-fsyntax-only", *STRICT, "-Wconversion", "-x", language,
-        *sources)
-
-
-@pytest.mark.parametrize("header", [header for header in HEADERS if header.name not in
-                                    ("bump.h", "slots.h", "engine.h")], ids=lambda path: path.name)
-def test_example_in_header_runs(header, tmp_path):
-    example = "\n".join(re.findall(r"^ \*     (.*)", header.read_text().split("*/")[0], re.M))
-    assert example.count("ph_") >= 2
-    cpp = header.suffix == ".hpp"
-    needs = {"allocator": "heap", "adapters": "heap", "budget": "heap", "locked": "heap",
-             "pmr": "frame"}.get(header.stem, header.stem)
-    includes = ["assert.h", "vector" if cpp else "stdlib.h", f"panoheap/{header.name}",
-                f"panoheap/{needs}.h"]
-    source = tmp_path / ("example.cpp" if cpp else "example.c")
-    source.write_text("".join(f"#include <{name}>\n" for name in includes) +
-                      (example if "int main" in example else f"int main(void) {{\n{example}\n}}"))
-    run(build(source, tmp_path, "-O0", *STRICT, *SHARED))
 
 
 def symbols(*arguments):

@@ -99,6 +99,7 @@ def prefix(tmp_path_factory):
 def test_installation_has_its_files(prefix):
     for name in ("bin/panoheap lib/libpanoheap.so lib/libpanoheap-malloc.so "
                  "lib/libpanoheap-engine.a lib/libpanoheap-engine.so include/panoheap/marks.h "
+                 "lib/cmake/panoheap/panoheap-config.cmake "
                  "lib/pkgconfig/panoheap-engine.pc share/man/man1/panoheap.1 "
                  "share/bash-completion/completions/panoheap "
                  "share/doc/panoheap/examples/ci/memory-gate "
