@@ -20,6 +20,7 @@ typedef struct {
     uint64_t maybe_frozen_ns;
     uint64_t plain_ticks_max;              /* a longer call takes the slow path */
     PHI_VECTOR(phi_active_ring *) merging; /* a binary heap, earliest first */
+    PHI_VECTOR(phi_active_ring *) moved;   /* in this batch */
     size_t count;
     phi_call_record calls[GATHERED_MAX];
 } drain_state;
@@ -338,7 +339,7 @@ PHI_INLINE bool peek(drain_state *drain, phi_active_ring *ring, uint64_t limit)
         return false;
     while (reader->position < reader->head &&
            PHI_UNLIKELY(phi_head_kind(phi_ring_load(phi_ring_next(reader))) == PHI_RECORD_WRAP)) {
-        if (!phi_ring_follow_wrap(reader)) {
+        if (!phi_rings_follow_wrap(ring)) {
             phi_control_note_damage(drain->control);
             return false;
         }
@@ -365,6 +366,13 @@ static void sift_down(drain_state *drain, size_t at)
     heap[at] = moving;
 }
 
+static void note_moved(drain_state *drain, phi_active_ring *ring)
+{
+    if (!ring->has_moved)
+        *PHI_PUSH(&drain->moved) = ring;
+    ring->has_moved = true;
+}
+
 /* Takes records of the earliest ring, up to the next record of any other. */
 static size_t take_run(drain_state *drain, uint64_t limit)
 {
@@ -373,6 +381,7 @@ static size_t take_run(drain_state *drain, uint64_t limit)
     for (size_t child = 1; child <= 2 && child < drain->merging.count; child++)
         until = PHI_MIN(until, heap[child]->stamp);
 
+    note_moved(drain, ring);
     bool may_be_plain = ring->thread && !ring->guard_ticks && !ring->is_joining;
     size_t count = may_be_plain ? gather_plain(drain, ring, until) : 0;
     if (!count && may_be_plain)
@@ -388,20 +397,17 @@ static size_t take_run(drain_state *drain, uint64_t limit)
     return PHI_MAX(count, 1);
 }
 
-static void after_batch(const phi_rings *rings)
+static void after_batch(drain_state *drain)
 {
     phi_heartbeat_note_progress();
-    for (size_t i = 0; i < rings->active.count; i++) {
-        phi_active_ring *ring = rings->active.items[i];
-        phi_ring_reader *reader = &ring->reader;
-        if (reader->tail == reader->position)
-            continue;
-        ring->touched_words =
-            PHI_MAX(ring->touched_words, (uint64_t)(phi_ring_next(reader) - reader->ring->words));
-        phi_ring_release(reader);
+    for (size_t i = 0; i < drain->moved.count; i++) {
+        phi_active_ring *ring = drain->moved.items[i];
+        ring->has_moved = false;
+        phi_ring_release(&ring->reader);
         if (ring->image->is_known)
             phi_stream_maintain(&ring->image->stream);
     }
+    drain->moved.count = 0;
 }
 
 uint64_t phi_drain(phi_sources *sources, uint64_t limit)
@@ -416,6 +422,7 @@ uint64_t phi_drain(phi_sources *sources, uint64_t limit)
     drain->plain_ticks_max =
         phi_clock_ticks(clock, PHI_MIN(drain->maybe_frozen_ns, (uint64_t)PHI_SHORT_NS_MAX));
     drain->merging = (__typeof__(drain->merging)){0};
+    drain->moved = (__typeof__(drain->moved)){0};
     drain->count = 0;
     for (size_t i = 0; i < rings->active.count; i++) {
         phi_active_ring *ring = rings->active.items[i];
@@ -423,6 +430,8 @@ uint64_t phi_drain(phi_sources *sources, uint64_t limit)
             phi_control_note_damage(drain->control);
         else if (peek(drain, ring, limit))
             *PHI_PUSH(&drain->merging) = ring;
+        if (ring->reader.tail != ring->reader.position)
+            note_moved(drain, ring);
     }
     for (size_t at = drain->merging.count / 2; at-- > 0;)
         sift_down(drain, at);
@@ -433,9 +442,10 @@ uint64_t phi_drain(phi_sources *sources, uint64_t limit)
         while (count < BATCH && drain->merging.count && !drain->control->has_stopped)
             count += take_run(drain, limit);
         take_gathered(drain);
-        after_batch(rings);
+        after_batch(drain);
         total += count;
     } while (drain->merging.count && !drain->control->has_stopped);
     free(drain->merging.items);
+    free(drain->moved.items);
     return total;
 }

@@ -1,8 +1,8 @@
 /* A lock-free ring with one writer and one reader, in different processes.
  *
- * Positions count words and never wrap. The ring is made of segments, and a record lies within one.
- * The writer always goes on in the lowest free segment, so while the reader keeps up the same few
- * stay in the cache. Going round all of them would push the game's own data out of it.
+ * Positions count words and never wrap. The ring is a chain of segments, and a record lies within
+ * one. It owns two, and borrows more from the session's pool while the reader is behind. So the
+ * memory of all rings together is bounded, and no ring depends on another for progress.
  *
  * The game can write anywhere in a ring. So each side keeps its pointers and positions in its own
  * memory, and checks what it reads of the other's. */
@@ -13,14 +13,14 @@
 #include "base/code_patch.h"
 #include "protocol/record.h"
 #include "protocol/seal.h"
+#include "protocol/segment_pool.h"
 #include "protocol/unwind_part.h"
 
 #include <stdalign.h>
 
 enum {
-    PHI_SEGMENT_WORDS = 1 << 13,
-    PHI_RING_SEGMENTS = 64,
-    PHI_RING_WORDS = PHI_RING_SEGMENTS * PHI_SEGMENT_WORDS, /* 4 MiB */
+    PHI_OWN_SEGMENTS = 2,                     /* the pool's segments have the numbers after these */
+    PHI_RING_WORDS = 128 * PHI_SEGMENT_WORDS, /* the most that may be unread: 4 MiB */
 
     /* A sender, which is the writer's private memory: its size, and what a thread touches of it. */
     PHI_SENDER_BYTES = 1160 << 10,
@@ -38,12 +38,19 @@ typedef struct {
     phi_sealed answer;                 /* twice the questions answered, plus 1 after a yes */
     _Atomic uint32_t waiting;          /* the writer sets it, and sleeps until it is cleared */
 
-    alignas(PHI_MIN_PAGE_BYTES) uint64_t words[PHI_RING_WORDS];
+    alignas(PHI_MIN_PAGE_BYTES) uint64_t words[PHI_OWN_SEGMENTS * PHI_SEGMENT_WORDS];
     uint64_t overhang[PHI_CALL_WORDS_MAX]; /* lets the reader look before it knows the length */
 
     phi_unwind_part unwind_part; /* written by the reader, before an answer */
     phi_code_patch patch;        /* likewise */
 } phi_ring;
+
+static inline uint64_t *phi_ring_words_of(phi_ring *ring, phi_segment_pool *pool, size_t segment)
+{
+    return segment < PHI_OWN_SEGMENTS
+               ? &ring->words[segment * PHI_SEGMENT_WORDS]
+               : &pool->words[(segment - PHI_OWN_SEGMENTS) * PHI_SEGMENT_WORDS];
+}
 
 /* Each use of a ring has a serial number, and starts at a position of its own. So nothing that an
  * earlier use left in it passes a check. */
@@ -57,8 +64,10 @@ typedef struct {
     uint64_t limit;   /* a record of any size fits at every position below this */
     uintptr_t origin; /* where position 0 would be, if all were in the current segment */
     phi_ring *ring;
+    phi_segment_pool *pool;
     uint64_t tail;                       /* as it was last seen */
-    uint8_t segments[PHI_RING_SEGMENTS]; /* where each segment of positions is */
+    uint64_t own_ends[PHI_OWN_SEGMENTS]; /* the tail from which each is free again */
+    uint64_t *segments[2];               /* the current one and the next, by their positions */
 } phi_ring_writer;
 
 PHI_INLINE bool phi_ring_has_room(const phi_ring_writer *writer)
@@ -81,8 +90,14 @@ PHI_INLINE void phi_ring_publish(phi_ring_writer *writer, uint64_t position)
 
 static inline uint64_t *phi_ring_segment(const phi_ring_writer *writer, uint64_t position)
 {
-    size_t segment = writer->segments[position / PHI_SEGMENT_WORDS % PHI_RING_SEGMENTS];
-    return &writer->ring->words[segment * PHI_SEGMENT_WORDS];
+    return writer->segments[position / PHI_SEGMENT_WORDS % 2];
+}
+
+static inline bool phi_ring_may_have_borrowed(const phi_ring_writer *writer)
+{
+    uintptr_t pool = (uintptr_t)writer->pool;
+    return (uintptr_t)writer->segments[0] - pool < sizeof *writer->pool ||
+           (uintptr_t)writer->segments[1] - pool < sizeof *writer->pool;
 }
 
 static inline void phi_ring_enter_segment(phi_ring_writer *writer, uint64_t start)
@@ -92,10 +107,16 @@ static inline void phi_ring_enter_segment(phi_ring_writer *writer, uint64_t star
     writer->limit = start + PHI_SEGMENT_WORDS - PHI_RECORD_WORDS_MAX - PHI_WRAP_WORDS;
 }
 
-static inline void phi_ring_start_writing(phi_ring_writer *writer, phi_ring *ring, uint64_t serial)
+static inline void phi_ring_start_writing(phi_ring_writer *writer, phi_ring *ring,
+                                          phi_segment_pool *pool, uint64_t serial)
 {
     uint64_t start = phi_ring_first_position(serial);
-    *writer = (phi_ring_writer){.position = start, .ring = ring, .tail = start};
+    *writer = (phi_ring_writer){.position = start,
+                                .ring = ring,
+                                .pool = pool,
+                                .tail = start,
+                                .own_ends = {start + PHI_SEGMENT_WORDS},
+                                .segments = {ring->words}};
     phi_ring_enter_segment(writer, start);
 }
 
@@ -109,17 +130,36 @@ static inline bool phi_ring_read_tail(phi_ring_writer *writer)
     return true;
 }
 
-/* Goes on in a segment that is free as of `tail`. Returns false if there is none. */
-static inline bool phi_ring_make_room(phi_ring_writer *writer)
+/* The tail to wait for, after phi_ring_make_room has failed. */
+static inline uint64_t phi_ring_tail_for_room(const phi_ring_writer *writer)
 {
-    uint64_t position = writer->position, next = position / PHI_SEGMENT_WORDS + 1, in_use = 0;
-    uint64_t oldest = writer->tail / PHI_SEGMENT_WORDS;
-    if (next - oldest >= PHI_RING_SEGMENTS)
+    /* At the limit of its length it waits for several segments, so as to wait less often. */
+    uint64_t start = writer->position & -(uint64_t)PHI_SEGMENT_WORDS;
+    if (start + PHI_SEGMENT_WORDS - writer->tail > PHI_RING_WORDS - PHI_SEGMENT_WORDS)
+        return start - PHI_RING_WORDS + 8 * (uint64_t)PHI_SEGMENT_WORDS;
+    return PHI_MIN(writer->own_ends[0], writer->own_ends[1]);
+}
+
+/* Goes on in a segment that is free as of `tail`. Returns false if there is none. */
+static inline bool phi_ring_make_room(phi_ring_writer *writer, bool may_borrow)
+{
+    uint64_t position = writer->position, next = position / PHI_SEGMENT_WORDS + 1, segment = 0;
+    if (next - writer->tail / PHI_SEGMENT_WORDS >= PHI_RING_WORDS / PHI_SEGMENT_WORDS)
         return false;
-    for (; oldest < next; oldest++)
-        in_use |= (uint64_t)1 << writer->segments[oldest % PHI_RING_SEGMENTS];
-    uint64_t segment = (uint64_t)__builtin_ctzll(~in_use);
-    writer->segments[next % PHI_RING_SEGMENTS] = (uint8_t)segment;
+
+    /* Undoes a try that a longjmp cut short. */
+    for (size_t i = 0; i < PHI_OWN_SEGMENTS; i++)
+        if (writer->own_ends[i] > next * PHI_SEGMENT_WORDS)
+            writer->own_ends[i] = 0;
+    while (segment < PHI_OWN_SEGMENTS && writer->own_ends[segment] > writer->tail)
+        segment++;
+    if (segment == PHI_OWN_SEGMENTS)
+        segment += may_borrow ? phi_segment_pool_take(writer->pool) : PHI_POOL_SEGMENTS;
+    if (segment == PHI_OWN_SEGMENTS + PHI_POOL_SEGMENTS)
+        return false;
+    if (segment < PHI_OWN_SEGMENTS)
+        writer->own_ends[segment] = (next + 1) * PHI_SEGMENT_WORDS;
+    writer->segments[next % 2] = phi_ring_words_of(writer->ring, writer->pool, segment);
 
     uint64_t *record = phi_ring_segment(writer, position) + position % PHI_SEGMENT_WORDS;
     uint64_t head = PHI_RECORD_WRAP | segment << PHI_HEAD_STACK;
@@ -145,7 +185,9 @@ static inline void phi_ring_sleep(phi_ring *ring, _Atomic uint64_t *word, uint64
 
 typedef struct {
     phi_ring *ring;
+    phi_segment_pool *pool;
     const uint64_t *segment; /* the one that `position` is in */
+    size_t segment_number;
     uint64_t position, head, tail;
     uint64_t answer;
 } phi_ring_reader;
@@ -158,10 +200,18 @@ static inline void phi_ring_reset(phi_ring *ring, uint64_t serial)
     phi_sealed_set(&ring->answer, 0);
 }
 
-static inline void phi_ring_start_reading(phi_ring_reader *reader, phi_ring *ring, uint64_t serial)
+static inline void phi_ring_start_reading(phi_ring_reader *reader, phi_ring *ring,
+                                          phi_segment_pool *pool, uint64_t serial)
 {
     uint64_t start = phi_ring_first_position(serial);
-    *reader = (phi_ring_reader){ring, ring->words, start, start, start, 0};
+    *reader = (phi_ring_reader){ring, pool, ring->words, 0, start, start, start, 0};
+}
+
+/* Call it once the writer has left the current segment, or is gone. */
+static inline void phi_ring_leave_segment(phi_ring_reader *reader)
+{
+    if (reader->segment_number >= PHI_OWN_SEGMENTS)
+        phi_segment_pool_put(reader->pool, reader->segment_number - PHI_OWN_SEGMENTS);
 }
 
 /* Brings `head` up to date. Returns false if the ring is damaged. */
@@ -201,10 +251,12 @@ static inline bool phi_ring_follow_wrap(phi_ring_reader *reader)
     const uint64_t *record = phi_ring_next(reader);
     uint64_t head = phi_ring_load(record), segment = head >> PHI_HEAD_STACK;
     uint64_t next = (reader->position | (PHI_SEGMENT_WORDS - 1)) + 1;
-    if (phi_ring_load(record + 1) != reader->position + head || segment >= PHI_RING_SEGMENTS ||
-        next > reader->head)
+    if (phi_ring_load(record + 1) != reader->position + head ||
+        segment >= PHI_OWN_SEGMENTS + PHI_POOL_SEGMENTS || next > reader->head)
         return false;
-    reader->segment = &reader->ring->words[segment * PHI_SEGMENT_WORDS];
+    phi_ring_leave_segment(reader);
+    reader->segment = phi_ring_words_of(reader->ring, reader->pool, segment);
+    reader->segment_number = segment;
     reader->position = next;
     return true;
 }

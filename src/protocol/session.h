@@ -112,11 +112,13 @@ typedef struct {
     _Atomic uint32_t ring_supply;
     phi_sealed group_segments[PHI_RING_GROUPS];
     phi_sealed ring_count, ring_states[PHI_RINGS_MAX]; /* enum phi_ring_state */
+
+    phi_segment_pool pool;
 } phi_session;
 
 /* Tells apart most builds between two releases. */
 #define PHI_SESSION_LAYOUT                                                                         \
-    ((uint64_t)PHI_NOTE_KINDS << 56 | (uint64_t)sizeof(phi_ring) << 24 | sizeof(phi_session))
+    ((uint64_t)PHI_NOTE_KINDS << 56 | (uint64_t)sizeof(phi_ring) << 32 | sizeof(phi_session))
 
 static inline uint64_t phi_session_checksum(const phi_session_header *header)
 {

@@ -7,7 +7,7 @@
 
 #define KEEP __attribute__((noinline, noclone))
 #define NO_TAIL_CALL() __asm__ volatile("" ::: "memory")
-enum { LIVE = 4096, TRUNK_DEPTH = 12, BRANCH_DEPTH = 4, BURST = 8 };
+enum { LIVE = 4096, TRUNK_DEPTH = 12, BRANCH_DEPTH = 4, BURST = 8, THREADS_MAX = 4096 };
 
 struct state {
     uint64_t random;
@@ -97,8 +97,8 @@ int main(int argc, char **argv)
 {
     long pairs = argc > 1 ? strtol(argv[1], NULL, 10) : 4000000;
     long threads = argc > 2 ? strtol(argv[2], NULL, 10) : 1;
-    pthread_t ids[256];
-    if (pairs < 1 || threads < 1 || threads > 256)
+    static pthread_t ids[THREADS_MAX];
+    if (pairs < 1 || threads < 1 || threads > THREADS_MAX)
         return 2;
     for (int i = 0; i < threads; i++)
         pthread_create(&ids[i], NULL, worker, &pairs);

@@ -41,7 +41,7 @@ typedef struct {
 
     /* The recorder's own pages, which samples leave out. */
     phi_private_memory private_memory;
-    phi_map ring_pages, private_pages; /* by ring: the most that the image has touched */
+    phi_map ring_pages, private_pages; /* the most that it has touched, by segment and by ring */
     uint64_t touched_pages;            /* the sum of both */
     uint64_t inherited_pages;          /* resident since a fork, so without a page fault */
 

@@ -51,6 +51,7 @@ bool phi_rings_open(phi_rings *rings, phi_images *images)
 {
     rings->images = images;
     rings->control = images->control;
+    phi_segment_pool_init(&rings->control->session->pool);
     phi_sealed_set(&rings->control->session->ring_demand, 0);
     phi_sealed_set(&rings->control->session->ring_count, 0);
     while (rings->count < PHI_FIRST_GROUP_RINGS)
@@ -60,26 +61,38 @@ bool phi_rings_open(phi_rings *rings, phi_images *images)
 }
 
 /* Returns by how much that raises the count. */
-static uint64_t raise_pages(phi_map *pages_by_ring, uint32_t ring, uint64_t pages)
+static uint64_t raise_pages(phi_map *pages_by_place, uint64_t place, uint64_t pages)
 {
-    uint64_t *counted = phi_map_put(pages_by_ring, ring), before = *counted;
+    uint64_t *counted = phi_map_put(pages_by_place, place), before = *counted;
     *counted = PHI_MAX(before, pages);
     return *counted - before;
 }
 
+/* Counts the pages of the current segment, up to the word `end`. */
+static void count_segment(const phi_active_ring *ring, uint64_t end)
+{
+    const phi_ring_reader *reader = &ring->reader;
+    uint64_t pages = phi_page_up(end * sizeof(uint64_t)) / phi_page_bytes();
+    bool has_header = !reader->segment_number;
+    ring->image->touched_pages +=
+        raise_pages(&ring->image->ring_pages, (uintptr_t)reader->segment, has_header + pages);
+}
+
+bool phi_rings_follow_wrap(phi_active_ring *ring)
+{
+    count_segment(ring, ring->reader.position % PHI_SEGMENT_WORDS + PHI_WRAP_WORDS);
+    return phi_ring_follow_wrap(&ring->reader);
+}
+
 static void count_pages(const phi_active_ring *ring)
 {
-    /* The end of each segment stays unused. Every ring has a header and a first page. */
     phi_image *image = ring->image;
-    uint64_t unused_bytes = ring->touched_words / PHI_SEGMENT_WORDS *
-                            phi_page_down(PHI_RECORD_WORDS_MAX * sizeof(uint64_t));
-    uint64_t ring_pages =
-        2 + (ring->touched_words * sizeof(uint64_t) - unused_bytes) / phi_page_bytes();
+    count_segment(ring, ring->reader.position % PHI_SEGMENT_WORDS);
     uint64_t private_pages =
         PHI_SENDER_FIXED_PAGES + PHI_SENDER_BYTES_PER_STACK * ring->stacks.count / phi_page_bytes();
     uint64_t added = raise_pages(&image->private_pages, ring->index, private_pages);
     image->private_memory.pages += added;
-    image->touched_pages += added + raise_pages(&image->ring_pages, ring->index, ring_pages);
+    image->touched_pages += added;
 }
 
 void phi_rings_count_pages(const phi_rings *rings, const phi_image *image)
@@ -141,7 +154,7 @@ static bool activate(phi_rings *rings, uint32_t index)
     if (image > UINT32_MAX)
         return false;
     phi_active_ring *ring = phi_zalloc(1, sizeof *ring);
-    phi_ring_start_reading(&ring->reader, shared, serial);
+    phi_ring_start_reading(&ring->reader, shared, &rings->control->session->pool, serial);
     ring->index = index;
     *PHI_PUSH(&ring->stacks) = 0;
     ring->image = phi_images_find_or_add(rings->images, (uint32_t)image);
@@ -184,6 +197,7 @@ static void recycle_if_drained(phi_rings *rings, size_t at)
         phi_control_note_damage(rings->control);
     } else if (ring->reader.position == ring->reader.head) {
         rings->slots[index].previous_end = ring->reader.head;
+        phi_ring_leave_segment(&ring->reader);
         deactivate(rings, at);
         offer(rings, index);
     }

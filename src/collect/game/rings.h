@@ -8,11 +8,11 @@
 typedef struct {
     phi_ring_reader reader;
     uint32_t index;
-    uint64_t touched_words;
     phi_image *image;
     phi_game_thread *thread; /* NULL before its THREAD note */
     pid_t host_tid;          /* 0 until it is needed */
     bool is_gone;            /* its thread has ended */
+    bool has_moved;          /* since its writer was last told */
 
     uint64_t stamp;              /* of the next record, while the rings are being merged */
     PHI_VECTOR(uint32_t) stacks; /* the trace's stacks, by the numbers that the ring gives them */
@@ -56,6 +56,9 @@ void phi_rings_discover(phi_rings *rings);
 /* Takes back the rings of threads that have ended, and keeps some spare. Asking the kernel about
  * every thread is slow, so that happens only if `checks_all` or if rings run short. */
 void phi_rings_recycle(phi_rings *rings, bool checks_all);
+
+/* As phi_ring_follow_wrap, and counts the pages of the segment that it leaves. */
+bool phi_rings_follow_wrap(phi_active_ring *ring);
 
 /* Drops all active rings, read or not. */
 void phi_rings_abandon(phi_rings *rings);

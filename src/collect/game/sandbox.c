@@ -26,7 +26,7 @@ bool phi_sandbox_has_more_filters(const phi_image *image, pid_t own_tid, uint64_
 bool phi_sandbox_grant_group(phi_rings *rings, const phi_image *image, uint64_t group)
 {
     /* After mlockall, all that is attached would be resident. */
-    if (group >= PHI_RING_GROUPS || phi_proc_status(image->pid, "VmLck") * 1024 >= sizeof(phi_ring))
+    if (group >= PHI_RING_GROUPS || phi_proc_status(image->pid, "VmLck") * 1024 >= PHI_SENDER_BYTES)
         return false;
     struct rlimit space;
     if (prlimit(image->pid, RLIMIT_AS, NULL, &space) == 0 &&

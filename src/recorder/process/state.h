@@ -14,6 +14,7 @@ extern struct phi_recorder {
     atomic_bool off;
     bool records_all; /* we have joined a session, and it does not sample */
     bool has_ordered_cycles;
+    bool has_detached_pool; /* see phi_senders_after_fork */
     uint32_t image;
     _Atomic uint32_t forks;           /* hands out their ids, from 1 */
     _Atomic uint32_t generation;      /* changes when a stack may have been unmapped */

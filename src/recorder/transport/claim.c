@@ -81,7 +81,8 @@ static enum phi_stop try_to_claim(uint32_t index, phi_sender **claimed)
     if (atomic_exchange(&sender->serial, serial) >= serial)
         return PHI_STOP_DAMAGED;
     sender->index = index;
-    phi_ring_start_writing(&sender->ring, (phi_ring *)groups[group].rings + within, serial);
+    phi_ring_start_writing(&sender->ring, (phi_ring *)groups[group].rings + within,
+                           &phi_recorder.session->pool, serial);
     *claimed = sender;
     return PHI_STOP_NONE;
 }
@@ -256,13 +257,26 @@ void phi_senders_before_fork(void)
     phi_this_thread.forking_sender = phi_thread_has_sender() ? phi_this_thread.sender : NULL;
 }
 
+static void detach(void *start, size_t size)
+{
+    if (phi_seccomp_allows(PHI_NEED_MMAP))
+        PHI_SYS(mmap, start, size, PROT_READ | PROT_WRITE,
+                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+}
+
+/* If a signal handler has forked, the hook that it interrupted goes on in the child too, and must
+ * not write to its parent's ring. A child that gives up the pool for that has only short rings. */
 void phi_senders_after_fork(bool is_child)
 {
     for (phi_sender *sender = phi_this_thread.forking_sender; is_child && sender;
          sender = sender->nested) {
-        if (phi_seccomp_allows(PHI_NEED_MMAP))
-            PHI_SYS(mmap, sender->ring.ring, sizeof(phi_ring), PROT_READ | PROT_WRITE,
-                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+        phi_ring_writer *writer = &sender->ring;
+        detach(writer->ring, sizeof(phi_ring));
+        bool may_write = sender->holder || phi_this_thread.in_allocator;
+        if (may_write && phi_ring_may_have_borrowed(writer)) {
+            detach(writer->pool->words, sizeof writer->pool->words);
+            phi_recorder.has_detached_pool = true;
+        }
         sender->is_detached = true;
         detached_count++;
     }

@@ -45,6 +45,7 @@ static void attach(const char *address)
         PHI_SYS(shmdt, mapped);
         return;
     }
+    PHI_SYS(madvise, mapped, sizeof *session, MADV_DONTDUMP);
     stpcpy(stpcpy(phi_recorder.session_entry, PHI_SESSION_VARIABLE "="), address);
     phi_recorder.settings = header.settings;
     phi_recorder.records_all = !header.settings.sample_bytes;

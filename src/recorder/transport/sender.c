@@ -1,6 +1,7 @@
 #include "recorder/transport/sender.h"
 
-enum { SLEEP_NS = 10000000 };
+/* Long sleeps spare the collector when thousands of threads wait for it. */
+enum { SLEEP_NS = 10000000, LONG_SLEEP_NS = 40000000 };
 
 /* Stops recording because the ring makes no sense, and returns false. A detached ring is all zeros,
  * which is no sign of damage. */
@@ -16,14 +17,15 @@ static bool give_up(const phi_sender *sender)
 static bool wait_for_tail(phi_sender *sender, uint64_t wanted)
 {
     phi_ring_writer *writer = &sender->ring;
-    for (phi_wait_state wait = {0};;) {
+    phi_wait_state wait = {0};
+    for (long sleep_ns = SLEEP_NS;; sleep_ns = LONG_SLEEP_NS) {
         if (!phi_ring_read_tail(writer))
             return give_up(sender);
         if (writer->tail >= wanted)
             return true;
         if (!phi_keep_waiting(&wait))
             return false;
-        phi_ring_sleep(writer->ring, &writer->ring->tail, phi_seal(writer->tail), SLEEP_NS);
+        phi_ring_sleep(writer->ring, &writer->ring->tail, phi_seal(writer->tail), sleep_ns);
     }
 }
 
@@ -41,16 +43,17 @@ bool phi_sender_ensure_room(phi_sender *sender)
         return false;
     if (!phi_ring_read_tail(writer))
         return give_up(sender);
-    if (phi_ring_make_room(writer)) {
+    bool may_borrow = !phi_recorder.has_detached_pool;
+    if (phi_ring_make_room(writer, may_borrow)) {
         if (writer->position - writer->tail > PHI_RING_WORDS / 4)
             phi_session_ring_doorbell(phi_recorder.session);
         return true;
     }
     uint64_t since = phi_ticks();
-    if (!wait_for_tail(sender,
-                       writer->position - PHI_RING_WORDS + 4 * (uint64_t)PHI_SEGMENT_WORDS) ||
-        !phi_ring_make_room(writer))
-        return false;
+    do {
+        if (!wait_for_tail(sender, phi_ring_tail_for_room(writer)))
+            return false;
+    } while (!phi_ring_make_room(writer, may_borrow));
     note_wait(sender, since);
     return phi_ring_has_room(writer);
 }

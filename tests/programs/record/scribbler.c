@@ -31,7 +31,7 @@ static void add_segment(segment found)
 {
     static unsigned char is_resident[1 << 16];
     segments[segment_count++] = found;
-    if (!session.size || found.size < session.size)
+    if (found.size > session.size) /* it has the pool of segments */
         session = found;
     size_t count = found.size / PAGE < sizeof is_resident ? found.size / PAGE : sizeof is_resident;
     mincore(found.start, count * PAGE, is_resident);

@@ -38,7 +38,7 @@ static uint64_t *publish(thread *t, const uint64_t *words, size_t count)
 {
     assert_true(phi_ring_read_tail(&t->ring));
     if (!phi_ring_has_room(&t->ring))
-        assert_true(phi_ring_make_room(&t->ring));
+        assert_true(phi_ring_make_room(&t->ring, true));
     uint64_t *record = memcpy(phi_ring_record(&t->ring), words, count * sizeof *words);
     record[count] = t->ring.position;
     for (size_t i = 0; i < count; i++)
@@ -131,7 +131,7 @@ static void start_threads(void)
         phi_ring *ring = &rings[i];
         uint64_t serial = phi_sealed_get(&session->ring_states[i]) / PHI_RING_STATES;
         *t = (thread){0};
-        phi_ring_start_writing(&t->ring, ring, serial);
+        phi_ring_start_writing(&t->ring, ring, &session->pool, serial);
         phi_sealed_set(&ring->image, 1 + phi_salt(serial));
         phi_sealed_add(&session->ring_states[i], PHI_RING_ACTIVE);
 
@@ -244,7 +244,7 @@ static void publish_calls(void)
     PUBLISH(threads, head(PHI_RECORD_RESIZING, PHI_CALL_REALLOC, 1), now(), 64);
     PUBLISH(threads, head(PHI_RECORD_REALLOC, PHI_CALL_REALLOC, 9), now(), 128, 16, 64);
     PUBLISH(threads, head(PHI_RECORD_FREE, PHI_CALL_FREE, 0), now(), 128)[3] += phi_seal(9);
-    assert_true(phi_ring_make_room(&threads->ring));
+    assert_true(phi_ring_make_room(&threads->ring, true));
     PUBLISH(threads, PHI_RECORD_STACK | 2 << PHI_HEAD_STACK, 0, phi_shape(0, 1, 0), 4096);
     PUBLISH(threads, head(PHI_RECORD_FREE, PHI_CALL_FREE, 0), now(), 256);
     PUBLISH(threads, head(PHI_RECORD_FREE_END, PHI_CALL_FREE, 9), now(), 256);

@@ -8,6 +8,7 @@
 
 enum { RECORDS = 90000 };
 
+static phi_segment_pool pool;
 static phi_ring ring;
 static phi_ring_writer writer;
 static phi_ring_reader reader;
@@ -16,8 +17,9 @@ static void reset_ring(void)
 {
     static uint64_t serial;
     phi_ring_reset(&ring, ++serial);
-    phi_ring_start_writing(&writer, &ring, serial);
-    phi_ring_start_reading(&reader, &ring, serial);
+    phi_segment_pool_init(&pool);
+    phi_ring_start_writing(&writer, &ring, &pool, serial);
+    phi_ring_start_reading(&reader, &ring, &pool, serial);
 }
 
 static unsigned next_length(uint64_t *seed)
@@ -30,7 +32,7 @@ static unsigned next_length(uint64_t *seed)
 static bool try_to_write(uint64_t number, unsigned length)
 {
     assert_true(phi_ring_read_tail(&writer));
-    if (!phi_ring_has_room(&writer) && !phi_ring_make_room(&writer))
+    if (!phi_ring_has_room(&writer) && !phi_ring_make_room(&writer, true))
         return false;
     uint64_t *record = phi_ring_record(&writer);
     record[0] = PHI_RECORD_NOTE | length << 8;
@@ -96,7 +98,8 @@ static void bursts_of_any_length_fill_the_ring_and_overwrite_nothing(void **stat
         while (count && try_to_write(written, 2 + written % 300))
             written++, count--;
         if (count) {
-            assert_true(writer.position - reader.position > (uint64_t)PHI_RING_WORDS / 10 * 9);
+            assert_true(writer.position - reader.position >
+                        (uint64_t)PHI_RING_WORDS - 2 * PHI_SEGMENT_WORDS);
             times_full++;
         }
         for (count = next_random(&seed) % 5000; count && read < written; count--, read++)
@@ -111,9 +114,49 @@ static void a_consumer_that_keeps_up_keeps_the_ring_in_two_segments(void **state
     reset_ring();
     for (uint64_t number = 0; number < 10000; number++) {
         assert_true(try_to_write(number, 100));
-        assert_true(phi_ring_record(&writer) - ring.words < 2L * PHI_SEGMENT_WORDS);
+        assert_false(phi_ring_may_have_borrowed(&writer));
         assert_true(try_to_read(number, 100));
     }
+}
+
+static size_t take_all_segments(void)
+{
+    size_t count = 0;
+    while (phi_segment_pool_take(&pool) < PHI_POOL_SEGMENTS)
+        count++;
+    return count;
+}
+
+static void a_backlog_that_is_read_goes_back_to_the_pool(void **state)
+{
+    (void)state;
+    uint64_t written = 0;
+    reset_ring();
+    while (try_to_write(written, 100))
+        written++;
+    assert_true(phi_ring_may_have_borrowed(&writer));
+    for (uint64_t number = 0; number < written; number++)
+        assert_true(try_to_read(number, 100));
+    phi_ring_leave_segment(&reader);
+    assert_int_equal(take_all_segments(), PHI_POOL_SEGMENTS);
+}
+
+static void a_ring_makes_progress_while_others_hold_the_whole_pool(void **state)
+{
+    (void)state;
+    uint64_t written = 0, read = 0;
+    reset_ring();
+    take_all_segments();
+    for (int turn = 0; turn < 50; turn++) {
+        assert_true(try_to_write(written++, 100));
+        while (try_to_write(written, 100))
+            written++;
+        uint64_t wanted = phi_ring_tail_for_room(&writer);
+        assert_in_range(wanted, reader.tail + 1, writer.position);
+        while (reader.tail < wanted)
+            assert_true(try_to_read(read++, 100));
+    }
+    assert_false(phi_ring_may_have_borrowed(&writer));
 }
 
 static void any_stray_byte_or_fill_in_a_sealed_number_shows(void **state)
@@ -144,6 +187,8 @@ int main(void)
         cmocka_unit_test(records_cross_threads_whole_and_in_order),
         cmocka_unit_test(bursts_of_any_length_fill_the_ring_and_overwrite_nothing),
         cmocka_unit_test(a_consumer_that_keeps_up_keeps_the_ring_in_two_segments),
+        cmocka_unit_test(a_backlog_that_is_read_goes_back_to_the_pool),
+        cmocka_unit_test(a_ring_makes_progress_while_others_hold_the_whole_pool),
         cmocka_unit_test(any_stray_byte_or_fill_in_a_sealed_number_shows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
