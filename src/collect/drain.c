@@ -339,7 +339,7 @@ PHI_INLINE bool peek(drain_state *drain, phi_active_ring *ring, uint64_t limit)
         return false;
     while (reader->position < reader->head &&
            PHI_UNLIKELY(phi_head_kind(phi_ring_load(phi_ring_next(reader))) == PHI_RECORD_WRAP)) {
-        if (!phi_rings_follow_wrap(ring)) {
+        if (!phi_rings_follow_wrap(drain->sources->rings, ring)) {
             phi_control_note_damage(drain->control);
             return false;
         }

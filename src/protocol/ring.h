@@ -21,6 +21,7 @@
 enum {
     PHI_OWN_SEGMENTS = 2,                     /* the pool's segments have the numbers after these */
     PHI_RING_WORDS = 128 * PHI_SEGMENT_WORDS, /* the most that may be unread: 4 MiB */
+    PHI_WRITE_AHEAD_WORDS = 64, /* how far the writer prefetches */
 
     /* A sender, which is the writer's private memory: its size, and what a thread touches of it. */
     PHI_SENDER_BYTES = 1160 << 10,
@@ -37,6 +38,7 @@ typedef struct {
     alignas(64) _Atomic uint64_t tail; /* a sealed position */
     phi_sealed answer;                 /* twice the questions answered, plus 1 after a yes */
     _Atomic uint32_t waiting;          /* the writer sets it, and sleeps until it is cleared */
+    _Atomic uint64_t wanted;           /* the tail that it waits for; a wrong one only delays it */
 
     alignas(PHI_MIN_PAGE_BYTES) uint64_t words[PHI_OWN_SEGMENTS * PHI_SEGMENT_WORDS];
     uint64_t overhang[PHI_CALL_WORDS_MAX]; /* lets the reader look before it knows the length */
@@ -102,7 +104,10 @@ static inline bool phi_ring_may_have_borrowed(const phi_ring_writer *writer)
 
 static inline void phi_ring_enter_segment(phi_ring_writer *writer, uint64_t start)
 {
-    writer->origin = (uintptr_t)phi_ring_segment(writer, start) - start * sizeof(uint64_t);
+    uint64_t *segment = phi_ring_segment(writer, start);
+    for (size_t at = 0; at < PHI_WRITE_AHEAD_WORDS; at += 8)
+        __builtin_prefetch(segment + at, 1);
+    writer->origin = (uintptr_t)segment - start * sizeof(uint64_t);
     atomic_signal_fence(memory_order_seq_cst);
     writer->limit = start + PHI_SEGMENT_WORDS - PHI_RECORD_WORDS_MAX - PHI_WRAP_WORDS;
 }
@@ -174,10 +179,12 @@ static inline bool phi_ring_make_room(phi_ring_writer *writer, bool may_borrow)
     return true;
 }
 
-/* Sleeps while one of the reader's words holds `seen`, for at most `timeout_ns`. */
+/* If one of the reader's words still holds `seen`, sleeps until an answer comes or the tail is as
+ * wanted, for at most `timeout_ns`. */
 static inline void phi_ring_sleep(phi_ring *ring, _Atomic uint64_t *word, uint64_t seen,
-                                  long timeout_ns)
+                                  uint64_t wanted_tail, long timeout_ns)
 {
+    atomic_store_explicit(&ring->wanted, wanted_tail, memory_order_relaxed);
     atomic_store(&ring->waiting, 1);
     if (atomic_load(word) == seen)
         phi_futex_wait(&ring->waiting, 1, timeout_ns);
@@ -272,7 +279,8 @@ static inline void phi_ring_release(phi_ring_reader *reader)
 {
     reader->tail = reader->position;
     atomic_store(&reader->ring->tail, phi_seal(reader->tail));
-    phi_ring_wake_writer(reader->ring);
+    if (atomic_load(&reader->ring->waiting) && reader->ring->wanted <= reader->tail)
+        phi_ring_wake_writer(reader->ring);
 }
 
 /* Answers the writer's latest question. */

@@ -56,6 +56,21 @@ PHI_INLINE uint64_t phi_cycles_ordered(bool has_rdtscp)
     return (uint64_t)high << 32 | low;
 }
 
+/* On AMD, writing to a line that a core of another chiplet has read stalls, in spite of a prefetch.
+ * So a reader does better to evict what it is done with. */
+static inline bool phi_gains_by_evicting(void)
+{
+    unsigned a, b, c, d;
+    return __get_cpuid(0, &a, &b, &c, &d) && b == signature_AMD_ebx &&
+           __get_cpuid_count(7, 0, &a, &b, &c, &d) && b & bit_CLFLUSHOPT;
+}
+
+/* Only where phi_gains_by_evicting. */
+PHI_INLINE void phi_evict_line(const void *line)
+{
+    __asm__ volatile("clflushopt %0" : : "m"(*(const char *)line));
+}
+
 #ifdef __SSE2__ /* not in code that must leave the vector registers alone */
 /* Sixteen bytes at any address. */
 typedef char phi_vector __attribute__((vector_size(16), aligned(1), may_alias));

@@ -51,6 +51,7 @@ bool phi_rings_open(phi_rings *rings, phi_images *images)
 {
     rings->images = images;
     rings->control = images->control;
+    rings->evicts_segments = phi_gains_by_evicting();
     phi_segment_pool_init(&rings->control->session->pool);
     phi_sealed_set(&rings->control->session->ring_demand, 0);
     phi_sealed_set(&rings->control->session->ring_count, 0);
@@ -78,9 +79,13 @@ static void count_segment(const phi_active_ring *ring, uint64_t end)
         raise_pages(&ring->image->ring_pages, (uintptr_t)reader->segment, has_header + pages);
 }
 
-bool phi_rings_follow_wrap(phi_active_ring *ring)
+bool phi_rings_follow_wrap(const phi_rings *rings, phi_active_ring *ring)
 {
-    count_segment(ring, ring->reader.position % PHI_SEGMENT_WORDS + PHI_WRAP_WORDS);
+    enum { LINE_WORDS = 8 };
+    uint64_t end = ring->reader.position % PHI_SEGMENT_WORDS + PHI_WRAP_WORDS;
+    for (uint64_t at = 0; rings->evicts_segments && at < end; at += LINE_WORDS)
+        phi_evict_line(ring->reader.segment + at);
+    count_segment(ring, end);
     return phi_ring_follow_wrap(&ring->reader);
 }
 

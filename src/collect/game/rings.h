@@ -36,6 +36,7 @@ typedef struct {
     phi_images *images;
     phi_control *control;
     uint32_t count, group_count, supply;
+    bool evicts_segments; /* from the processor's caches, once they are read */
     uint64_t latest_serial;
     PHI_VECTOR(phi_active_ring *) active;
     phi_ring *groups[PHI_RING_GROUPS];
@@ -58,7 +59,7 @@ void phi_rings_discover(phi_rings *rings);
 void phi_rings_recycle(phi_rings *rings, bool checks_all);
 
 /* As phi_ring_follow_wrap, and counts the pages of the segment that it leaves. */
-bool phi_rings_follow_wrap(phi_active_ring *ring);
+bool phi_rings_follow_wrap(const phi_rings *rings, phi_active_ring *ring);
 
 /* Drops all active rings, read or not. */
 void phi_rings_abandon(phi_rings *rings);

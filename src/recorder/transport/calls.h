@@ -89,7 +89,7 @@ PHI_INLINE uint64_t *phi_call_put(phi_sender *sender, const uint64_t *words, uns
 {
     PHI_ASSERT(sender->holder && phi_ring_has_room(&sender->ring) && count < PHI_RECORD_WORDS_MAX);
     uint64_t position = sender->ring.position, *record = phi_ring_record(&sender->ring);
-    __builtin_prefetch(record + 64, 1);
+    __builtin_prefetch(record + PHI_WRITE_AHEAD_WORDS, 1);
     uint64_t check = position;
 #pragma GCC unroll 8
     for (unsigned i = 0; i < count; i++) {

@@ -25,7 +25,7 @@ static bool wait_for_tail(phi_sender *sender, uint64_t wanted)
             return true;
         if (!phi_keep_waiting(&wait))
             return false;
-        phi_ring_sleep(writer->ring, &writer->ring->tail, phi_seal(writer->tail), sleep_ns);
+        phi_ring_sleep(writer->ring, &writer->ring->tail, phi_seal(writer->tail), wanted, sleep_ns);
     }
 }
 
@@ -87,7 +87,7 @@ bool phi_sender_ask(phi_sender *sender, const phi_note *note)
         }
         if (!phi_keep_waiting(&wait))
             return false;
-        phi_ring_sleep(ring, &ring->answer.word, word, SLEEP_NS);
+        phi_ring_sleep(ring, &ring->answer.word, word, UINT64_MAX, SLEEP_NS);
     }
 }
 

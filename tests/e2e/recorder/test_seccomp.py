@@ -98,7 +98,7 @@ def test_a_filter_that_forbids_what_recording_needs_ends_only_that(game, tmp_pat
                                          ("prctl", ["prlimit", "--as=4000000000"])])
 def test_more_threads_than_rings_end_only_the_recording(game, native, tmp_path, how, before):
     before = ["env", "MALLOC_ARENA_MAX=1", *before]
-    trace = play(game, tmp_path, how, 100, native, before=before)
+    trace = play(game, tmp_path, how, 300, native, before=before)
     assert "could not get a ring" in trace.recording.stderr
     assert not trace.json("summary")["complete"]
 

@@ -66,7 +66,7 @@ static void *produce(void *unused)
     for (uint64_t number = 0; number < RECORDS; number++) {
         unsigned length = next_length(&seed);
         while (!try_to_write(number, length))
-            phi_ring_sleep(&ring, &ring.tail, phi_seal(writer.tail), 999999999);
+            phi_ring_sleep(&ring, &ring.tail, phi_seal(writer.tail), phi_ring_tail_for_room(&writer), 999999999);
     }
     return unused;
 }
