@@ -1,11 +1,10 @@
 #include "config/config.h"
 
+#include "config/heap_keys.h"
 #include "config/ini.h"
-#include "config/signature.h"
 #include "config/textfile.h"
 #include "util/text.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -230,17 +229,6 @@ static int read_bool(parser *in, const char *key, const char *value, bool *resul
     return refuse(in, "%s is yes or no, not '%.200s'", key, value);
 }
 
-/* Letter case does not matter, nor whether words are joined by _, - or a space. */
-static bool is_key(const char *typed, const char *key)
-{
-    for (;; typed++, key++) {
-        typed += strspn(typed, "_- ");
-        key += *key == '_';
-        if (tolower((unsigned char)*typed) != *key || !*key)
-            return !*typed && !*key;
-    }
-}
-
 static int refuse_key(parser *in, const char *key)
 {
     phi_guess guess = {.word = key};
@@ -258,15 +246,13 @@ static int refuse_key(parser *in, const char *key)
     if (guess.best != setting)
         home = guess.best == limit ? "[total], [system NAME] or [arena NAME]" : "[system NAME]";
     const char *other = guess.best;
-    for (int role = 0; role <= PHI_PATCH_RESET; role++)
-        phi_guess_offer(&guess, phi_signature_key(role));
-    phi_guess_offer(&guess, "requires");
+    phi_heap_keys_offer(&guess);
     home = guess.best != other ? "[heap NAME]" : home;
     for (int i = 0; i < PHI_LIMITS; i++)
         if (guess.best == limit_kinds[i].key && limit_kinds[i].home)
             home = limit_kinds[i].home;
 
-    if (guess.best && is_key(key, guess.best))
+    if (guess.best && phi_ini_is_key(key, guess.best))
         return refuse(in, "%s belongs under %s", guess.best, home);
     if (guess.best)
         return refuse(in, "unknown key '%.200s'; did you mean '%s'?", key, guess.best);
@@ -357,27 +343,27 @@ static int read_max_loading(parser *in, const char *value)
 
 static int read_setting(parser *in, const char *key, const char *value)
 {
-    if (is_key(key, "phase"))
+    if (phi_ini_is_key(key, "phase"))
         return read_phase(in, value, &in->config->phase, &in->phase_line);
-    if (is_key(key, "max_loading_frames"))
+    if (phi_ini_is_key(key, "max_loading_frames"))
         return read_max_loading(in, value);
-    if (is_key(key, "warmup"))
+    if (phi_ini_is_key(key, "warmup"))
         return read_frames(in, "warmup", value, &in->config->warmup, &in->warmup_line);
-    if (is_key(key, "min_frames"))
+    if (phi_ini_is_key(key, "min_frames"))
         return read_frames(in, "min_frames", value, &in->config->min_frames, &in->min_frames_line);
-    if (is_key(key, "default_suppressions"))
+    if (phi_ini_is_key(key, "default_suppressions"))
         return read_bool(in, key, value, &in->config->default_suppressions, &in->defaults_line);
-    if (is_key(key, "guesses"))
+    if (phi_ini_is_key(key, "guesses"))
         return read_guesses(in, key, value);
     for (int party = 0; party < PHI_PARTIES; party++) {
-        if (is_key(key, phi_party_name(party))) {
+        if (phi_ini_is_key(key, phi_party_name(party))) {
             *PHI_PUSH(&in->config->modules_of[party]) = take_pattern(in, key, value);
             return 0;
         }
     }
-    if (is_key(key, "skip"))
+    if (phi_ini_is_key(key, "skip"))
         *PHI_PUSH(&in->config->skips) = take_pattern(in, key, value);
-    else if (is_key(key, "suppressions"))
+    else if (phi_ini_is_key(key, "suppressions"))
         *PHI_PUSH(&in->config->suppressions) = resolve_path(in->config->path, value);
     else
         return refuse_key(in, key);
@@ -451,42 +437,34 @@ static int read_rule(parser *in, enum phi_rule_kind kind, const char *value)
     return 0;
 }
 
-static int read_hook(parser *in, enum phi_patch_role role, const char *value)
+static int read_heap_key(parser *in, const char *key, const char *value)
 {
+    phi_budget *heap = in->budget;
+    if (heap->kind != PHI_BUDGET_HEAP)
+        return refuse(in, "%s belongs under [heap NAME]", key);
     phi_error cause;
-    phi_patch_request request;
-    if (in->budget->kind != PHI_BUDGET_HEAP)
-        return refuse(in, "%s belongs under [heap NAME]", phi_signature_key(role));
-    if (phi_signature_parse(role, value, &request, &cause) != 0)
+    PHI_AUTO char *origin = phi_format("%s:%u", in->config->path, in->line);
+    if (phi_heap_key_read(&heap->hooks, &heap->requirements, key, value, origin, &cause) < 0)
         return refuse(in, "%s", cause.text);
-    request.origin = phi_format("%s:%u", in->config->path, in->line);
-    request.signature = phi_strdup(value);
-    const phi_texts *required = &in->budget->requirements;
-    request.requires = required->count ? required->items[required->count - 1] : NULL;
-    *PHI_PUSH(&in->budget->hooks) = request;
     return 0;
 }
 
 static int read_budget_key(parser *in, const char *key, const char *value)
 {
     for (int i = 0; i < PHI_LIMITS; i++)
-        if (is_key(key, limit_kinds[i].key))
+        if (phi_ini_is_key(key, limit_kinds[i].key))
             return read_limit(in, i, value);
     for (int i = 0; i < PHI_RULE_KINDS && in->budget->kind == PHI_BUDGET_SYSTEM; i++)
-        if (is_key(key, rule_keys[i]))
+        if (phi_ini_is_key(key, rule_keys[i]))
             return read_rule(in, i, value);
-    if (is_key(key, "build_id") && in->budget->kind == PHI_BUDGET_SYSTEM)
+    if (phi_ini_is_key(key, "build_id") && in->budget->kind == PHI_BUDGET_SYSTEM)
         return read_build_id(in, value);
-    if (is_key(key, "phase"))
+    if (phi_ini_is_key(key, "phase"))
         return read_phase(in, value, &in->budget->phase, &in->budget->phase_line);
-    for (int role = 0; role <= PHI_PATCH_RESET; role++)
-        if (is_key(key, phi_signature_key(role)))
-            return read_hook(in, role, value);
-    if (is_key(key, "requires") && in->budget->kind == PHI_BUDGET_HEAP) {
-        *PHI_PUSH(&in->budget->requirements) = phi_strdup(value);
-        return 0;
-    }
-    if (is_key(key, "optional") && in->budget->kind != PHI_BUDGET_TOTAL)
+    const char *heap_key = phi_heap_key_find(key);
+    if (heap_key)
+        return read_heap_key(in, heap_key, value);
+    if (phi_ini_is_key(key, "optional") && in->budget->kind != PHI_BUDGET_TOTAL)
         return read_bool(in, key, value, &in->budget->optional, &in->budget->optional_line);
     return refuse_key(in, key);
 }
@@ -584,14 +562,7 @@ void phi_config_fini(phi_config *config)
         phi_rules_fini(&config->budgets.items[i].rules);
         free(config->budgets.items[i].name);
         free(config->budgets.items[i].build_id);
-        phi_texts_fini(&config->budgets.items[i].requirements);
-        const phi_patch_requests *hooks = &config->budgets.items[i].hooks;
-        for (size_t j = 0; j < hooks->count; j++) {
-            free((char *)hooks->items[j].function);
-            free((char *)hooks->items[j].origin);
-            free((char *)hooks->items[j].signature);
-        }
-        free(hooks->items);
+        phi_heap_keys_fini(&config->budgets.items[i].hooks, &config->budgets.items[i].requirements);
     }
     free(config->budgets.items);
     phi_strings_fini(&config->keys);

@@ -164,3 +164,13 @@ int phi_ini_split(char *text, phi_ini_line *line, phi_error *error)
                ? 0
                : phi_fail(error, "%.200s has no value; give one, or remove the line", line->key);
 }
+
+bool phi_ini_is_key(const char *typed, const char *key)
+{
+    for (;; typed++, key++) {
+        typed += strspn(typed, "_- ");
+        key += *key == '_';
+        if (tolower((unsigned char)*typed) != *key || !*key)
+            return !*typed && !*key;
+    }
+}

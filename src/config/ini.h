@@ -19,4 +19,7 @@ typedef struct {
 /* Splits `text` in place. Returns 0, or -1 with the cause and the remedy in `error`. */
 int phi_ini_split(char *text, phi_ini_line *line, phi_error *error);
 
+/* Letter case does not matter, nor whether words are joined by _, - or a space. */
+bool phi_ini_is_key(const char *typed, const char *key);
+
 #endif
