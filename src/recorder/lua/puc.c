@@ -3,7 +3,8 @@
 #include "recorder/lua/puc_names.h"
 
 enum { THREAD_TOP = 16, THREAD_51_SAVEDPC = 48, CLOSURE_51_IS_C = 10, CALL_51_TAILCALLS = 36 };
-enum { TABLE_51_BYTES = 64 };
+enum { TABLE_51_BYTES = 64, UPVALUE_51_BYTES = 40 };
+enum { OP_51_MOVE = 0, OP_51_LOADBOOL = 2, OP_51_JMP = 22, OP_51_CALL = 28, OP_51_SETLIST = 34 };
 enum { TAG_LIGHT_C = 22, TAG_C_CLOSURE = 38 };
 enum { THREADS_MAX = 16, CALLS_MAX = 4 * PHI_LUA_DEPTH_MAX, EXTRA_STACK_BYTES = 128 };
 
@@ -104,16 +105,137 @@ static bool is_running_newtable(const thread_view *in, const callee *running, ui
                running->slot + (i.a + 2) * (uintptr_t)PHI_PUC_VALUE_BYTES;
 }
 
-/* Whether this instruction can make the request without saving its pc. A closure's upvalues are
- * written as moves. */
-static bool may_ask_51(const phi_lua_stack *stack, const phi_puc_layout *lua, phi_puc_instruction i)
+/* Whether the request is for an upvalue. Open upvalues are not on the list of objects, so their
+ * closure is still the newest, and its last upvalue is null until all are made. */
+static bool is_for_upvalue_51(const phi_lua_stack *stack, const thread_view *in)
 {
-    enum { UPVALUE_BYTES = 40, OP_MOVE = 0, OP_SETLIST = 34 };
-    if (i.op == OP_SETLIST)
+    enum { GLOBAL_ROOTGC = 40, CLOSURE_NUPVALUES = 11 };
+    if (stack->old || stack->size != UPVALUE_51_BYTES)
+        return false;
+    uintptr_t global = phi_lua_word(in->walk, in->thread + in->lua->vm.global);
+    uintptr_t newest = phi_lua_word(in->walk, global + GLOBAL_ROOTGC);
+    if (phi_lua_byte(in->walk, newest + PHI_PUC_TAG) != PHI_PUC_FUNCTION ||
+        phi_lua_byte(in->walk, newest + CLOSURE_51_IS_C))
+        return false;
+    /* The upvalues follow the proto, so without any this reads the proto. */
+    unsigned count = phi_lua_byte(in->walk, newest + CLOSURE_NUPVALUES);
+    return !phi_lua_word(in->walk, newest + in->lua->closure_body + count * sizeof newest);
+}
+
+static size_t closure_bytes_51(const thread_view *in, uintptr_t proto, phi_puc_instruction i)
+{
+    enum { PROTO_P = 32, PROTO_NUPS = 112 };
+    uintptr_t bx = i.b << 9 | (uint32_t)i.k << 8 | i.c;
+    uintptr_t child =
+        phi_lua_word(in->walk, phi_lua_word(in->walk, proto + PROTO_P) + bx * sizeof bx);
+    return in->lua->closure_body + (1 + phi_lua_byte(in->walk, child + PROTO_NUPS)) * sizeof child;
+}
+
+/* Whether the instruction before `pc` can make the request without saving its pc. A closure's
+ * upvalues are written as moves. */
+static bool may_ask_51(const phi_lua_stack *stack, const thread_view *in, uintptr_t proto,
+                       uint32_t pc)
+{
+    phi_puc_instruction i = instruction_before(in, proto, pc);
+    if (i.op == OP_51_SETLIST)
         return stack->size % PHI_PUC_VALUE_BYTES == 0;
-    return !stack->old && (i.op == lua->op.newtable ? stack->size == TABLE_51_BYTES
-                           : i.op == OP_MOVE        ? stack->size == UPVALUE_BYTES
-                                                    : i.op == lua->op.closure);
+    if (i.op == in->lua->op.newtable)
+        return !stack->old && stack->size == TABLE_51_BYTES;
+    if (i.op == in->lua->op.closure && !stack->old && stack->size == closure_bytes_51(in, proto, i))
+        return true;
+    return (i.op == in->lua->op.closure || i.op == OP_51_MOVE) && is_for_upvalue_51(stack, in);
+}
+
+/* Some compilers keep the pc from before the instruction was fetched in a register too. Whether
+ * the word at `at`, which gives `pc`, is that one: the next pc is saved nearby, and fits. */
+static bool is_previous_pc_51(const phi_lua_stack *stack, const thread_view *in, uintptr_t proto,
+                              uintptr_t at, uint32_t pc)
+{
+    enum { NEARBY_WORDS = 32 };
+    if (!may_ask_51(stack, in, proto, pc + 1))
+        return false;
+    uintptr_t next = phi_lua_word(in->walk, at) + 4;
+    for (unsigned i = 1; i <= NEARBY_WORDS; i++)
+        if (phi_lua_word(in->walk, at + i * sizeof at) == next)
+            return true;
+    return false;
+}
+
+/* Tables and closures save the pc once they are made; a closure's may end with its upvalues. */
+static bool saves_afterwards_51(const thread_view *in, phi_puc_instruction i)
+{
+    const phi_puc_layout *lua = in->lua;
+    return i.op == lua->op.newtable || i.op == lua->op.closure || i.op == OP_51_MOVE ||
+           i.op == lua->op.getupval;
+}
+
+/* If code without a jump leads from the saved pc to a table or closure, the interpreter is not
+ * past that. Returns the pc after it, or else 0. */
+static uint32_t furthest_pc_51(const thread_view *in, uintptr_t proto, uint32_t saved)
+{
+    enum { STEPS_MAX = 16 };
+    for (uint32_t pc = saved + 1; pc <= saved + STEPS_MAX; pc++) {
+        phi_puc_instruction i = instruction_before(in, proto, pc);
+        if (i.op == in->lua->op.newtable || i.op == in->lua->op.closure)
+            return pc;
+        bool goes_on = i.op == OP_51_SETLIST
+                           ? i.c || i.k
+                           : i.op == OP_51_CALL || (i.op < OP_51_JMP && i.op != OP_51_LOADBOOL);
+        if (!goes_on)
+            break;
+    }
+    return 0;
+}
+
+/* The pc that a word of the machine's stack would be, or 0. */
+PHI_INLINE uint32_t pc_in(uintptr_t word, uintptr_t code, uint32_t count)
+{
+    uintptr_t offset = word - code;
+    return offset % 4 || offset / 4 > count ? 0 : (uint32_t)(offset / 4);
+}
+
+/* The stack also has words from earlier calls, so a pc must fit the request and the saved pc. */
+static uint32_t find_pc_51(const phi_lua_stack *stack, const thread_view *in, uintptr_t proto,
+                           uint32_t saved)
+{
+    enum { WORDS = 256 };
+    uintptr_t code = phi_lua_word(in->walk, proto + in->lua->proto.code);
+    uint32_t count = phi_lua_int(in->walk, proto + in->lua->proto.sizecode);
+    bool is_for_upvalue = is_for_upvalue_51(stack, in);
+    uintptr_t at = phi_saved_registers(stack->caller);
+    for (unsigned left = WORDS; left--; at += sizeof at) {
+        uint32_t pc = pc_in(phi_lua_word(in->walk, at), code, count);
+        if (!pc)
+            continue;
+        if (!is_for_upvalue && pc < count && is_previous_pc_51(stack, in, proto, at, pc))
+            pc++;
+        if (pc == saved && stack->size != TABLE_51_BYTES && !is_for_upvalue &&
+            !saves_afterwards_51(in, instruction_before(in, proto, pc)))
+            return 0;
+        if (!may_ask_51(stack, in, proto, pc))
+            continue;
+        uint32_t furthest = is_for_upvalue ? 0 : furthest_pc_51(in, proto, saved);
+        if (!furthest || (pc > saved && pc <= furthest))
+            return pc;
+    }
+    return 0;
+}
+
+static uint32_t find_pc_54(const phi_lua_stack *stack, const thread_view *in, const callee *running)
+{
+    enum { WORDS = 768 }; /* without optimisation, the interpreter has a large frame */
+    if (stack->old || stack->old_size != PHI_PUC_TABLE)
+        return 0;
+    uintptr_t code = phi_lua_word(in->walk, running->proto + in->lua->proto.code);
+    uint32_t count = phi_lua_int(in->walk, running->proto + in->lua->proto.sizecode);
+    uintptr_t at = phi_saved_registers(stack->caller);
+    for (unsigned left = WORDS; left--; at += sizeof at) {
+        uint32_t pc = pc_in(phi_lua_word(in->walk, at), code, count);
+        /* It may be past the extra argument. */
+        if (pc && (is_running_newtable(in, running, pc) || is_running_newtable(in, running, --pc)))
+            return pc;
+    }
+    return 0;
 }
 
 /* Lua 5.1 and 5.4 do not save the pc before they make a table, nor 5.1 before a closure. It is
@@ -122,9 +244,6 @@ static bool may_ask_51(const phi_lua_stack *stack, const phi_puc_layout *lua, ph
 static uint32_t find_table_pc(phi_lua_stack *stack, const thread_view *in, const callee *running,
                               uint32_t saved)
 {
-    /* Without optimisation, the interpreter has a large frame. */
-    enum { WORDS_51 = 256, WORDS_54 = 768 };
-    const phi_puc_layout *lua = in->lua;
     phi_lua_view *view = stack->view;
     if (!stack->size)
         return 0;
@@ -132,31 +251,17 @@ static uint32_t find_table_pc(phi_lua_stack *stack, const thread_view *in, const
         view->table_parts--;
         return view->table_pc;
     }
-    if (lua->minor != 1 && (lua->minor != 4 || stack->old || stack->old_size != PHI_PUC_TABLE))
+    uint32_t pc = in->lua->minor == 1   ? find_pc_51(stack, in, running->proto, saved)
+                  : in->lua->minor == 4 ? find_pc_54(stack, in, running)
+                                        : 0;
+    if (!pc)
         return 0;
-    uintptr_t code = phi_lua_word(in->walk, running->proto + lua->proto.code);
-    uintptr_t bytes = 4 * (uintptr_t)phi_lua_int(in->walk, running->proto + lua->proto.sizecode);
-    uintptr_t at = phi_saved_registers(stack->caller);
-    for (unsigned left = lua->minor == 1 ? WORDS_51 : WORDS_54; left--; at += sizeof at) {
-        uintptr_t offset = phi_lua_word(in->walk, at) - code;
-        if (offset > bytes || offset % 4 || !offset)
-            continue;
-        uint32_t pc = (uint32_t)(offset / 4);
-        if (lua->minor == 4 && !is_running_newtable(in, running, pc) &&
-            !is_running_newtable(in, running, --pc)) /* it may be past the extra argument */
-            continue;
-        phi_puc_instruction i = instruction_before(in, running->proto, pc);
-        if (lua->minor == 1 && pc == saved && stack->size != TABLE_51_BYTES)
-            return 0;
-        if (lua->minor == 1 && !may_ask_51(stack, lua, i))
-            continue;
-        if (i.op == lua->op.newtable) {
-            view->table_pc = pc;
-            view->table_parts = (i.b != 0) + (i.c || i.k);
-        }
-        return pc;
+    phi_puc_instruction i = instruction_before(in, running->proto, pc);
+    if (i.op == in->lua->op.newtable) {
+        view->table_pc = pc;
+        view->table_parts = (i.b != 0) + (i.c || i.k);
     }
-    return 0;
+    return pc;
 }
 
 /* Returns whether there is room for more. */

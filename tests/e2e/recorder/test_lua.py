@@ -116,6 +116,40 @@ def test_lines_that_take_turns_are_told_apart(host, tmp_path):
     assert sum(site["blocks"] for site in sites_at(trace, 7)) == 1000
 
 
+def test_upvalues_are_blamed_on_their_closure(host, tmp_path):
+    """In Lua 5.1, an upvalue is as large as a closure without any, and as a table's first key."""
+    trace = play(tmp_path, host, """if jit then jit.off() end
+        collectgarbage("stop") local shared = 0
+        local function make(a, b, c)
+          local t = {}
+          local first = function() return a, shared, b end
+          t.key = 1
+          local second = function() return a, c, shared end
+          local third = function() return b end
+          t = {key = 1}
+        end
+        for i = 1, 500 do make(i, i, i) end""")
+    assert [sum(site["blocks"] for site in sites_at(trace, line)) for line in range(4, 10)] == \
+        [500, 1500, 500, 1000, 500, 1000]
+
+
+@pytest.mark.parametrize("collector", ["stop", "restart"])
+@pytest.mark.parametrize("kind", ["5.1", "5.1 static"])
+def test_neighbouring_instructions_are_told_apart(host_for, kind, collector, tmp_path):
+    """Lua 5.1 saves no pc for most of these, and some builds keep the previous one as well."""
+    lines = ["local a = {}", "local b = {}", "local c = {x = 1}", "local d = {i, i}",
+             "local e = {}", "local f = function() end", "local g = function() end", "local h = a",
+             "a.key = h", "local j = function() return i end", "local k = {}", "b[1] = k"]
+    text = "\n".join([f'collectgarbage("{collector}") for i = 1, 2000 do', *lines, "end"])
+    sites = play(tmp_path, host_for(kind), text).json("sites", *LUA, "--top", 100)["sites"]
+    found = [sum(site["allocations"] for site in sites if blamed(site).get("script") and
+                 blamed(site).get("line") == line) for line in range(2, 2 + len(lines))]
+    expected = [2000 * blocks for blocks in (1, 1, 2, 2, 1, 1, 1, 0, 1, 2, 1, 1)]
+    # A running collector shrinks the table of strings once.
+    assert all(got >= wanted for got, wanted in zip(found, expected)), found
+    assert sum(found) - sum(expected) <= (collector == "restart"), found
+
+
 def test_script_and_native_calls_are_merged_in_order(game):
     def site(label):
         return sites_at(game, line_of(label))[0]
