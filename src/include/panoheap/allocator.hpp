@@ -117,6 +117,13 @@ public:
     using propagate_on_container_swap = std::true_type;
     using is_always_equal = std::false_type;
 
+    /* There is no default arena, so using this fails to compile or link. It is declared because
+     * clang with libstdc++ 16 otherwise refuses a map of strings or vectors. */
+#if __has_cpp_attribute(gnu::error)
+    [[gnu::error("give the container an arena, such as &heap.allocator")]]
+#endif
+    allocator() noexcept;
+
     allocator(ph_allocator *arena) noexcept : arena_(arena) {}
     template <class U> allocator(const allocator<U> &other) noexcept : arena_(other.arena()) {}
 

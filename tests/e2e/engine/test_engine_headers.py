@@ -43,6 +43,14 @@ def test_an_older_standard_is_told_what_it_needs():
     assert "need -std=c++17 or later" in done.stderr
 
 
+def test_a_container_without_an_arena_does_not_compile(tmp_path):
+    source = tmp_path / "game.cpp"
+    source.write_text("#include <panoheap/allocator.hpp>\n#include <vector>\n"
+                      "int main() { std::vector<int, ph::allocator<int>> numbers(3); }\n")
+    done = run("g++", "-std=c++17", "-c", *STRICT, source, cwd=tmp_path, status=1)
+    assert "give the container an arena" in done.stderr
+
+
 def example_in(header):
     """As a program, without its includes."""
     code = "\n".join(re.findall(r"^ \*     (.*)", header.read_text().split("*/")[0], re.M))
