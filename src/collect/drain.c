@@ -1,14 +1,12 @@
 /* The game can write anywhere in a ring, at any time, so a record is copied out and checked before
- * it is used.
- *
- * Calls are gathered in one loop, which prefetches their blocks, and paired and encoded in another.
- */
+ * it is used. */
 #include "collect/drain.h"
 
 #include "collect/game/heartbeat.h"
+#include "collect/plain_calls.h"
 #include "collect/sources/calls.h"
 
-enum { GATHERED_MAX = 128, BATCH = 2048, FETCH_WORDS = 128 };
+enum { HEAP_NOTES_MAX = 128, BATCH = 1024, FETCH_WORDS = 128 };
 
 /* Once there has been a scan, a call that took longer than this may have been frozen by it. */
 enum { MAYBE_FROZEN_NS = 10000 };
@@ -21,38 +19,14 @@ typedef struct {
     uint64_t plain_ticks_max;              /* a longer call takes the slow path */
     PHI_VECTOR(phi_active_ring *) merging; /* a binary heap, earliest first */
     PHI_VECTOR(phi_active_ring *) moved;   /* in this batch */
-    size_t count;
-    phi_call_record calls[GATHERED_MAX];
 } drain_state;
-
-static void take_gathered(drain_state *drain)
-{
-    phi_calls_take(drain->calls, drain->count);
-    drain->count = 0;
-}
-
-/* By a head's low byte, which has its kind and call: the words of the record, or 0 if it is no
- * call. */
-#define ENTRY(kind, call, words) [PHI_RECORD_##kind | (call) << PHI_HEAD_CALL] = (words)
-#define RESIZES(call)                                                                              \
-    ENTRY(REALLOC, call, PHI_CALL_WORDS_MAX), ENTRY(RESIZING, call, PHI_FREE_WORDS)
-static uint8_t call_words[256] = {RESIZES(PHI_CALL_REALLOC), RESIZES(PHI_CALL_REALLOCARRAY)};
-
-__attribute__((constructor)) static void fill_call_words(void)
-{
-    for (unsigned call = 0; call < PHI_CALLS; call++)
-        if (call < PHI_CALL_FREE)
-            call_words[PHI_RECORD_ALLOC | call << PHI_HEAD_CALL] = PHI_ALLOC_WORDS;
-        else
-            call_words[PHI_RECORD_FREE | call << PHI_HEAD_CALL] = PHI_FREE_WORDS;
-}
 
 /* 0 if there is no such record. */
 static unsigned words_of(uint64_t head, uint64_t shape)
 {
-    unsigned kind = phi_head_kind(head), words = call_words[(uint8_t)head];
+    unsigned kind = phi_head_kind(head), words = phi_call_words[(uint8_t)head];
     if (kind == PHI_RECORD_FREE_END)
-        words = call_words[(uint8_t)(head - kind + PHI_RECORD_FREE)];
+        words = phi_call_words[(uint8_t)(head - kind + PHI_RECORD_FREE)];
     else if (kind >= PHI_RECORD_NOTE && !phi_head_call(head))
         words = PHI_WORD_VALUES + phi_shape_values(shape) + phi_shape_text_words(shape) + 1;
     return words <= PHI_RECORD_WORDS_MAX ? words : 0;
@@ -80,65 +54,6 @@ static unsigned copy_record(const phi_active_ring *ring, uint64_t offset, uint64
     return words;
 }
 
-/* The quick form of copy_record, for a call whose first two words add up to `sum` with its
- * position. Returns its duration; 0 if it has none, or is not sound. */
-PHI_INLINE uint64_t copy_call(phi_call_record *call, const uint64_t *record, size_t words,
-                              uint64_t head, uint64_t sum)
-{
-    sum += call->address_word = phi_ring_load(record + PHI_WORD_ADDRESS);
-    if (phi_head_kind(head) == PHI_RECORD_FREE) {
-        uint64_t ticks = phi_unseal(phi_ring_load(record + PHI_FREE_WORDS - 1) - sum);
-        return ticks < PHI_QUICK_TICKS_MAX ? ticks : 0;
-    }
-    if (words > PHI_FREE_WORDS)
-        sum += call->size = phi_ring_load(record + PHI_WORD_SIZE);
-    if (words > PHI_ALLOC_WORDS)
-        sum += call->old_address = phi_ring_load(record + PHI_WORD_OLD_ADDRESS);
-    return phi_ring_load(record + words - 1) == sum ? phi_head_ticks(head) : 0;
-}
-
-/* The fast path: gathers calls while they are sound, timed, stamped up to `until`, and in one
- * segment. Returns how many. */
-PHI_INLINE size_t gather_plain(drain_state *drain, phi_active_ring *ring, uint64_t until)
-{
-    const phi_clock clock = drain->control->clock;
-    const phi_blocks *blocks = &ring->image->stream.blocks;
-    const uint32_t *stacks = ring->stacks.items;
-    const size_t stack_count = ring->stacks.count;
-    const uint32_t thread = ring->thread->index;
-    const uint64_t ticks_max = drain->plain_ticks_max;
-    const uint64_t *record = phi_ring_next(&ring->reader);
-    const uint64_t *end = record + phi_ring_available(&ring->reader);
-    phi_call_record *start = drain->calls + drain->count, *call = start;
-    uint64_t time_us = drain->control->clock.event_us, position = ring->reader.position;
-    for (; call < drain->calls + GATHERED_MAX; call++) {
-        uint64_t head = phi_ring_load(record), stamp = phi_ring_load(record + PHI_WORD_STAMP);
-        size_t words = call_words[(uint8_t)head];
-        if (PHI_UNLIKELY(!words || record + words > end || stamp > until ||
-                         phi_head_stack(head) >= stack_count))
-            break;
-        uint64_t ticks = copy_call(call, record, words, head, position + head + stamp);
-        if (PHI_UNLIKELY(ticks - 1 >= ticks_max))
-            break;
-        __builtin_prefetch(record + FETCH_WORDS);
-        phi_blocks_prefetch(blocks, phi_call_address(call));
-        time_us = PHI_MAX(time_us, phi_clock_time_us(&clock, stamp));
-        call->ring = ring;
-        call->timing.time_us = time_us;
-        call->timing.duration_ns = phi_clock_short_ns(&clock, ticks);
-        call->timing.thread = thread;
-        call->stack = stacks[phi_head_stack(head)];
-        call->kind = (uint8_t)phi_head_kind(head);
-        call->call = (uint8_t)phi_head_call(head);
-        record += words;
-        position += words;
-    }
-    drain->control->clock.event_us = time_us;
-    ring->reader.position = position;
-    drain->count = (size_t)(call - drain->calls);
-    return (size_t)(call - start);
-}
-
 /* The fast path for the notes of named heaps, which are as many as calls of malloc. */
 PHI_NOINLINE static size_t take_heap_notes(drain_state *drain, phi_active_ring *ring,
                                            uint64_t until)
@@ -152,7 +67,7 @@ PHI_NOINLINE static size_t take_heap_notes(drain_state *drain, phi_active_ring *
     note.image = ring->image;
     note.text[0] = '\0';
     size_t taken = 0;
-    for (; taken < GATHERED_MAX && record + PHI_WORD_VALUES < end; taken++) {
+    for (; taken < HEAP_NOTES_MAX && record + PHI_WORD_VALUES < end; taken++) {
         uint64_t head = phi_ring_load(record), stamp = phi_ring_load(record + PHI_WORD_STAMP);
         uint64_t shape = phi_ring_load(record + PHI_WORD_SHAPE), count = phi_shape_values(shape);
         uint64_t sum = ring->reader.position + head + stamp + shape, stack = phi_head_stack(head);
@@ -166,8 +81,6 @@ PHI_NOINLINE static size_t take_heap_notes(drain_state *drain, phi_active_ring *
         if (phi_ring_load(record + PHI_WORD_VALUES + count) != sum)
             break;
         __builtin_prefetch(record + FETCH_WORDS);
-        if (drain->count)
-            take_gathered(drain);
         phi_clock_advance(&drain->control->clock, ring->stamp = stamp);
         note.stack = ring->stacks.items[stack];
         phi_sources_take_heap_note(drain->sources, &note);
@@ -270,7 +183,6 @@ PHI_NOINLINE static bool take_record(drain_state *drain, phi_active_ring *ring)
         ring->reader.position += words;
         return take_stack(ring, record, number, words - PHI_WORD_VALUES - 1);
     }
-    take_gathered(drain);
     if (number >= ring->stacks.count || (!ring->thread && kind != PHI_RECORD_NOTE))
         return false;
 
@@ -291,13 +203,12 @@ PHI_NOINLINE static bool take_record(drain_state *drain, phi_active_ring *ring)
     else if (kind == PHI_RECORD_FREE && !call.timing.duration_ns)
         words = take_untimed_free(&call, stamp);
     else
-        phi_calls_take(&call, 1);
+        phi_calls_take(&call);
     ring->reader.position += words;
     return true;
 }
 
-/* Moves past a late FREE once it has its duration, or its thread has gone on. Nothing is gathered
- * at that time. */
+/* Moves past a late FREE once it has its duration, or its thread has gone on. */
 PHI_NOINLINE static bool settle_late_free(drain_state *drain, phi_active_ring *ring)
 {
     uint64_t record[PHI_RECORD_WORDS_MAX];
@@ -383,13 +294,11 @@ static size_t take_run(drain_state *drain, uint64_t limit)
 
     note_moved(drain, ring);
     bool may_be_plain = ring->thread && !ring->guard_ticks && !ring->is_joining;
-    size_t count = may_be_plain ? gather_plain(drain, ring, until) : 0;
+    size_t count = may_be_plain ? phi_plain_calls_take(ring, until, drain->plain_ticks_max) : 0;
     if (!count && may_be_plain)
         count = take_heap_notes(drain, ring, until);
     if (!count && !take_record(drain, ring))
         phi_control_note_damage(drain->control);
-    if (drain->count == GATHERED_MAX)
-        take_gathered(drain);
 
     if (!peek(drain, ring, limit))
         heap[0] = heap[--drain->merging.count];
@@ -414,16 +323,11 @@ uint64_t phi_drain(phi_sources *sources, uint64_t limit)
 {
     const phi_rings *rings = sources->rings;
     const phi_clock *clock = &rings->control->clock;
-    drain_state state, *drain = &state; /* an initialiser would clear `calls` */
-    drain->sources = sources;
-    drain->control = rings->control;
+    drain_state *drain = &(drain_state){.sources = sources, .control = rings->control};
     drain->implausible_stamp = clock->now.stamp + phi_clock_ticks(clock, 60000000000u);
     drain->maybe_frozen_ns = rings->images->have_been_frozen ? MAYBE_FROZEN_NS : UINT64_MAX;
     drain->plain_ticks_max =
         phi_clock_ticks(clock, PHI_MIN(drain->maybe_frozen_ns, (uint64_t)PHI_SHORT_NS_MAX));
-    drain->merging = (__typeof__(drain->merging)){0};
-    drain->moved = (__typeof__(drain->moved)){0};
-    drain->count = 0;
     for (size_t i = 0; i < rings->active.count; i++) {
         phi_active_ring *ring = rings->active.items[i];
         if (!phi_ring_read_head(&ring->reader))
@@ -441,7 +345,6 @@ uint64_t phi_drain(phi_sources *sources, uint64_t limit)
         size_t count = 0;
         while (count < BATCH && drain->merging.count && !drain->control->has_stopped)
             count += take_run(drain, limit);
-        take_gathered(drain);
         after_batch(drain);
         total += count;
     } while (drain->merging.count && !drain->control->has_stopped);

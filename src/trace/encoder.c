@@ -9,7 +9,6 @@ void phi_encoder_open_chunk(phi_encoder *encoder)
     encoder->note_time_us = encoder->time_us;
     encoder->note_allocations = encoder->chunk.numbers[PHI_EVENTS_ALLOCATIONS];
     encoder->thread = 0;
-    encoder->model = phi_models_of(encoder->models, 0);
     encoder->op_limit = 0;
     encoder->run.end = 0;
 }
@@ -21,7 +20,8 @@ void phi_encoder_init(phi_encoder *encoder, uint32_t process, uint64_t start_us)
                              .models = phi_models_open(PHI_FORMAT_VERSION)};
     for (unsigned code = 0; code < PHI_DURATION_ESCAPE; code++)
         encoder->durations[code] = phi_duration_of(code);
-
+    for (unsigned ns = 0; ns < PHI_COUNT(encoder->codes); ns++)
+        encoder->codes[ns] = (uint8_t)phi_duration_code(ns);
     phi_encoder_open_chunk(encoder);
 }
 
@@ -42,16 +42,15 @@ void phi_encoder_reset(phi_encoder *encoder, uint64_t reset)
 {
     PHI_ASSERT(phi_encoder_is_empty(encoder));
     phi_models_reset(encoder->models);
-    encoder->model = phi_models_of(encoder->models, encoder->thread);
     encoder->chunk.numbers[PHI_EVENTS_RESET] = reset;
 }
 
-void phi_encoder_make_room(phi_encoder *encoder)
+void phi_encoder_make_room(phi_encoder *encoder, size_t ops)
 {
-    PHI_RESERVE(COLUMN(OP), COLUMN(OP)->count + 4096);
+    PHI_RESERVE(COLUMN(OP), COLUMN(OP)->count + PHI_MAX(ops, 4096));
     PHI_RESERVE(COLUMN(TIMING), COLUMN(OP)->capacity);
     PHI_RESERVE(COLUMN(PLACE), COLUMN(OP)->capacity);
-    encoder->op_limit = COLUMN(OP)->capacity - 2;
+    encoder->op_limit = COLUMN(OP)->capacity;
 }
 
 /* Looks at every place, since a loop that stops where it finds one is mispredicted. */

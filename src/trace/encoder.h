@@ -8,12 +8,11 @@ typedef struct {
     phi_chunk chunk; /* its numbers are kept up to date */
     uint64_t time_us;
     uint64_t note_time_us, note_allocations; /* at the chunk's last note */
-    uint64_t stored_ns;                      /* the last call's duration, as a reader will see it */
     uint32_t thread;
-    size_t op_limit; /* below this many ops, the columns of single bytes have room for a call */
+    size_t op_limit; /* the columns of single bytes have room for this many ops */
     phi_models *models;
-    phi_model *model;                            /* of `thread` */
-    uint32_t durations[PHI_DURATION_ESCAPE + 1]; /* by code */
+    uint32_t durations[PHI_DURATION_ESCAPE]; /* by code */
+    uint8_t codes[256];                      /* of the shortest durations */
 
     /* The latest HEAP note, which takes more calls while nothing follows it. */
     struct {
@@ -62,51 +61,93 @@ void phi_encode_live_block(phi_chunk *checkpoint, const phi_block *block);
 
 /* The rest runs for every allocation and free, and so is inlined. */
 
-void phi_encoder_make_room(phi_encoder *encoder);
+/* Codes calls of one thread. Until phi_encoder_end, it holds the encoder's busiest fields, so that
+ * they can stay in registers, and nothing else may use the encoder. */
+typedef struct {
+    phi_encoder *encoder;
+    phi_models *models;
+    phi_model *model;
+    uint8_t *op, *timing, *place;
+    uint64_t time_us, last_id;
+    uint32_t thread;
+    size_t rare_bytes; /* at the start */
+} phi_call_encoder;
+
+void phi_encoder_make_room(phi_encoder *encoder, size_t ops);
 
 /* Codes any address, and returns its place. */
 unsigned phi_encode_address(phi_encoder *encoder, phi_model *model, uint64_t address,
                             uint64_t size);
-
-/* For a column that `op_limit` vouches for. */
-PHI_INLINE void phi_encode_byte(phi_encoder *encoder, size_t column, unsigned value)
-{
-    phi_bytes *bytes = &encoder->chunk.columns[column];
-    PHI_ASSERT(bytes->count < bytes->capacity);
-    bytes->items[bytes->count++] = (uint8_t)value;
-}
 
 PHI_INLINE void phi_encode_number(phi_encoder *encoder, size_t column, uint64_t value)
 {
     phi_put_number(&encoder->chunk.columns[column], value);
 }
 
-PHI_INLINE void phi_encode_timing(phi_encoder *encoder, const phi_timing *timing,
-                                  uint64_t duration_ns)
+/* For at most so many events; a realloc is two. */
+PHI_INLINE phi_call_encoder phi_encoder_begin(phi_encoder *encoder, uint32_t thread, size_t events)
 {
-    if (PHI_UNLIKELY(encoder->chunk.columns[PHI_COLUMN_OP].count >= encoder->op_limit))
-        phi_encoder_make_room(encoder);
-    if (PHI_UNLIKELY(timing->thread != encoder->thread)) {
-        encoder->thread = timing->thread;
-        encoder->model = phi_models_of(encoder->models, timing->thread);
-        phi_encode_byte(encoder, PHI_COLUMN_OP, PHI_OP_THREAD);
-        phi_encode_number(encoder, PHI_COLUMN_RARE, timing->thread);
+    phi_bytes *columns = encoder->chunk.columns;
+    if (PHI_UNLIKELY(columns[PHI_COLUMN_OP].count + events >= encoder->op_limit))
+        phi_encoder_make_room(encoder, events + 1);
+    phi_call_encoder calls = {encoder,
+                              encoder->models,
+                              phi_models_of(encoder->models, thread),
+                              columns[PHI_COLUMN_OP].items + columns[PHI_COLUMN_OP].count,
+                              columns[PHI_COLUMN_TIMING].items + columns[PHI_COLUMN_TIMING].count,
+                              columns[PHI_COLUMN_PLACE].items + columns[PHI_COLUMN_PLACE].count,
+                              encoder->time_us,
+                              encoder->chunk.numbers[PHI_EVENTS_ALLOCATIONS],
+                              thread,
+                              columns[PHI_COLUMN_RARE].count};
+    if (thread != encoder->thread) {
+        *calls.op++ = PHI_OP_THREAD;
+        phi_encode_number(encoder, PHI_COLUMN_RARE, thread);
     }
-    PHI_ASSERT(timing->time_us >= encoder->time_us);
-    uint64_t step = timing->time_us - encoder->time_us;
-    unsigned code = phi_duration_code(duration_ns);
-    encoder->time_us = timing->time_us;
+    return calls;
+}
+
+/* Returns how many events were coded. If none, the encoder is as it was. */
+PHI_INLINE size_t phi_encoder_end(const phi_call_encoder *calls)
+{
+    phi_encoder *encoder = calls->encoder;
+    phi_bytes *columns = encoder->chunk.columns, *timings = &columns[PHI_COLUMN_TIMING];
+    size_t events = (size_t)(calls->timing - timings->items) - timings->count;
+    if (PHI_UNLIKELY(!events)) {
+        columns[PHI_COLUMN_RARE].count = calls->rare_bytes;
+        return 0;
+    }
+    timings->count += events;
+    columns[PHI_COLUMN_OP].count = (size_t)(calls->op - columns[PHI_COLUMN_OP].items);
+    columns[PHI_COLUMN_PLACE].count = (size_t)(calls->place - columns[PHI_COLUMN_PLACE].items);
+    PHI_ASSERT(columns[PHI_COLUMN_OP].count <= encoder->op_limit);
+    encoder->thread = calls->thread;
+    encoder->time_us = calls->time_us;
+    encoder->chunk.numbers[PHI_EVENTS_ALLOCATIONS] = calls->last_id;
+    encoder->chunk.numbers[PHI_EVENTS_COUNT] += events;
+    return events;
+}
+
+/* Starts each event. Returns the duration as a reader will see it. */
+PHI_INLINE uint64_t phi_encode_timing(phi_call_encoder *calls, uint64_t time_us, uint64_t ns)
+{
+    phi_encoder *encoder = calls->encoder;
+    PHI_ASSERT(time_us >= calls->time_us);
+    uint64_t step = time_us - calls->time_us;
+    calls->time_us = time_us;
     if (PHI_UNLIKELY(step >= PHI_STEP_ESCAPE)) {
         phi_encode_number(encoder, PHI_COLUMN_TIME, step - PHI_STEP_ESCAPE);
         step = PHI_STEP_ESCAPE;
     }
-    encoder->stored_ns = encoder->durations[code];
-    if (PHI_UNLIKELY(code == PHI_DURATION_ESCAPE)) {
-        encoder->stored_ns = duration_ns;
-        phi_encode_number(encoder, PHI_COLUMN_TIME, duration_ns);
-    }
-    phi_encode_byte(encoder, PHI_COLUMN_TIMING, (unsigned)step << 6 | code);
-    encoder->chunk.numbers[PHI_EVENTS_COUNT]++;
+    size_t code;
+    if (PHI_LIKELY(ns < PHI_COUNT(encoder->codes)))
+        ns = encoder->durations[code = encoder->codes[ns]];
+    else if ((code = phi_duration_code(ns)) < PHI_DURATION_ESCAPE)
+        ns = encoder->durations[code];
+    else
+        phi_encode_number(encoder, PHI_COLUMN_TIME, ns);
+    *calls->timing++ = (uint8_t)(step << 6 | code);
+    return ns;
 }
 
 /* The likeliest places first. */
@@ -125,15 +166,15 @@ PHI_INLINE unsigned phi_encode_place(phi_encoder *encoder, phi_model *model, con
 }
 
 /* Sets the block's id and thread. */
-PHI_INLINE void phi_encode_alloc(phi_encoder *encoder, const phi_timing *timing, phi_block *block)
+PHI_INLINE void phi_encode_alloc(phi_call_encoder *calls, phi_block *block)
 {
-    phi_encode_timing(encoder, timing, timing->duration_ns);
-    phi_model *model = encoder->model;
-    block->id = ++encoder->chunk.numbers[PHI_EVENTS_ALLOCATIONS];
-    block->thread = timing->thread;
+    phi_encoder *encoder = calls->encoder;
+    phi_model *model = calls->model;
+    block->id = ++calls->last_id;
+    block->thread = calls->thread;
 
     unsigned op = 0;
-    phi_prediction *prediction = phi_models_prediction(encoder->models, model->last_stack);
+    phi_prediction *prediction = phi_models_prediction(calls->models, model->last_stack);
     if (prediction->next_stack != block->stack) {
         op |= PHI_OP_NEW_STACK;
         prediction->next_stack = block->stack;
@@ -141,7 +182,7 @@ PHI_INLINE void phi_encode_alloc(phi_encoder *encoder, const phi_timing *timing,
                           phi_zigzag((uint64_t)block->stack - model->last_stack));
     }
     model->last_stack = block->stack;
-    prediction = phi_models_prediction(encoder->models, block->stack);
+    prediction = phi_models_prediction(calls->models, block->stack);
     if (prediction->size != block->size) {
         op |= PHI_OP_NEW_SIZE;
         prediction->size = block->size;
@@ -153,14 +194,31 @@ PHI_INLINE void phi_encode_alloc(phi_encoder *encoder, const phi_timing *timing,
         prediction->style = style;
         phi_encode_number(encoder, PHI_COLUMN_RARE, style);
     }
-    phi_encode_byte(encoder, PHI_COLUMN_OP, op);
-    phi_encode_byte(encoder, PHI_COLUMN_PLACE, phi_encode_place(encoder, model, block));
+    unsigned place = phi_encode_place(encoder, model, block);
+    *calls->op++ = (uint8_t)op;
+    *calls->place++ = (uint8_t)place;
 }
 
-PHI_INLINE void phi_encode_freed_block(phi_encoder *encoder, const phi_block *block, unsigned op)
+/* In place of a call: the first half of a realloc, whose timing has no duration. The allocation
+ * must follow, with the same time. */
+enum { PHI_REPLACED = PHI_CALLS };
+
+/* Of `block`, only id, address, size and thread are read. */
+PHI_INLINE void phi_encode_free(phi_call_encoder *calls, const phi_block *block, unsigned call,
+                                uint32_t stack)
 {
-    phi_model *model = encoder->model;
-    uint64_t age = encoder->chunk.numbers[PHI_EVENTS_ALLOCATIONS] - block->id;
+    static const uint8_t hows[] = {
+        [PHI_CALL_FREE_SIZED] = 1 << 3,   [PHI_CALL_DELETE] = 2 << 3,
+        [PHI_CALL_DELETE_ARRAY] = 3 << 3, [PHI_CALL_REALLOC] = 4 << 3,
+        [PHI_CALL_REALLOCARRAY] = 5 << 3, [PHI_REPLACED] = PHI_FREE_REPLACED << 3};
+    phi_encoder *encoder = calls->encoder;
+    phi_model *model = calls->model;
+    unsigned op = PHI_OP_FREE | hows[call];
+    if (PHI_UNLIKELY(stack)) {
+        op |= PHI_OP_FREE_STACK;
+        phi_encode_number(encoder, PHI_COLUMN_RARE, stack);
+    }
+    uint64_t age = calls->last_id - block->id;
     uint64_t step = phi_zigzag(block->id - model->last_freed_id);
     if (age < PHI_FREE_BY_AGE) {
         op |= (unsigned)age;
@@ -170,29 +228,10 @@ PHI_INLINE void phi_encode_freed_block(phi_encoder *encoder, const phi_block *bl
         op |= age <= step ? PHI_FREE_BY_AGE : PHI_FREE_BY_STEP;
         phi_encode_number(encoder, PHI_COLUMN_BLOCK, PHI_MIN(age, step));
     }
-    phi_encode_byte(encoder, PHI_COLUMN_OP, PHI_OP_FREE | op);
     if (age >= PHI_FREE_BY_AGE)
         model->last_freed_id = block->id;
-    phi_model_freed(encoder->models, model, block);
-}
-
-/* Of `block`, only id, address, size and thread are read. */
-PHI_INLINE void phi_encode_free(phi_encoder *encoder, const phi_timing *timing,
-                                const phi_block *block, enum phi_call call, uint32_t stack)
-{
-    unsigned how = call >= PHI_CALL_FREE ? call - PHI_CALL_FREE : call == PHI_CALL_REALLOC ? 4 : 5;
-    phi_encode_timing(encoder, timing, timing->duration_ns);
-    if (PHI_UNLIKELY(stack))
-        phi_encode_number(encoder, PHI_COLUMN_RARE, stack);
-    phi_encode_freed_block(encoder, block, how << 3 | (stack ? PHI_OP_FREE_STACK : 0));
-}
-
-/* The first half of a realloc; phi_encode_alloc must follow, with the same timing. */
-PHI_INLINE void phi_encode_replaced(phi_encoder *encoder, const phi_timing *timing,
-                                    const phi_block *block)
-{
-    phi_encode_timing(encoder, timing, 0);
-    phi_encode_freed_block(encoder, block, PHI_FREE_REPLACED << 3);
+    phi_model_freed(calls->models, model, block);
+    *calls->op++ = (uint8_t)op;
 }
 
 #endif

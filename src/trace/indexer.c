@@ -34,7 +34,7 @@ void phi_indexer_init(phi_indexer *indexer, uint32_t process, uint64_t stretch_e
                       .old_blocks = {PHI_CHUNK_INDEX, process, .numbers = {PHI_PART_OLD_BLOCKS}},
                       .stretch_events = stretch_events};
     indexer->slots = phi_zalloc(slot_count(indexer), sizeof *indexer->slots);
-    indexer->row_of_stack = phi_zalloc(PHI_PREDICTIONS, sizeof *indexer->row_of_stack);
+    indexer->hints = phi_zalloc(PHI_ROW_HINTS, sizeof *indexer->hints);
     *PHI_PUSH(&indexer->rows) = (phi_index_row){.tag_and_class = UINT64_MAX};
 }
 
@@ -45,7 +45,7 @@ void phi_indexer_fini(phi_indexer *indexer)
     free(indexer->ns_by_thread.items);
     free(indexer->busy_threads.items);
     free(indexer->slots);
-    free(indexer->row_of_stack);
+    free(indexer->hints);
     free(indexer->rows.items);
     free(indexer->untimed.items);
     free(indexer->predictions);
@@ -88,7 +88,7 @@ uint32_t phi_indexer_row_slow(phi_indexer *indexer, uint64_t stack_and_thread,
         *PHI_PUSH(&indexer->rows) =
             (phi_index_row){.stack_and_thread = stack_and_thread, .tag_and_class = tag_and_class};
     }
-    return indexer->row_of_stack[stack_and_thread % PHI_PREDICTIONS] = *slot;
+    return *phi_indexer_hint(indexer, stack_and_thread, tag_and_class) = *slot;
 }
 
 void phi_indexer_free_slow(phi_indexer *indexer, const phi_block *block)
@@ -198,7 +198,7 @@ static void put_rows(phi_indexer *indexer)
         last_stack = stack;
     }
     indexer->rows.count = 1;
-    memset(indexer->row_of_stack, 0, PHI_PREDICTIONS * sizeof *indexer->row_of_stack);
+    memset(indexer->hints, 0, PHI_ROW_HINTS * sizeof *indexer->hints);
     memset(indexer->slots, 0, slot_count(indexer) * sizeof *indexer->slots);
 }
 

@@ -25,7 +25,7 @@ typedef struct {
     phi_block block;
 } phi_untimed_free;
 
-enum { PHI_RECENT_ROWS = 512 };
+enum { PHI_RECENT_ROWS = 1 << 14, PHI_ROW_HINTS = 1 << 15 };
 
 typedef struct {
     /* Since the last frame's end or mark. */
@@ -40,7 +40,7 @@ typedef struct {
     uint64_t old_id, first_events;
     uint32_t *slots; /* a hash table of positions in `rows` */
     unsigned slot_shift;
-    uint32_t *row_of_stack; /* the last; unlike `slots`, what is in use of it stays in the cache */
+    uint32_t *hints; /* likely rows; unlike `slots`, what is in use of it stays in the cache */
     PHI_VECTOR(phi_index_row) rows; /* in the order of their first use; the first matches nothing */
     PHI_VECTOR(phi_untimed_free) untimed;
     phi_chunk summary;
@@ -54,7 +54,7 @@ typedef struct {
     uint64_t stretch_events;
 
     /* Most blocks die young, and their rows are then known by their ids. */
-    uint64_t last_id;
+    uint64_t last_id; /* kept by phi_indexer_alloc only */
     uint32_t recent_rows[PHI_RECENT_ROWS];
 } phi_indexer;
 
@@ -86,12 +86,18 @@ uint32_t phi_indexer_row_slow(phi_indexer *indexer, uint64_t stack_and_thread,
 void phi_indexer_free_slow(phi_indexer *indexer, const phi_block *block);
 void phi_indexer_switch_thread(phi_indexer *indexer, uint32_t thread);
 
+PHI_INLINE uint32_t *phi_indexer_hint(phi_indexer *indexer, uint64_t stack_and_thread,
+                                      uint64_t tag_and_class)
+{
+    return &indexer->hints[(stack_and_thread + 257 * tag_and_class) % PHI_ROW_HINTS];
+}
+
 /* Its position in `rows`, which may move. */
 PHI_INLINE uint32_t phi_indexer_row(phi_indexer *indexer, const phi_block *block)
 {
     uint64_t stack_and_thread = block->stack | (uint64_t)block->thread << 32;
     uint64_t tag_and_class = (uint64_t)block->tag << 8 | phi_size_class_of(block->size);
-    uint32_t at = indexer->row_of_stack[block->stack % PHI_PREDICTIONS];
+    uint32_t at = *phi_indexer_hint(indexer, stack_and_thread, tag_and_class);
     const phi_index_row *row = &indexer->rows.items[at];
     if (PHI_LIKELY(row->stack_and_thread == stack_and_thread &&
                    row->tag_and_class == tag_and_class))
@@ -105,27 +111,54 @@ PHI_INLINE void phi_index_count(phi_index_amount *amount, uint64_t size)
     amount->blocks++;
 }
 
+/* These two keep the sums, and leave the totals to phi_indexer_add_totals. */
+PHI_INLINE void phi_indexer_sum_alloc(phi_indexer *indexer, const phi_block *block)
+{
+    uint32_t row = phi_indexer_row(indexer, block);
+    indexer->recent_rows[block->id % PHI_RECENT_ROWS] = row;
+    phi_index_count(&indexer->rows.items[row].allocated, block->size);
+}
+
+/* `last_id` is that of the latest allocation. */
+PHI_INLINE void phi_indexer_sum_free(phi_indexer *indexer, const phi_block *block, uint64_t last_id)
+{
+    uint64_t id = block->id;
+    if (PHI_LIKELY(id > indexer->old_id && last_id - id < PHI_RECENT_ROWS))
+        phi_index_count(&indexer->rows.items[indexer->recent_rows[id % PHI_RECENT_ROWS]].freed,
+                        block->size);
+    else /* a copy, so that the block can stay in registers above */
+        phi_indexer_free_slow(indexer, &(phi_block){.id = id,
+                                                    .size = block->size,
+                                                    .stack = block->stack,
+                                                    .thread = block->thread,
+                                                    .tag = block->tag});
+}
+
+/* `rise_bytes` is the most that these calls had gained after any of their allocations. */
+PHI_INLINE void phi_indexer_add_totals(phi_indexer *indexer, phi_index_amount allocated,
+                                       phi_index_amount freed, int64_t rise_bytes)
+{
+    int64_t gained_bytes = (int64_t)(indexer->allocated.bytes - indexer->freed.bytes);
+    indexer->rise_bytes = PHI_MAX(indexer->rise_bytes, gained_bytes + rise_bytes);
+    indexer->allocated.bytes += allocated.bytes;
+    indexer->allocated.blocks += allocated.blocks;
+    indexer->freed.bytes += freed.bytes;
+    indexer->freed.blocks += freed.blocks;
+}
+
+/* Both sums and totals, for one event. */
 PHI_INLINE void phi_indexer_alloc(phi_indexer *indexer, const phi_block *block)
 {
-    uint64_t size = block->size;
-    uint32_t row = phi_indexer_row(indexer, block);
     indexer->last_id = block->id;
-    indexer->recent_rows[block->id % PHI_RECENT_ROWS] = row;
-    phi_index_count(&indexer->rows.items[row].allocated, size);
-    phi_index_count(&indexer->allocated, size);
-    int64_t gained_bytes = (int64_t)(indexer->allocated.bytes - indexer->freed.bytes);
-    indexer->rise_bytes = PHI_MAX(indexer->rise_bytes, gained_bytes);
+    phi_indexer_sum_alloc(indexer, block);
+    phi_indexer_add_totals(indexer, (phi_index_amount){block->size, 1}, (phi_index_amount){0},
+                           (int64_t)block->size);
 }
 
 PHI_INLINE void phi_indexer_free(phi_indexer *indexer, const phi_block *block)
 {
-    uint64_t size = block->size;
-    if (PHI_LIKELY(block->id > indexer->old_id && indexer->last_id - block->id < PHI_RECENT_ROWS))
-        phi_index_count(
-            &indexer->rows.items[indexer->recent_rows[block->id % PHI_RECENT_ROWS]].freed, size);
-    else
-        phi_indexer_free_slow(indexer, block);
-    phi_index_count(&indexer->freed, size);
+    phi_indexer_sum_free(indexer, block, indexer->last_id);
+    phi_index_count(&indexer->freed, block->size);
 }
 
 /* The duration of an ALLOC or a FREE, as a reader sees it. */

@@ -14,6 +14,7 @@ typedef struct {
     bool is_gone;            /* its thread has ended */
     bool has_moved;          /* since its writer was last told */
 
+    uint64_t prefetched;         /* the position up to which calls' blocks have been prefetched */
     uint64_t stamp;              /* of the next record, while the rings are being merged */
     PHI_VECTOR(uint32_t) stacks; /* the trace's stacks, by the numbers that the ring gives them */
     uint32_t newest_stack; /* of its latest STACK record, if that was new to the trace; else 0 */

@@ -2,9 +2,7 @@
 
 #include "trace/weights.h"
 
-#define SIZE_LIMIT ((uint64_t)1 << 48)
-
-PHI_NOINLINE static void note_call(const phi_call_record *call, phi_event_detail detail)
+static void note_call(const phi_call_record *call, phi_event_detail detail)
 {
     phi_stream_note(&call->ring->image->stream,
                     &(phi_event){.kind = PHI_EVENT_CALL,
@@ -19,8 +17,7 @@ PHI_NOINLINE static void note_call(const phi_call_record *call, phi_event_detail
 
 #define DETAIL(kind, ...) ((phi_event_detail){.call = {.outcome = PHI_OUTCOME_##kind, __VA_ARGS__}})
 
-PHI_NOINLINE static void note_forbidden(const phi_call_record *call, uint64_t address,
-                                        uint64_t size)
+static void note_forbidden(const phi_call_record *call, uint64_t address, uint64_t size)
 {
     const phi_game_thread *thread = call->ring->thread;
     phi_stream_note(
@@ -46,8 +43,8 @@ PHI_COLD static void count_unsampled(phi_image *image, phi_block block)
     phi_image_process(image)->unsampled_allocations += phi_block_count(&block) - 1;
 }
 
-PHI_INLINE void add_block(phi_stream *stream, const phi_call_record *call, phi_block_entry *entry,
-                          uint64_t address, uint64_t size)
+static void add_block(phi_stream *stream, const phi_call_record *call, phi_block_entry *entry,
+                      uint64_t address, uint64_t size)
 {
     const phi_game_thread *thread = call->ring->thread;
     phi_block block = {.address = address,
@@ -63,10 +60,10 @@ PHI_INLINE void add_block(phi_stream *stream, const phi_call_record *call, phi_b
         note_forbidden(call, address, size);
 }
 
-PHI_INLINE void take_alloc(phi_stream *stream, const phi_call_record *call)
+static void take_alloc(phi_stream *stream, const phi_call_record *call)
 {
     uint64_t address = phi_call_address(call), size = call->size;
-    if (PHI_UNLIKELY(!address || size >= SIZE_LIMIT))
+    if (PHI_UNLIKELY(!address || size >= PHI_CALL_SIZE_LIMIT))
         note_call(call, DETAIL(FAILED, .size = size));
     else
         add_block(stream, call, phi_stream_place(stream, &call->timing, address), address, size);
@@ -80,7 +77,7 @@ static bool notes_unknown_blocks(const phi_image *image)
 }
 
 /* For the guards' reports. `block` is NULL if the table has none at the address. */
-PHI_INLINE void remember_free(const phi_call_record *call, const phi_block *block, uint64_t address)
+static void remember_free(const phi_call_record *call, const phi_block *block, uint64_t address)
 {
     const phi_image *image = call->ring->image;
     if (image->stream.history && (block || phi_image_may_lack_blocks(image)))
@@ -105,25 +102,13 @@ uint64_t phi_calls_take_free(const phi_call_record *call)
     return 0;
 }
 
-PHI_INLINE void take_free(phi_stream *stream, const phi_call_record *call)
-{
-    phi_block block;
-    if (PHI_LIKELY(!stream->history && phi_stream_take_recent(stream, call->address_word, &block)))
-        phi_stream_free(stream, &call->timing, &block, call->call, call->stack);
-    else
-        phi_calls_take_free(call);
-}
-
-/* `is_whole`: its RESIZING came directly before, and was passed over. */
-PHI_NOINLINE static void take_realloc(phi_stream *stream, const phi_call_record *call,
-                                      bool is_whole)
+static void take_realloc(phi_stream *stream, const phi_call_record *call)
 {
     uint64_t address = phi_call_address(call), size = call->size;
     uint64_t old_address = call->old_address;
-    bool has_failed = size >= SIZE_LIMIT || (!address && size);
+    bool has_failed = size >= PHI_CALL_SIZE_LIMIT || (!address && size);
     phi_block old;
-    bool is_known = is_whole ? !has_failed && phi_stream_take(stream, old_address, &old)
-                             : phi_stream_end_resize(stream, old_address, call->ring->index, &old);
+    bool is_known = phi_stream_end_resize(stream, old_address, call->ring->index, &old);
     bool notes_unknown = !is_known && notes_unknown_blocks(call->ring->image);
     if (PHI_UNLIKELY(stream->history) && address != old_address && !has_failed)
         remember_free(call, is_known ? &old : NULL, old_address);
@@ -149,27 +134,17 @@ PHI_NOINLINE static void take_realloc(phi_stream *stream, const phi_call_record 
     }
 }
 
-PHI_INLINE bool completes(const phi_call_record *call, const phi_call_record *resizing)
+void phi_calls_take(const phi_call_record *call)
 {
-    return call->kind == PHI_RECORD_REALLOC && call->ring == resizing->ring &&
-           call->old_address == resizing->address_word;
-}
-
-void phi_calls_take(const phi_call_record *calls, size_t count)
-{
-    for (const phi_call_record *call = calls; call < calls + count; call++) {
-        phi_stream *stream = &call->ring->image->stream;
-        if (call->kind == PHI_RECORD_ALLOC)
-            take_alloc(stream, call);
-        else if (PHI_LIKELY(call->kind == PHI_RECORD_FREE))
-            take_free(stream, call);
-        else if (call->kind == PHI_RECORD_REALLOC)
-            take_realloc(stream, call, false);
-        else if (call + 1 < calls + count && completes(call + 1, call))
-            take_realloc(stream, ++call, true);
-        else
-            phi_stream_begin_resize(stream, call->address_word, call->ring->index);
-    }
+    phi_stream *stream = &call->ring->image->stream;
+    if (call->kind == PHI_RECORD_ALLOC)
+        take_alloc(stream, call);
+    else if (call->kind == PHI_RECORD_FREE)
+        phi_calls_take_free(call);
+    else if (call->kind == PHI_RECORD_REALLOC)
+        take_realloc(stream, call);
+    else
+        phi_stream_begin_resize(stream, call->address_word, call->ring->index);
 }
 
 void phi_calls_note_late_time(const phi_call_record *call, uint64_t address)

@@ -19,7 +19,10 @@ PHI_INLINE uint64_t phi_call_address(const phi_call_record *call)
     return call->address_word & (((uint64_t)1 << PHI_ALIGN_SHIFT) - 1);
 }
 
-void phi_calls_take(const phi_call_record *calls, size_t count);
+/* No request for this much succeeds. */
+#define PHI_CALL_SIZE_LIMIT ((uint64_t)1 << 48)
+
+void phi_calls_take(const phi_call_record *call);
 
 /* Returns the block's size, or 0 if it is unknown. */
 uint64_t phi_calls_take_free(const phi_call_record *call);

@@ -114,6 +114,14 @@ bool phi_blocks_take(phi_blocks *blocks, uint64_t address, phi_block *block);
 /* Gives a block without removing it. */
 bool phi_blocks_find(const phi_blocks *blocks, uint64_t address, phi_block *block);
 
+PHI_INLINE bool phi_blocks_has(const phi_blocks *blocks, uint64_t address)
+{
+    const phi_block_entry *entry = phi_blocks_recent(blocks, address);
+    phi_block block;
+    return entry->address == address ? entry->id_and_style
+                                     : phi_blocks_find(blocks, address, &block);
+}
+
 /* Enlarges the recent table if it is crowded, which moves entries. */
 void phi_blocks_maintain(phi_blocks *blocks);
 

@@ -59,8 +59,10 @@ static void encode_note(phi_stream *stream, const phi_event *event)
 }
 
 /* Writes the end of a time slice, so that a reader who skips the calls still knows each block's. */
-void phi_stream_mark_slice(phi_stream *stream, uint64_t time_us)
+static void advance(phi_stream *stream, uint64_t time_us)
 {
+    if (time_us < stream->next_slice_us)
+        return;
     uint64_t slice_ns = stream->limits.slice_ns;
     uint64_t ended = 1000 * (time_us - stream->start_us) / slice_ns;
     stream->next_slice_us = stream->start_us + ((ended + 1) * slice_ns + 999) / 1000;
@@ -71,28 +73,73 @@ void phi_stream_mark_slice(phi_stream *stream, uint64_t time_us)
 
 void phi_stream_note(phi_stream *stream, const phi_event *event)
 {
-    phi_stream_advance(stream, event->time_ns / 1000);
+    advance(stream, event->time_ns / 1000);
     encode_note(stream, event);
     stream->marks += event->kind == PHI_EVENT_MARK;
     stream->tables->has_faults |= phi_is_fault(event);
 }
 
-void phi_stream_list_block(phi_stream *stream, const phi_block *block)
+static void list_if_due(phi_stream *stream, const phi_block *block)
 {
-    if (phi_blocks_shard_index(block->address) >= stream->listed_shards)
+    if (block->id <= stream->listed_id &&
+        phi_blocks_shard_index(block->address) >= stream->listed_shards)
         phi_encode_live_block(&stream->checkpoint, block);
 }
 
-/* The address is in use again, so its block was released by a path that we do not see. */
-void phi_stream_evict(phi_stream *stream, const phi_timing *timing, const phi_block_entry *entry)
+bool phi_stream_take(phi_stream *stream, uint64_t address, phi_block *block)
 {
-    phi_block block;
-    phi_block_load(&block, entry);
-    if (block.id <= stream->listed_id)
-        phi_stream_list_block(stream, &block);
-    phi_stream_free(stream, &(phi_timing){.time_us = timing->time_us, .thread = timing->thread},
-                    &block, PHI_CALL_FREE, 0);
-    stream->unseen_frees++;
+    if (!phi_blocks_take(&stream->blocks, address, block))
+        return false;
+    list_if_due(stream, block);
+    return true;
+}
+
+static void put_free(phi_stream *stream, const phi_timing *timing, const phi_block *block,
+                     unsigned call, uint32_t stack)
+{
+    PHI_ASSERT(stream->live_bytes >= block->size);
+    phi_stream_calls calls = phi_stream_begin(stream, timing->thread, 1);
+    phi_stream_put_free(&calls, timing->time_us, timing->duration_ns, block, call, stack);
+    phi_stream_end(stream, &calls);
+}
+
+void phi_stream_free(phi_stream *stream, const phi_timing *timing, const phi_block *block,
+                     enum phi_call call, uint32_t stack)
+{
+    advance(stream, timing->time_us);
+    put_free(stream, timing, block, call, stack);
+    if (stream->limits.stretch_events && !timing->duration_ns)
+        phi_indexer_note_untimed(&stream->indexer, timing->thread, call, block);
+}
+
+phi_block_entry *phi_stream_place(phi_stream *stream, const phi_timing *timing, uint64_t address)
+{
+    advance(stream, timing->time_us);
+    phi_block_entry *entry = phi_blocks_put(&stream->blocks, address);
+
+    /* If the address is in use again, its block was released by a path that we do not see. */
+    if (entry->id_and_style) {
+        phi_block block;
+        phi_block_load(&block, entry);
+        list_if_due(stream, &block);
+        phi_stream_free(stream, &(phi_timing){timing->time_us, 0, timing->thread}, &block,
+                        PHI_CALL_FREE, 0);
+        stream->unseen_frees++;
+    }
+    return entry;
+}
+
+void phi_stream_replaced(phi_stream *stream, const phi_timing *timing, const phi_block *old)
+{
+    put_free(stream, &(phi_timing){timing->time_us, 0, timing->thread}, old, PHI_REPLACED, 0);
+}
+
+void phi_stream_alloc(phi_stream *stream, const phi_timing *timing, phi_block_entry *entry,
+                      phi_block *block)
+{
+    phi_stream_calls calls = phi_stream_begin(stream, timing->thread, 1);
+    phi_stream_put_alloc(&calls, timing->time_us, timing->duration_ns, entry, block);
+    phi_stream_end(stream, &calls);
 }
 
 static void begin_checkpoint(phi_stream *stream)

@@ -52,80 +52,18 @@ void phi_stream_maintain(phi_stream *stream);
 
 void phi_stream_note(phi_stream *stream, const phi_event *event);
 
-void phi_stream_mark_slice(phi_stream *stream, uint64_t time_us);
-void phi_stream_list_block(phi_stream *stream, const phi_block *block);
-void phi_stream_evict(phi_stream *stream, const phi_timing *timing, const phi_block_entry *entry);
-
-PHI_INLINE void phi_stream_advance(phi_stream *stream, uint64_t time_us)
-{
-    if (PHI_UNLIKELY(time_us >= stream->next_slice_us))
-        phi_stream_mark_slice(stream, time_us);
-}
-
 /* Takes a block out of the table; it is live until it is given to phi_stream_free or _alloc. */
-PHI_INLINE bool phi_stream_take(phi_stream *stream, uint64_t address, phi_block *block)
-{
-    if (!phi_blocks_take(&stream->blocks, address, block))
-        return false;
-    if (PHI_UNLIKELY(block->id <= stream->listed_id))
-        phi_stream_list_block(stream, block);
-    return true;
-}
+bool phi_stream_take(phi_stream *stream, uint64_t address, phi_block *block);
 
-/* The fast path of phi_stream_take. If it returns false, call that. */
-PHI_INLINE bool phi_stream_take_recent(phi_stream *stream, uint64_t address, phi_block *block)
-{
-    return !stream->listed_id && phi_blocks_take_recent(&stream->blocks, address, block);
-}
-
-PHI_INLINE void phi_stream_free(phi_stream *stream, const phi_timing *timing,
-                                const phi_block *block, enum phi_call call, uint32_t stack)
-{
-    phi_stream_advance(stream, timing->time_us);
-    PHI_ASSERT(stream->live_bytes >= block->size);
-    phi_encode_free(&stream->encoder, timing, block, call, stack);
-    if (PHI_LIKELY(stream->limits.stretch_events)) {
-        phi_indexer_free(&stream->indexer, block);
-        phi_indexer_spend(&stream->indexer, timing->thread, stream->encoder.stored_ns);
-        if (PHI_UNLIKELY(!timing->duration_ns))
-            phi_indexer_note_untimed(&stream->indexer, timing->thread, call, block);
-    }
-    stream->live_bytes -= block->size;
-}
+void phi_stream_free(phi_stream *stream, const phi_timing *timing, const phi_block *block,
+                     enum phi_call call, uint32_t stack);
 
 /* Makes room for a block at an address. Follow it directly with phi_stream_alloc, or for a realloc
  * with phi_stream_replaced and then phi_stream_alloc. */
-PHI_INLINE phi_block_entry *phi_stream_place(phi_stream *stream, const phi_timing *timing,
-                                             uint64_t address)
-{
-    phi_stream_advance(stream, timing->time_us);
-    phi_block_entry *entry = phi_blocks_put(&stream->blocks, address);
-    if (PHI_UNLIKELY(entry->id_and_style))
-        phi_stream_evict(stream, timing, entry);
-    return entry;
-}
-
-PHI_INLINE void phi_stream_replaced(phi_stream *stream, const phi_timing *timing,
-                                    const phi_block *old)
-{
-    phi_encode_replaced(&stream->encoder, timing, old);
-    if (PHI_LIKELY(stream->limits.stretch_events))
-        phi_indexer_free(&stream->indexer, old);
-    stream->live_bytes -= old->size;
-}
-
-PHI_INLINE void phi_stream_alloc(phi_stream *stream, const phi_timing *timing,
-                                 phi_block_entry *entry, phi_block *block)
-{
-    phi_encode_alloc(&stream->encoder, timing, block);
-    phi_block_store(entry, block);
-    if (PHI_LIKELY(stream->limits.stretch_events)) {
-        phi_indexer_alloc(&stream->indexer, block);
-        phi_indexer_spend(&stream->indexer, timing->thread, stream->encoder.stored_ns);
-    }
-    stream->live_bytes += block->size;
-    stream->peak_bytes = PHI_MAX(stream->peak_bytes, stream->live_bytes);
-}
+phi_block_entry *phi_stream_place(phi_stream *stream, const phi_timing *timing, uint64_t address);
+void phi_stream_replaced(phi_stream *stream, const phi_timing *timing, const phi_block *old);
+void phi_stream_alloc(phi_stream *stream, const phi_timing *timing, phi_block_entry *entry,
+                      phi_block *block);
 
 /* The two halves of a realloc. The second returns false if the block was unknown. */
 void phi_stream_begin_resize(phi_stream *stream, uint64_t address, uint32_t ring);
@@ -133,5 +71,62 @@ bool phi_stream_end_resize(phi_stream *stream, uint64_t address, uint32_t ring, 
 
 /* Undoes phi_stream_begin_resize, after a realloc that failed. */
 void phi_stream_put_back(phi_stream *stream, const phi_block *block);
+
+/* The fast form of the above, for a series of calls of one thread within one time slice. Until
+ * phi_stream_end, only the table of blocks may be used beside it. */
+typedef struct {
+    phi_call_encoder encoder;
+    phi_indexer *indexer; /* NULL without an index */
+    int64_t gained_bytes, rise_bytes;
+    uint64_t allocated_bytes, spent_ns;
+} phi_stream_calls;
+
+/* For at most so many events; a realloc is two. */
+PHI_INLINE phi_stream_calls phi_stream_begin(phi_stream *stream, uint32_t thread, size_t events)
+{
+    return (phi_stream_calls){phi_encoder_begin(&stream->encoder, thread, events),
+                              .indexer = stream->limits.stretch_events ? &stream->indexer : NULL};
+}
+
+PHI_INLINE void phi_stream_put_alloc(phi_stream_calls *calls, uint64_t time_us, uint64_t ns,
+                                     phi_block_entry *entry, phi_block *block)
+{
+    calls->spent_ns += phi_encode_timing(&calls->encoder, time_us, ns);
+    phi_encode_alloc(&calls->encoder, block);
+    phi_block_store(entry, block);
+    if (PHI_LIKELY(calls->indexer))
+        phi_indexer_sum_alloc(calls->indexer, block);
+    calls->allocated_bytes += block->size;
+    calls->gained_bytes += (int64_t)block->size;
+    calls->rise_bytes = PHI_MAX(calls->rise_bytes, calls->gained_bytes);
+}
+
+/* `call` may be PHI_REPLACED. */
+PHI_INLINE void phi_stream_put_free(phi_stream_calls *calls, uint64_t time_us, uint64_t ns,
+                                    const phi_block *block, unsigned call, uint32_t stack)
+{
+    calls->spent_ns += phi_encode_timing(&calls->encoder, time_us, ns);
+    phi_encode_free(&calls->encoder, block, call, stack);
+    if (PHI_LIKELY(calls->indexer))
+        phi_indexer_sum_free(calls->indexer, block, calls->encoder.last_id);
+    calls->gained_bytes -= (int64_t)block->size;
+}
+
+PHI_INLINE void phi_stream_end(phi_stream *stream, const phi_stream_calls *calls)
+{
+    uint64_t allocations =
+        calls->encoder.last_id - stream->encoder.chunk.numbers[PHI_EVENTS_ALLOCATIONS];
+    uint64_t frees = phi_encoder_end(&calls->encoder) - allocations;
+    stream->peak_bytes =
+        PHI_MAX(stream->peak_bytes, stream->live_bytes + (uint64_t)calls->rise_bytes);
+    stream->live_bytes += (uint64_t)calls->gained_bytes;
+    if (PHI_UNLIKELY(!calls->indexer))
+        return;
+    phi_indexer_add_totals(
+        calls->indexer, (phi_index_amount){calls->allocated_bytes, allocations},
+        (phi_index_amount){calls->allocated_bytes - (uint64_t)calls->gained_bytes, frees},
+        calls->rise_bytes);
+    phi_indexer_spend(calls->indexer, calls->encoder.thread, calls->spent_ns);
+}
 
 #endif

@@ -356,11 +356,15 @@ static size_t coded_surprises(size_t turn_calls)
     phi_encoder encoder;
     phi_encoder_init(&encoder, 0, 0);
     for (uint64_t done = 0; done < CALLS; done += turn_calls)
-        for (uint32_t thread = 1; thread <= 8; thread++)
-            for (uint64_t i = done; i < done + turn_calls; i++)
-                phi_encode_alloc(&encoder, &(phi_timing){.thread = thread},
-                                 &(phi_block){.address = ((uint64_t)thread << 32) + 32 * i,
-                                              .stack = 10 * thread + (uint32_t)i % 3});
+        for (uint32_t thread = 1; thread <= 8; thread++) {
+            phi_call_encoder calls = phi_encoder_begin(&encoder, thread, turn_calls);
+            for (uint64_t i = done; i < done + turn_calls; i++) {
+                phi_encode_timing(&calls, 0, 0);
+                phi_encode_alloc(&calls, &(phi_block){.address = ((uint64_t)thread << 32) + 32 * i,
+                                                      .stack = 10 * thread + (uint32_t)i % 3});
+            }
+            phi_encoder_end(&calls);
+        }
     const phi_bytes *columns = encoder.chunk.columns;
     size_t bytes = columns[PHI_COLUMN_ADDRESS].count + columns[PHI_COLUMN_STACK].count;
     phi_encoder_fini(&encoder);
