@@ -32,7 +32,6 @@ PH_NEED([ELF_LIBS], [gelf.h], [elf], [elf_begin], [libelf-dev])
 dnl Fedora's binutils-devel has these headers at the top, and Debian in a folder.
 AC_CHECK_HEADER([libiberty/demangle.h], [iberty=libiberty/], [iberty=])
 AC_DEFINE_UNQUOTED([PHI_DEMANGLE_HEADER], [<${iberty}demangle.h>], [Where demangle.h is.])
-AC_DEFINE_UNQUOTED([PHI_LIBIBERTY_HEADER], [<${iberty}libiberty.h>], [Where libiberty.h is.])
 PH_NEED([IBERTY_LIBS], [${iberty}demangle.h], [iberty], [cplus_demangle], [libiberty-dev])
 PH_NEED([LZMA_LIBS], [lzma.h], [lzma], [lzma_stream_decoder], [liblzma-dev])
 PH_NEED([Z_LIBS], [zlib.h], [z], [deflate], [zlib1g-dev])
@@ -83,8 +82,18 @@ dnl For the same reason, the recorder loads libunwind by its path.
 path=`$CC -print-file-name=libunwind-x86_64.so.8`
 AC_DEFINE_UNQUOTED([PHI_LIBUNWIND_DIR], ["`realpath "${path%/*}"`"], [The folder of libunwind.])
 
-AC_CHECK_FUNC([_dl_find_object], [],
-    [AC_MSG_ERROR([glibc 2.35 or later is needed (Debian 12's libc6-dev has it)])])
+AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <features.h>]], [[char new[__GLIBC_PREREQ(2, 31) - 1];]])],
+    [], [AC_MSG_ERROR([glibc 2.31 or later is needed (Debian 11's libc6-dev has it)])])
+dnl Before glibc 2.34, dlopen has a library of its own.
+AC_SEARCH_LIBS([dlopen], [dl])
+
+dnl The empty library that 32-bit programs get in place of the recorder needs no 32-bit C library.
+AC_MSG_CHECKING([whether an empty 32-bit library can be linked])
+AC_SUBST([EMPTY_32_BIT_FLAGS], ["-m32 -shared -nostdlib -s -Wl,-z,noexecstack,-z,relro,-z,now"])
+has_32_bit=no
+AS_IF([$CC $EMPTY_32_BIT_FLAGS -x c /dev/null -o conftest.so 2>&AS_MESSAGE_LOG_FD], [has_32_bit=yes])
+AC_MSG_RESULT([$has_32_bit])
+AM_CONDITIONAL([WITH_32_BIT_PLATFORMS], [test $has_32_bit = yes])
 
 AC_CHECK_LIB([cmocka], [_cmocka_run_group_tests], [:],
     [AC_MSG_WARN([the tests need cmocka. On Debian: apt-get install libcmocka-dev])])

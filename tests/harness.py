@@ -36,12 +36,12 @@ def panoheap(*arguments, **options):
     return run(PANOHEAP, *arguments, **options)
 
 
-def build(source, folder, *flags, name=None):
+def build(source, folder, *flags, name=None, libraries=("-ldl",)):
     """Compiles a C or C++ file, named from tests/programs, into `folder`."""
     source = PROGRAMS / source
     output = Path(folder) / (name or source.stem)
     run("g++" if source.suffix == ".cpp" else "gcc", "-O2", "-g", "-pthread",
-        f"-I{ROOT}/src/include", f"-I{PROGRAMS}", source, "-o", output, *flags, cwd=folder)
+        f"-I{ROOT}/src/include", f"-I{PROGRAMS}", source, "-o", output, *flags, *libraries, cwd=folder)
     return output
 
 

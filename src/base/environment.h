@@ -16,6 +16,15 @@ static inline char **phi_environment(void)
     return environ ? environ : phi_arguments() + *(long *)__libc_stack_end + 1;
 }
 
+/* `environment` may be NULL. */
+static inline size_t phi_environment_count(char *const *environment)
+{
+    size_t count = 0;
+    while (environment && environment[count])
+        count++;
+    return count;
+}
+
 static inline bool phi_entry_is_named(const char *entry, const char *name)
 {
     size_t length = strlen(name);

@@ -6,6 +6,12 @@
 #include <stdbool.h>
 #include <string.h>
 
+/* Where a container such as Steam's has the host's /usr. */
+#define PHI_HOST_ROOT "/run/host"
+
+/* Beside our own libraries, the portable build keeps others' here. */
+#define PHI_BUNDLED_FOLDER "panoheap-bundled/"
+
 static inline const char *phi_file_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -90,9 +96,16 @@ static inline bool phi_path_is_in(const char *path, const char *folder)
     return depth >= 0;
 }
 
+/* The path that a file of the host has outside the container; any other path as it is. */
+static inline const char *phi_path_on_host(const char *path)
+{
+    return phi_path_is_in(path, PHI_HOST_ROOT) ? path + strlen(PHI_HOST_ROOT) : path;
+}
+
 /* In a folder where the system keeps its libraries. */
 static inline bool phi_path_is_system(const char *path)
 {
+    path = phi_path_on_host(path);
     return phi_path_is_in(path, "/usr/lib") || phi_path_is_in(path, "/usr/lib64") ||
            phi_path_is_in(path, "/lib") || phi_path_is_in(path, "/lib64");
 }

@@ -3,7 +3,7 @@
 #include "base/compiler.h"
 #include "base/page.h"
 
-#include <dlfcn.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -29,10 +29,67 @@ const struct r_debug *phi_loader_state(void)
     return &_r_debug;
 }
 
+typedef int object_finder(const void *address, phi_object_place *place);
+
+static int find_nothing(const void *address, phi_object_place *place)
+{
+    (void)address, (void)place;
+    return -1;
+}
+
+/* It is looked up by hand: a reference would keep us from loading where it is missing. */
+static object_finder *loader_finder(void)
+{
+    static object_finder *_Atomic known;
+    object_finder *finder = atomic_load_explicit(&known, memory_order_relaxed);
+    if (PHI_LIKELY(finder))
+        return finder;
+    for (const phi_object *at = phi_loader_state()->r_map; at && !finder; at = at->l_next) {
+        const Elf64_Sym *symbol = phi_object_symbol(at, "_dl_find_object", PHI_DEFAULT_VERSION);
+        finder = symbol ? (object_finder *)(at->l_addr + symbol->st_value) : NULL;
+    }
+    return known = finder ? finder : find_nothing;
+}
+
+bool phi_loader_finds_objects(void) { return loader_finder() != find_nothing; }
+
+static phi_object *walk_objects(uintptr_t address)
+{
+    phi_object *object = phi_loader_state()->r_map;
+    while (object && !phi_object_segment_at(object, PT_LOAD, address))
+        object = object->l_next;
+    return object;
+}
+
+phi_object *(*phi_object_search)(uintptr_t address) = walk_objects;
+
+bool phi_object_locate(uintptr_t address, phi_object_place *place)
+{
+    object_finder *finder = loader_finder();
+    if (finder != find_nothing)
+        return finder((const void *)address, place) == 0;
+    phi_object *object = phi_object_search(address);
+    if (!object)
+        return false;
+    phi_mem_range range = phi_object_range(object);
+    place->start = range.start;
+    place->end = range.start + range.size;
+    place->object = object;
+    place->eh_frame_hdr = NULL;
+    size_t count;
+    for (const Elf64_Phdr *at = phi_object_segments(object, &count); count--; at++)
+        if (at->p_type == PT_GNU_EH_FRAME)
+            place->eh_frame_hdr = (void *)(object->l_addr + at->p_vaddr);
+    return true;
+}
+
 phi_object *phi_object_at(uintptr_t address)
 {
-    struct dl_find_object found;
-    return _dl_find_object((void *)address, &found) == 0 ? found.dlfo_link_map : NULL;
+    object_finder *finder = loader_finder();
+    if (finder == find_nothing)
+        return phi_object_search(address);
+    phi_object_place place;
+    return finder((const void *)address, &place) == 0 ? place.object : NULL;
 }
 
 uintptr_t phi_object_number(const phi_object *object, int64_t tag)
@@ -159,13 +216,13 @@ static size_t find_header_members(void)
 /* For a loader whose link_map we cannot read: the headers where linkers put them. */
 static const Elf64_Phdr *segments_in_first_page(const phi_object *object, size_t *count)
 {
-    struct dl_find_object found;
+    phi_object_place found;
     *count = 0;
-    if (_dl_find_object(object->l_ld, &found) != 0)
+    if (loader_finder()(object->l_ld, &found) != 0)
         return NULL;
 
     /* The loader and the executable can be listed segment by segment. */
-    const Elf64_Ehdr *header = found.dlfo_map_start;
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)found.start;
     if (object->l_addr == phi_loader_state()->r_ldbase)
         header = (const Elf64_Ehdr *)object->l_addr;
     if (memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
@@ -221,10 +278,10 @@ phi_mem_range phi_object_range(const phi_object *object)
             end = PHI_MAX(end, object->l_addr + segments[i].p_vaddr + segments[i].p_memsz);
         }
     }
-    struct dl_find_object found;
-    if (!end && _dl_find_object(object->l_ld, &found) == 0) {
-        start = (uintptr_t)found.dlfo_map_start;
-        end = (uintptr_t)found.dlfo_map_end;
+    phi_object_place found;
+    if (!end && loader_finder()(object->l_ld, &found) == 0) {
+        start = found.start;
+        end = found.end;
     }
     return end ? (phi_mem_range){start, end - start} : (phi_mem_range){0};
 }

@@ -29,6 +29,25 @@ static inline phi_object *phi_object_first(const phi_object *object)
     return (phi_object *)object;
 }
 
+/* Laid out as glibc's struct dl_find_object, which headers before 2.35 lack. */
+typedef struct {
+    uint64_t flags;
+    uintptr_t start, end;
+    phi_object *object;
+    void *eh_frame_hdr; /* or NULL */
+    uint64_t reserved[7];
+} phi_object_place;
+
+/* Whether the C library has _dl_find_object, which came with glibc 2.35. */
+bool phi_loader_finds_objects(void);
+
+/* Stands in for it. At first this walks the loader's list, which is safe only while no other thread
+ * can be unloading a library. */
+extern phi_object *(*phi_object_search)(uintptr_t address);
+
+/* Returns false if no object holds the address. */
+bool phi_object_locate(uintptr_t address, phi_object_place *place);
+
 /* The object that holds an address, or NULL. */
 phi_object *phi_object_at(uintptr_t address);
 

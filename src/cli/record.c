@@ -1,10 +1,14 @@
 /* `panoheap record`. */
 #include "cli/commands.h"
 #include "supervise/launch.h"
+#include "supervise/steam.h"
 
 int phi_command_record(int argc, char **argv)
 {
-    phi_recording_job job = {0};
+    /* First of all, so that a mistake in the options is logged too. */
+    bool is_from_steam = phi_steam_game(argv);
+    PHI_AUTO char *folder = is_from_steam ? phi_steam_open_log() : NULL;
+    phi_recording_job job = {.is_from_steam = is_from_steam, .folder = folder};
     if (!phi_record_options_init(&job.options))
         return PHI_EXIT_NOT_STARTED;
     const phi_usage usage = {

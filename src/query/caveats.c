@@ -144,6 +144,13 @@ static void add_ending(phi_caveats *caveats, const phi_scope *scope)
             phi_format("only a launcher was recorded, and %s exited with status %u, so it could "
                        "not start the game; see what it printed",
                        failed->name, failed->status));
+    } else if (!scope->is_named && !scope->missed_game &&
+               phi_is_steam_without_game(scope->trace, phi_scope_process(scope))) {
+        PHI_AUTO char *word = phi_text_quoted(phi_scope_process(scope)->name);
+        add(caveats, PHI_CAVEAT_UNRECORDED, PHI_EFFECT_MISSING,
+            phi_format("only Steam's launchers and their tools were recorded; see what they "
+                       "printed. If %s is the game, say so with --process %s",
+                       phi_scope_process(scope)->name, word));
     } else if (process->ending == PHI_ENDING_SIGNAL) {
         char *message = describe_ending(process);
         phi_append(&message, ", so it never freed what was still in use");
@@ -187,7 +194,8 @@ static void add_other_processes(phi_caveats *caveats, const phi_scope *scope)
     size_t count = 0;
     for (size_t i = 0; i < scope->trace->processes.count; i++) {
         const phi_process *other = &scope->trace->processes.items[i];
-        if (other == chosen || other == scope->missed_game || (other == last && !*other->unseen))
+        if (other == chosen || other == scope->missed_game || (other == last && !*other->unseen) ||
+ phi_is_steam_helper(scope->trace, other))
             continue;
         if (!scope->is_one_run && phi_is_crashed_run(other, chosen))
             add_crash(caveats, other);

@@ -1,5 +1,6 @@
 #include "query/describe.h"
 
+#include "util/process.h"
 #include "util/text.h"
 #include <string.h>
 
@@ -22,7 +23,7 @@ phi_shown phi_show_frames(const phi_scope *scope, uint32_t first, uint32_t last)
 
 phi_shown phi_show_ending(const phi_process *process)
 {
-    const char *signal = sigabbrev_np(process->status);
+    const char *signal = phi_signal_name(process->status);
     switch (process->ending) {
     case PHI_ENDING_EXIT:
         return phi_show("exited with status %u", process->status);

@@ -2,6 +2,7 @@
 
 #include "query/site_list.h"
 #include "trace/replay.h"
+#include "util/steam_paths.h"
 
 #include <signal.h>
 #include <string.h>
@@ -35,6 +36,25 @@ const phi_process *phi_find_failed_launcher(const phi_trace *trace, const phi_pr
             return process;
     }
     return NULL;
+}
+
+static bool has_steam(const phi_trace *trace)
+{
+    for (size_t i = 0; i < trace->processes.count; i++)
+        if (phi_path_is_of_steam(trace->processes.items[i].path))
+            return true;
+    return false;
+}
+
+bool phi_is_steam_helper(const phi_trace *trace, const phi_process *process)
+{
+    return phi_path_is_run_by_steam(process->path) && has_steam(trace);
+}
+
+bool phi_is_steam_without_game(const phi_trace *trace, const phi_process *chosen)
+{
+    return !phi_process_real_frames(chosen) &&
+           (phi_process_is_tool(chosen) || phi_process_is_system_program(chosen)) && has_steam(trace);
 }
 
 bool phi_process_has_failed(const phi_process *process)
@@ -105,7 +125,7 @@ const phi_process *phi_find_missed_game(phi_trace *trace, uint32_t index)
         const phi_process *other = &trace->processes.items[i];
         bool is_restart = other->pid == chosen->pid && strcmp(other->path, chosen->path) == 0;
         if (!is_candidate(other) || (is_restart && !*other->unseen) ||
-            phi_is_crashed_run(other, chosen))
+            phi_is_crashed_run(other, chosen) || phi_is_steam_helper(trace, other))
             continue;
         if (working_until_ns == UINT64_MAX)
             working_until_ns = find_working_until_ns(trace, index);

@@ -24,4 +24,10 @@ bool phi_process_could_not_start(const phi_process *process);
 /* If `chosen` is only a tool, the tool that could not start the game; or else NULL. */
 const phi_process *phi_find_failed_launcher(const phi_trace *trace, const phi_process *chosen);
 
+/* Whether it only served to start a game through Steam, so that its fate says nothing. */
+bool phi_is_steam_helper(const phi_trace *trace, const phi_process *process);
+
+/* Whether Steam started the game, and `chosen` is only a tool along the way. */
+bool phi_is_steam_without_game(const phi_trace *trace, const phi_process *chosen);
+
 #endif

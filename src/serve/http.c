@@ -1,6 +1,12 @@
 #include "serve/http.h"
 
+#include "base/file_names.h"
+#include "util/install.h"
+#include "util/memory.h"
+
 #include <dlfcn.h>
+
+#define LIBRARY "libmicrohttpd.so.12"
 
 static int refuse(phi_error *error)
 {
@@ -12,7 +18,8 @@ static int refuse(phi_error *error)
 
 int phi_http_load(phi_http *http, phi_error *error)
 {
-    void *library = dlopen("libmicrohttpd.so.12", RTLD_NOW);
+    PHI_AUTO char *bundled = phi_install_library(PHI_BUNDLED_FOLDER LIBRARY);
+    void *library = dlopen(bundled ? bundled : LIBRARY, RTLD_NOW);
     if (!library)
         return refuse(error);
 #define LOAD(name)                                                                                 \

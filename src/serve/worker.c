@@ -1,5 +1,6 @@
 #include "serve/worker.h"
 
+#include "util/process.h"
 #include "util/memory.h"
 
 #include <errno.h>
@@ -19,7 +20,6 @@ static int spawn(phi_worker *worker, char **arguments, int output_fd)
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, output_fd, STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, worker->messages_fd, STDERR_FILENO);
-    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
     posix_spawnattr_t attributes;
     sigset_t none;
     sigemptyset(&none);
@@ -76,7 +76,7 @@ char *phi_worker_explain(const phi_worker *worker)
 {
     if (WIFSIGNALED(worker->status))
         return phi_format("the query was ended by SIG%s%s",
-                          sigabbrev_np(WTERMSIG(worker->status)) ?: "RT",
+                          phi_signal_name(WTERMSIG(worker->status)) ?: "RT",
                           WTERMSIG(worker->status) == SIGKILL
                               ? ", perhaps for lack of memory; select fewer frames"
                               : "");

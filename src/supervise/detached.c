@@ -16,7 +16,7 @@ static void on_signal(int number) { is_asked_to_end = number; }
 /* We inherited the game's descriptors. A pipe that we kept open would never report end of file. */
 static void leave_the_game(void)
 {
-    closefrom(PHI_ADDRESS_FD + 1);
+    phi_close_from(PHI_ADDRESS_FD + 1);
     int null = open("/dev/null", O_RDWR);
     dup2(null, STDIN_FILENO);
     dup2(null, STDOUT_FILENO);

@@ -3,8 +3,9 @@
 #include "collect/game/clock.h"
 #include "collect/game/program.h"
 #include "supervise/game_variables.h"
+#include "supervise/preload.h"
 #include "supervise/signals.h"
-#include "util/install.h"
+#include "supervise/steam.h"
 #include "util/text.h"
 
 #include <errno.h>
@@ -23,37 +24,6 @@ enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
  * get to end after a signal. */
 enum { QUIET_WAIT_NS = 50000000, GRACE_NS = 2000000000 };
 
-/* The library as LD_PRELOAD can name it, to be freed; NULL after saying what is wrong. */
-static char *preload_name(const char *name)
-{
-    PHI_AUTO char *path = phi_install_library(name);
-    if (!path) {
-        phi_say("%s is missing; install panoheap again, and move an installation only as a whole",
-                name);
-        return NULL;
-    }
-    if (!strpbrk(path, " :$"))
-        return phi_strdup(path);
-
-    /* LD_PRELOAD has no quoting, so the game reaches the library through a descriptor of ours. */
-    *strrchr(path, '/') = '\0';
-    int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return phi_format("/proc/%d/fd/%d/%s", getpid(), folder, name);
-}
-
-/* The recorder comes first, so that it sees the calls of any allocator after it. */
-static char *preload_list(const phi_recording_job *job)
-{
-    const char *others = phi_game_variable("LD_PRELOAD");
-    PHI_AUTO char *recorder = preload_name("libpanoheap.so");
-    PHI_AUTO char *allocator =
-        job->options.own_malloc ? preload_name("libpanoheap-malloc.so") : phi_strdup("");
-    if (!recorder || !allocator)
-        return NULL;
-    return phi_format("%s%s%s%s%s", recorder, *allocator ? ":" : "", allocator,
-                      others && *others ? ":" : "", others ? others : "");
-}
-
 static int refuse_program(const char *name, int error)
 {
     PHI_AUTO char *word = phi_text_quoted(name);
@@ -68,6 +38,41 @@ static int refuse_program(const char *name, int error)
     return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
+/* env would take a name with = for a variable. */
+static bool suits_env(const char *name) { return !strchr(name, '='); }
+
+static bool has_obstacle(const char *name)
+{
+    PHI_AUTO char *path = phi_program_find(name);
+    return path && phi_program_obstacle(path);
+}
+
+/* Steam's game, or the program that a launcher which we cannot record is given after a "--". */
+static const char *find_game(char *const *command)
+{
+    const char *game = phi_steam_game(command);
+    for (char *const *word = command; !game && word[0] && word[1]; word++) {
+        PHI_AUTO char *path = strcmp(*word, "--") == 0 ? phi_program_find(word[1]) : NULL;
+        game = path && has_obstacle(command[0]) ? word[1] : NULL;
+    }
+    return game ? game : command[0];
+}
+
+/* Started by a program that is recorded, a launcher gets a LD_PRELOAD that suits it, and the trace
+ * knows of it. The result is to be freed. */
+static char **through_recorded_program(char *const *command)
+{
+    static char *const env[] = {"env", NULL}, *const nice[] = {"nice", "-n", "0", NULL};
+    PHI_VECTOR(char *) words = {0};
+    if (has_obstacle(command[0]))
+        for (char *const *word = suits_env(command[0]) ? env : nice; *word; word++)
+            *PHI_PUSH(&words) = *word;
+    do
+        *PHI_PUSH(&words) = *command;
+    while (*command++);
+    return words.items;
+}
+
 static bool can_be_recorded(const phi_recording_job *job, const char *name)
 {
     struct stat program, trace;
@@ -77,9 +82,10 @@ static bool can_be_recorded(const phi_recording_job *job, const char *name)
                         stat(job->options.output, &trace) == 0 && program.st_dev == trace.st_dev &&
                         program.st_ino == trace.st_ino;
     PHI_AUTO char *word = phi_text_quoted_path(name);
-    /* env would take a name with = for a variable. */
-    const char *launcher = strchr(name, '=') ? "nice -n 0" : "env";
-    if (obstacle)
+    const char *launcher = suits_env(name) ? "env" : "nice -n 0";
+    if (obstacle && job->is_from_steam)
+        phi_say("cannot record %s: %s", name, obstacle);
+    else if (obstacle)
         phi_say("cannot record %s: %s\n  If it only launches the game: panoheap record -- %s %s",
                 name, obstacle, launcher, word);
     else if (is_the_trace)
@@ -210,11 +216,13 @@ static int supervise(phi_recording_job *job, pid_t game)
     return phi_recording_finish(job) || s.status ? s.status : PHI_EXIT_NOT_STARTED;
 }
 
-static int record(phi_recording_job *job, char **command, const char *preload)
+static int record(phi_recording_job *job, char **command, const char *name, const char *preload)
 {
     job->command = command;
-    if (!phi_recording_open(job, command[0]))
+    if (!phi_recording_open(job, name))
         return PHI_EXIT_NOT_STARTED;
+    if (job->is_from_steam && !job->options.quiet)
+        phi_say("recording %s to %s", basename(name), job->path);
 
     /* Orphans become our children, so that we know when the last has ended, and how. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -229,11 +237,14 @@ static int record(phi_recording_job *job, char **command, const char *preload)
 
 int phi_launch_and_record(phi_recording_job *job, char **command)
 {
-    PHI_AUTO char *preload = can_be_recorded(job, command[0]) ? preload_list(job) : NULL;
+    const char *game = find_game(command);
+    PHI_AUTO char *preload =
+        can_be_recorded(job, game) ? phi_preload_list(job->options.own_malloc) : NULL;
     if (!preload)
         return PHI_EXIT_NOT_STARTED;
+    PHI_AUTO char **words = through_recorded_program(command);
     phi_forwarding_start();
-    int status = record(job, command, preload);
+    int status = record(job, words, game, preload);
     phi_forwarding_stop();
     return status;
 }

@@ -13,12 +13,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static char *default_path(const char *game)
+static char *default_path(const char *folder, const char *game)
 {
-    char *path = phi_format("%s.pht", basename(game));
+    PHI_AUTO char *stem = phi_format("%s%s%s", folder ?: "", folder ? "/" : "", basename(game));
+    char *path = phi_format("%s.pht", stem);
     for (unsigned number = 2; access(path, F_OK) == 0; number++) {
         free(path);
-        path = phi_format("%s.%u.pht", basename(game), number);
+        path = phi_format("%s.%u.pht", stem, number);
     }
     return path;
 }
@@ -49,7 +50,7 @@ bool phi_recording_open(phi_recording_job *job, const char *game)
     phi_collector_desc desc = {0};
     int result = phi_record_options_parse(&job->options, &desc, &error);
     desc.path = job->path =
-        job->options.output ? phi_strdup(job->options.output) : default_path(game);
+        job->options.output ? phi_strdup(job->options.output) : default_path(job->folder, game);
     desc.is_detached = job->is_detached;
     job->has_guards = desc.guard.mode != PHI_GUARD_OFF;
     if (result == 0 && phi_hook_list_make(&job->hooks, &job->options, &desc, &error) == 0 &&

@@ -11,6 +11,8 @@ typedef struct {
     phi_record_options options;
     bool is_detached; /* the game does not descend from us */
     bool has_guards;
+    bool is_from_steam;
+    const char *folder; /* of a trace with the default name; NULL for the current one */
     char *path;
     phi_collector *collector;
     phi_watch *watch;

@@ -1,5 +1,6 @@
 #include "supervise/signals.h"
 
+#include "util/process.h"
 #include "base/compiler.h"
 #include "collect/game/clock.h"
 
@@ -42,7 +43,7 @@ static void be_witness(const sigset_t *signals, pid_t parent)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     prctl(PR_SET_NAME, "ph-witness");
-    closefrom(0);
+    phi_close_from(0);
     while (getppid() == parent) {
         int number = sigwaitinfo(signals, NULL);
         if (number > 0)

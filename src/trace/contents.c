@@ -1,5 +1,7 @@
 #include "trace/contents.h"
 
+#include "base/file_names.h"
+#include "util/steam_paths.h"
 #include "util/text.h"
 
 #include <string.h>
@@ -55,9 +57,10 @@ static bool is_interpreter(const phi_process *process)
 bool phi_process_is_system_program(const phi_process *process)
 {
     static const char *const folders[] = {"/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/"};
-    size_t length = (size_t)(process->name - process->path);
+    const char *path = phi_path_on_host(process->path);
+    size_t length = (size_t)(process->name - path);
     for (size_t i = 0; i < PHI_COUNT(folders); i++)
-        if (strlen(folders[i]) == length && memcmp(folders[i], process->path, length) == 0)
+        if (strlen(folders[i]) == length && memcmp(folders[i], path, length) == 0)
             return true;
     return is_interpreter(process);
 }
@@ -73,7 +76,7 @@ bool phi_process_is_tool(const phi_process *process)
     bool is_of_system = phi_process_is_system_program(process) ||
                         phi_text_starts(process->path, "/usr/lib/") ||
                         phi_text_starts(process->path, "/usr/libexec/");
-    return phi_process_is_shell(process) ||
+    return phi_process_is_shell(process) || phi_path_is_of_steam(process->path) ||
            (is_of_system && allocations_of(process) < TOOL_ALLOCATIONS_MAX);
 }
 
@@ -82,8 +85,9 @@ static int rank(const phi_process *process)
 {
     bool has_handed_over =
         process->ending == PHI_ENDING_EXEC && allocations_of(process) < TOOL_ALLOCATIONS_MAX;
+    bool only_launches = phi_process_is_shell(process) || phi_path_is_of_steam(process->path);
     return !allocations_of(process)                          ? 0
-           : phi_process_is_shell(process)                   ? 1
+           : only_launches                   ? 1
            : phi_process_is_tool(process) || has_handed_over ? 2
                                                              : 3;
 }

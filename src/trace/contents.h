@@ -181,7 +181,8 @@ bool phi_process_is_shell(const phi_process *process);
 /* Whether it lies in /usr/bin or the like, or is an interpreter such as Python. */
 bool phi_process_is_system_program(const phi_process *process);
 
-/* What launchers are made of: a shell, or one of the system's programs that allocates little. */
+/* What launchers are made of: a shell, one of Steam's programs, or one of the system's that
+ * allocates little. */
 bool phi_process_is_tool(const phi_process *process);
 
 /* Whether `a` has more real frames than `b`, or as many and more allocations. A tool is less busy

@@ -1,10 +1,8 @@
 #include "util/install.h"
 
-#include "config.h"
 #include "util/memory.h"
 
 #include <string.h>
-#include PHI_LIBIBERTY_HEADER
 
 static const char program[] = "/proc/self/exe";
 
@@ -23,11 +21,35 @@ static char *find_beside_program(const char *name)
     return find(path, name);
 }
 
+static size_t next_part(const char **path)
+{
+    *path += strspn(*path, "/");
+    return strcspn(*path, "/");
+}
+
+/* The way from the program's configured folder to a file in another one, to be freed. */
+static char *relative_path(const char *folder, const char *name)
+{
+    const char *from = PHI_BINDIR;
+    size_t length;
+    while ((length = next_part(&from)) && length == next_part(&folder) &&
+           memcmp(from, folder, length) == 0) {
+        from += length;
+        folder += length;
+    }
+    char *path = phi_format("%s/%s", folder, name);
+    for (; (length = next_part(&from)); from += length) {
+        PHI_AUTO char *below = path;
+        path = phi_format("../%s", below);
+    }
+    return path;
+}
+
 /* A copy that was moved along with the program wins over one in the configured folder. */
 static char *find_installed(const char *folder, const char *name)
 {
-    PHI_AUTO char *moved = make_relative_prefix(program, PHI_BINDIR "/", folder);
-    char *found = moved ? find(moved, name) : NULL;
+    PHI_AUTO char *moved = relative_path(folder, name);
+    char *found = find_beside_program(moved);
     return found ? found : find(folder, name);
 }
 

@@ -8,6 +8,10 @@
 
 enum { MESSAGE_BYTES_MAX = 8192 };
 
+static int log_fd = -1;
+
+void phi_say_also_to(int fd) { log_fd = fd; }
+
 int phi_fail(phi_error *error, const char *format, ...)
 {
     va_list arguments;
@@ -41,4 +45,6 @@ void phi_say(const char *format, ...)
             end = phi_escape_next(end, &at);
     }
     fprintf(stderr, "panoheap: %.*s\n", (int)(end - printable), printable);
+    if (log_fd >= 0)
+        dprintf(log_fd, "panoheap: %.*s\n", (int)(end - printable), printable);
 }

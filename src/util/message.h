@@ -16,4 +16,7 @@ int phi_fail(phi_error *error, const char *format, ...) PHI_PRINTF(2, 3);
  * name from the game cannot send escape codes. Only a newline in the format starts a line. */
 void phi_say(const char *format, ...) PHI_PRINTF(1, 2);
 
+/* From now on, each message goes to this file too. */
+void phi_say_also_to(int fd);
+
 #endif

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 const char *phi_proc_folder(void)
@@ -106,4 +107,23 @@ uint64_t phi_process_rss(pid_t pid)
         return 0;
     strtoull(text, &resident, 10);
     return phi_page_bytes() * strtoull(resident, NULL, 10);
+}
+
+void phi_close_from(int first)
+{
+    if (syscall(__NR_close_range, first, ~0u, 0) != 0) /* before Linux 5.9 */
+        for (int fd = first, end = getdtablesize(); fd < end; fd++)
+            close(fd);
+}
+
+const char *phi_signal_name(int number)
+{
+#define NAME(name) [SIG##name] = #name
+    static const char *const names[] = {
+        NAME(HUP),  NAME(INT),  NAME(QUIT), NAME(ILL),    NAME(TRAP), NAME(ABRT),   NAME(BUS),
+        NAME(FPE),  NAME(KILL), NAME(USR1), NAME(SEGV),   NAME(USR2), NAME(PIPE),   NAME(ALRM),
+        NAME(TERM), NAME(CHLD), NAME(CONT), NAME(STKFLT), NAME(STOP), NAME(TSTP),   NAME(TTIN),
+        NAME(TTOU), NAME(URG),  NAME(XCPU), NAME(XFSZ),   NAME(PROF), NAME(VTALRM), NAME(WINCH),
+        NAME(POLL), NAME(PWR),  NAME(SYS)};
+    return (size_t)number < sizeof names / sizeof *names ? names[number] : NULL;
 }

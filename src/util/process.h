@@ -1,4 +1,4 @@
-/* What /proc says about another process. */
+/* What /proc says about another process, and small aids for starting and ending one. */
 #ifndef PHI_UTIL_PROCESS_H
 #define PHI_UTIL_PROCESS_H
 
@@ -33,5 +33,11 @@ int phi_process_check_writer(pid_t pid, const char *path);
 
 /* Reads /proc/PID/NAME as a string, cut to fit. Returns its length, or 0 if it cannot be read. */
 size_t phi_process_read(pid_t pid, const char *name, char *text, size_t capacity);
+
+/* As closefrom, which came with glibc 2.34. Safe after fork. */
+void phi_close_from(int first);
+
+/* Such as "SEGV"; NULL for a real-time signal. */
+const char *phi_signal_name(int number);
 
 #endif

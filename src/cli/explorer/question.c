@@ -6,10 +6,12 @@
 #include "query/choose.h"
 #include "query/open.h"
 #include "query/phases.h"
+#include "util/process.h"
 #include "util/text.h"
 
 #include <signal.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 #include <sys/resource.h>
 
 const char *const phi_question_parameters[] = {
@@ -267,6 +269,7 @@ int phi_command_view_question(int argc, char **argv)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     prctl(PR_SET_NAME, "panoheap-query");
+    phi_close_from(STDERR_FILENO + 1); /* the server's connections */
     question asked = {.name = "", .by = "", .side = ""};
     const phi_option options[] = {{"question", "NAME", .value = &asked.name},
                                   {"baseline", "OLD", .value = &asked.baseline},

@@ -2,6 +2,7 @@
 
 #include "collect/game/program.h"
 #include "util/process.h"
+#include "util/steam_paths.h"
 
 #include <sys/ioctl.h>
 #include <sys/wait.h>
@@ -86,6 +87,13 @@ static const char *obstacle_of(const char *name)
     return path ? phi_program_obstacle(path) : NULL;
 }
 
+/* Steam's way to the game leads through many 32-bit programs, which nobody wants recorded. */
+static void say_unrecorded(phi_endings *endings, const char *path, const char *why)
+{
+    if (!(endings->has_steam && phi_path_is_run_by_steam(path)))
+        phi_tables_notice(endings->images->tables, "%s is not recorded: %s", path, why);
+}
+
 static void add_child(phi_endings *endings, phi_pid id, uint64_t since_us, const char *path)
 {
     /* posix_spawn is noted when it returns, by when the child may have joined. */
@@ -104,8 +112,9 @@ void phi_endings_exec(phi_endings *endings, phi_image *image, pid_t pid, uint64_
                       const char *path)
 {
     const char *obstacle = obstacle_of(path);
+    endings->has_steam |= phi_path_is_of_steam(path);
     if (obstacle)
-        phi_tables_notice(endings->images->tables, "%s is not recorded: %s", path, obstacle);
+        say_unrecorded(endings, path, obstacle);
     if (pid == image->own.pid) {
         image_ending *ending = PHI_ENTRY_AT(&endings->by_image, image->index);
         free(ending->exec_path);
@@ -175,7 +184,7 @@ static uint32_t define_unseen(phi_endings *endings, const child *program, pid_t 
                            .path = path,
                            .command = path,
                            .unseen = why ? why : NEVER_JOINED};
-    phi_tables_notice(endings->images->tables, "%s is not recorded: %s", path, process.unseen);
+    say_unrecorded(endings, path, process.unseen);
     uint32_t index = phi_images_define(endings->images, process, program->id, pid);
     process_at(endings, index)->end_ns =
         1000 * (program->death.is_known ? program->death.time_us : now_us(endings));

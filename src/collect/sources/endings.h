@@ -16,6 +16,7 @@ typedef struct {
     PHI_VECTOR(struct phi_image_ending) by_image;
     PHI_VECTOR(struct phi_child) children; /* of vfork or posix_spawn, which have not joined */
     phi_map expected;                      /* the pids of processes that are starting a program */
+    bool has_steam;                        /* one of its programs was started */
 } phi_endings;
 
 /* The image has joined, so it is no longer a child that we wait for. */

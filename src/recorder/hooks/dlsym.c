@@ -4,6 +4,7 @@
 #include "recorder/hooks/patch.h"
 #include "recorder/hooks/thunks.h"
 #include "recorder/loader/lookup.h"
+#include "recorder/loader/object_ranges.h"
 #include "recorder/transport/modules.h"
 
 typedef struct {
@@ -18,6 +19,7 @@ static int prepare(struct dl_phdr_info *info, size_t size, void *object)
 {
     (void)info, (void)size;
     phi_object *first = phi_object_first(object);
+    phi_object_ranges_add(first);
     if (first == phi_startup.executable)
         phi_patch_object(object, false);
     else

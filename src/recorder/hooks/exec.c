@@ -4,6 +4,7 @@
 #include "recorder/guard/guard.h"
 #include "recorder/loader/lookup.h"
 #include "recorder/process/environment.h"
+#include "recorder/process/other_platform.h"
 #include "recorder/transport/image.h"
 #include "recorder/transport/scan.h"
 
@@ -17,6 +18,14 @@
         size_t bytes = phi_environment_repair_bytes(environment);                                  \
         if (bytes)                                                                                 \
             (environment) = phi_environment_repair(environment, alloca(bytes));                    \
+    } while (0)
+
+#define PREPARE(environment, path, searches_path)                                                  \
+    do {                                                                                           \
+        REPAIR(environment);                                                                       \
+        size_t size = phi_other_platform_bytes(environment, path, searches_path);                  \
+        if (size)                                                                                  \
+            (environment) = phi_other_platform_adapt(environment, alloca(size));                   \
     } while (0)
 
 static void note_start(long pid, uint64_t since, const char *path, bool searches_path)
@@ -42,14 +51,14 @@ static int note_failure(int result)
 
 static int run_path(const char *path, char *const *arguments, char *const *environment)
 {
-    REPAIR(environment);
+    PREPARE(environment, path, false);
     note_exec(path, false);
     return note_failure(phi_next.execve(path, arguments, environment));
 }
 
 static int run_file(const char *file, char *const *arguments, char *const *environment)
 {
-    REPAIR(environment);
+    PREPARE(environment, file, true);
     note_exec(file, true);
     return note_failure(phi_next.execvpe(file, arguments, environment));
 }
@@ -77,9 +86,13 @@ PHI_EXPORT int execvp(const char *file, char *const arguments[])
 PHI_EXPORT int execveat(int folder, const char *path, char *const arguments[],
                         char *const environment[], int flags)
 {
-    REPAIR(environment);
-    note_exec(path[0] == '/' ? path : "", false);
-    return note_failure(phi_next.execveat(folder, path, arguments, environment, flags));
+    const char *known_path = path[0] == '/' ? path : "";
+    PREPARE(environment, known_path, false);
+    note_exec(known_path, false);
+    return note_failure(
+        phi_next.execveat
+            ? phi_next.execveat(folder, path, arguments, environment, flags)
+            : (int)phi_next.syscall(SYS_execveat, folder, path, arguments, environment, flags));
 }
 
 PHI_EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
@@ -100,9 +113,10 @@ long phi_exec_by_syscall(long number, long *arguments)
     bool is_noted = !phi_recorder.off && phi_sys_can_read((uintptr_t)path) &&
                     (!environment || phi_sys_can_read((uintptr_t)environment));
     if (is_noted) {
-        REPAIR(environment);
+        const char *known_path = !has_folder || path[0] == '/' ? path : "";
+        PREPARE(environment, known_path, false);
         arguments[has_folder + 2] = (long)environment;
-        note_exec(!has_folder || path[0] == '/' ? path : "", false);
+        note_exec(known_path, false);
     }
     int result = (int)phi_next.syscall(number, arguments[0], arguments[1], arguments[2],
                                        arguments[3], arguments[4]);
@@ -144,7 +158,7 @@ static int spawn(bool searches_path, pid_t *pid, const char *path,
                  const posix_spawn_file_actions_t *actions, const posix_spawnattr_t *attributes,
                  char *const *arguments, char *const *environment)
 {
-    REPAIR(environment);
+    PREPARE(environment, path, searches_path);
     pid_t own_copy, *child = pid ? pid : &own_copy;
     uint64_t since = stamp_if_recording();
     int error = (searches_path ? phi_next.posix_spawnp : phi_next.posix_spawn)(
@@ -172,7 +186,7 @@ uintptr_t phi_spawn_with_pidfd(const phi_thunk *thunk, uintptr_t *arguments)
 {
     enum { PIDFD = 1, PATH = 2, ENVIRONMENT = 6 };
     char *const *environment = (char *const *)arguments[ENVIRONMENT];
-    REPAIR(environment);
+    PREPARE(environment, (const char *)arguments[PATH], thunk->spec->call);
     arguments[ENVIRONMENT] = (uintptr_t)environment;
     uint64_t since = stamp_if_recording();
     uintptr_t error = PHI_CALL_WITH(thunk->real, arguments);

@@ -3,6 +3,7 @@
 #include "recorder/guard/guard.h"
 #include "recorder/hooks/patch.h"
 #include "recorder/loader/lookup.h"
+#include "recorder/loader/object_ranges.h"
 #include "recorder/process/environment.h"
 #include "recorder/transport/claim.h"
 #include "recorder/transport/image.h"
@@ -48,6 +49,8 @@ static void in_child(void)
 PHI_EXPORT pid_t _Fork(void)
 {
     phi_lookup_ensure();
+    if (!phi_next._Fork)
+        return fork();
     before_fork();
     pid_t pid = phi_next._Fork();
     if (pid == 0)
@@ -133,6 +136,8 @@ PHI_EXPORT void __gmon_start__(void)
     if (phi_this_thread.is_internal)
         return;
     int saved_errno = errno;
+    phi_lookup_ensure();
+    phi_object_ranges_add(phi_startup.self);
     start_early(environ != NULL);
     phi_patch_from(phi_object_at((uintptr_t)__builtin_return_address(0)), true);
     errno = saved_errno;

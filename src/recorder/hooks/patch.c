@@ -8,7 +8,8 @@
 #include "recorder/transport/image.h"
 #include "recorder/transport/modules.h"
 
-#include <sys/single_threaded.h>
+#include <fcntl.h>
+#include <sys/stat.h>
 
 /* Exported only so that RTLD_DEEPBIND can be recognised. */
 PHI_EXPORT void __cxa_finalize(void *object)
@@ -163,6 +164,18 @@ static void patch_imports(const phi_object *object)
     }
 }
 
+static bool has_one_thread(void)
+{
+    const char *answer = phi_lookup("__libc_single_threaded"); /* since glibc 2.32 */
+    if (answer)
+        return *answer;
+
+    /* A folder has two links, and one more for each folder in it. */
+    struct stat tasks;
+    return phi_seccomp_is_absent() &&
+           PHI_SYS(newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0) == 0 && tasks.st_nlink == 3;
+}
+
 void phi_patch_object(phi_object *object, bool is_new)
 {
     if (object == phi_startup.self || phi_modules_is_patched(object) || !phi_image_start())
@@ -178,7 +191,7 @@ void phi_patch_object(phi_object *object, bool is_new)
         return;
     PHI_WITH_SENDER (sender) {
         phi_modules_announce(sender, object, object->l_name);
-        phi_code_patches_apply(sender, object, is_new || __libc_single_threaded);
+        phi_code_patches_apply(sender, object, is_new || has_one_thread());
     }
 }
 

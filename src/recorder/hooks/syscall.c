@@ -55,9 +55,9 @@ static void note_name(long tid, const char *name)
 
 PHI_EXPORT int pthread_setname_np(pthread_t thread, const char *name)
 {
+    phi_lookup_ensure();
     /* Asked first: a detached thread may be gone once it has its name. */
     long tid = phi_thread_id(thread);
-    phi_lookup_ensure();
     int error = phi_next.pthread_setname_np(thread, name);
     if (!error)
         note_name(tid, name);

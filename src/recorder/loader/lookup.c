@@ -1,6 +1,7 @@
 #include "recorder/loader/lookup.h"
 
 #include "arch/entry.h"
+#include "recorder/loader/object_ranges.h"
 
 #include <string.h>
 
@@ -103,5 +104,6 @@ void phi_lookup_init(void)
         phi_other_wait = (void *)phi_next.wait;
     phi_startup.malloc_is_replaced =
         !phi_in_range(phi_startup.recorder, (uintptr_t)phi_lookup("malloc"));
+    phi_object_ranges_init(phi_startup.executable, !phi_startup.malloc_is_replaced);
     atomic_store_explicit(&phi_startup.ready, true, memory_order_release);
 }

@@ -22,7 +22,13 @@ void free_sized(void *block, size_t size);
 void free_aligned_sized(void *block, size_t alignment, size_t size);
 void __cxa_finalize(void *object);
 
-/* The C library's functions that we replace, and pass on. */
+/* These two came with glibc 2.34, and have no next definition before it. */
+pid_t _Fork(void);
+int execveat(int folder, const char *path, char *const arguments[], char *const environment[],
+             int flags);
+
+/* The C library's functions that we replace, and pass on. Those of the last line we only call, but
+ * to link them would ask for their versions of glibc 2.34. */
 /* clang-format off */
 #define PHI_NEXT_FUNCTIONS(X)                                                                      \
     X(malloc) X(calloc) X(realloc) X(reallocarray) X(free)     \
@@ -30,7 +36,8 @@ void __cxa_finalize(void *object);
     X(mmap) X(munmap) X(mremap) X(mprotect) X(pkey_mprotect) X(madvise)                            \
     X(execve) X(execvpe) X(execveat) X(fexecve) X(posix_spawn) X(posix_spawnp) X(_Fork) X(_exit)   \
     X(wait) X(waitpid) X(wait3) X(wait4) X(waitid)                                                 \
-    X(system) X(popen) X(prctl) X(syscall) X(pthread_setname_np) X(dlsym) X(__cxa_finalize)
+    X(system) X(popen) X(prctl) X(syscall) X(pthread_setname_np) X(dlsym) X(__cxa_finalize)   \
+    X(dlmopen) X(dlinfo) X(pthread_getcpuclockid)
 /* clang-format on */
 
 #define PHI_NEXT_FIELD(name) __typeof__(name) *(name);

@@ -41,6 +41,12 @@ static inline bool phi_seccomp_allows(enum phi_need need)
     return !(phi_seccomp.forbidden >> need & 1);
 }
 
+/* For rare calls that we can do without, under any filter. */
+static inline bool phi_seccomp_is_absent(void)
+{
+    return !phi_seccomp.forbidden && !phi_seccomp.filters_read;
+}
+
 /* Returns a bit for each need that the filter forbids. */
 uint32_t phi_seccomp_read(const struct sock_fprog *program);
 

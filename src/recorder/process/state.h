@@ -3,6 +3,7 @@
 #define PHI_RECORDER_PROCESS_STATE_H
 
 #include "protocol/session.h"
+#include "recorder/loader/lookup.h"
 
 #include <pthread.h>
 
@@ -50,7 +51,7 @@ extern __thread struct phi_this_thread {
 static inline long phi_thread_id(pthread_t thread)
 {
     clockid_t clock;
-    return pthread_getcpuclockid(thread, &clock) == 0 ? ~(clock >> 3) : 0;
+    return phi_next.pthread_getcpuclockid(thread, &clock) == 0 ? ~(clock >> 3) : 0;
 }
 
 /* As gettid and getpid. Both tell a vfork child from its parent, unless a seccomp filter forbids

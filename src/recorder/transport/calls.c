@@ -1,5 +1,6 @@
 #include "recorder/transport/calls.h"
 
+#include "recorder/loader/object_ranges.h"
 #include "recorder/transport/modules.h"
 
 PHI_NOINLINE bool phi_call_begin_slow(const phi_caller *caller)
@@ -44,11 +45,14 @@ PHI_NOINLINE void phi_call_write_free_end(const phi_caller *caller, enum phi_cal
 
 PHI_NOINLINE void phi_call_free_slow(const phi_caller *caller, enum phi_call call, void *block)
 {
+    bool is_by_loader = phi_in_range(phi_startup.loader, caller->return_address);
+    if (PHI_UNLIKELY(is_by_loader))
+        phi_object_ranges_remove(block);
     if (!phi_call_begin(caller)) {
         phi_next.free(block);
         return;
     }
-    if (PHI_UNLIKELY(phi_in_range(phi_startup.loader, caller->return_address))) {
+    if (PHI_UNLIKELY(is_by_loader)) {
         phi_sender *sender = phi_sender_open(caller);
         phi_modules_loader_frees(sender, block);
         if (sender)

@@ -83,9 +83,9 @@ static enum step step(phi_walk *walk, frame *at)
     phi_unwind_rule rule = phi_rule_cache_get(walk, pc + 1);
     if (rule == PHI_UNWIND_OUTERMOST)
         return WAS_OUTERMOST;
-    struct dl_find_object module;
+    phi_object_place module;
     phi_fde found;
-    if (rule == PHI_UNWIND_UNKNOWN || _dl_find_object((void *)pc, &module) != 0 ||
+    if (rule == PHI_UNWIND_UNKNOWN || !phi_object_locate(pc, &module) ||
         !phi_fde_find(walk, &module, pc, &found))
         return IS_CUT;
     bool has_stepped = step_by(walk, &found.function, pc, at);

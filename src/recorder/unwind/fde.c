@@ -121,12 +121,12 @@ static bool find_signal_return(phi_walk *walk, uintptr_t pc, phi_cfi_function *f
     return function->instructions.at;
 }
 
-bool phi_fde_find(phi_walk *walk, const struct dl_find_object *module, uintptr_t pc, phi_fde *found)
+bool phi_fde_find(phi_walk *walk, const phi_object_place *module, uintptr_t pc, phi_fde *found)
 {
     found->users = NULL;
-    return phi_cfi_find(module->dlfo_eh_frame, pc, &found->function) ||
+    return phi_cfi_find(module->eh_frame_hdr, pc, &found->function) ||
            find_signal_return(walk, pc, &found->function) ||
-           (module->dlfo_link_map != phi_startup.libc && !phi_in_range(phi_startup.loader, pc) &&
+           (module->object != phi_startup.libc && !phi_in_range(phi_startup.loader, pc) &&
             find_through_collector(walk, pc, found));
 }
 

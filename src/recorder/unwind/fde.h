@@ -5,9 +5,8 @@
 #ifndef PHI_RECORDER_UNWIND_FDE_H
 #define PHI_RECORDER_UNWIND_FDE_H
 
+#include "base/loaded.h"
 #include "recorder/unwind/walk.h"
-
-#include <dlfcn.h>
 
 typedef struct {
     phi_cfi_function function;
@@ -17,7 +16,7 @@ typedef struct {
 void phi_fde_cache_init(void);
 
 /* The module must have been announced. Each success needs a release. */
-bool phi_fde_find(phi_walk *walk, const struct dl_find_object *module, uintptr_t pc,
+bool phi_fde_find(phi_walk *walk, const phi_object_place *module, uintptr_t pc,
                   phi_fde *found);
 void phi_fde_release(const phi_fde *found);
 

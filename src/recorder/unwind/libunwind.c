@@ -7,6 +7,7 @@
 #include "recorder/process/state.h"
 #include "recorder/unwind/rule_cache.h"
 
+#include <fcntl.h>
 #include <libunwind.h>
 
 typedef struct {
@@ -38,20 +39,20 @@ static _Atomic uint32_t user;
 static int find_procedure(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t *info,
                           int needs_unwind_info, void *work)
 {
-    struct dl_find_object found;
+    phi_object_place found;
     uint32_t count;
-    const int32_t *table = _dl_find_object((void *)pc, &found) == 0
-                               ? phi_cfi_table(found.dlfo_eh_frame, &count)
+    const int32_t *table = phi_object_locate(pc, &found)
+                               ? phi_cfi_table(found.eh_frame_hdr, &count)
                                : NULL;
 
     /* "No information" would make libunwind guess from the frame pointer. */
     ((job *)work)->lacks_table = !table;
     if (!table)
         return -UNW_ESTOPUNWIND;
-    unw_dyn_info_t description = {.start_ip = (unw_word_t)found.dlfo_map_start,
-                                  .end_ip = (unw_word_t)found.dlfo_map_end,
+    unw_dyn_info_t description = {.start_ip = found.start,
+                                  .end_ip = found.end,
                                   .format = UNW_INFO_FORMAT_REMOTE_TABLE,
-                                  .u.rti = {.segbase = (unw_word_t)found.dlfo_eh_frame,
+                                  .u.rti = {.segbase = (unw_word_t)found.eh_frame_hdr,
                                             .table_len = count,
                                             .table_data = (unw_word_t)table}};
     int result = libunwind.search_table(space, pc, &description, info, needs_unwind_info, work);
@@ -126,21 +127,40 @@ static void set_up(const phi_object *library)
     libunwind.space = space;
 }
 
+/* Writes the folder that has libunwind, with its slash, and returns the end of that. */
+static char *find_folder(char *path)
+{
+    const char *self = phi_startup.self->l_name;
+    size_t length = PHI_MIN((size_t)(phi_file_name(self) - self), (size_t)PATH_MAX);
+    const char *const folders[] = {PHI_BUNDLED_FOLDER, "../../" PHI_BUNDLED_FOLDER,
+                                   PHI_LIBUNWIND_DIR "/", PHI_HOST_ROOT PHI_LIBUNWIND_DIR "/"};
+    char *end = path;
+    for (size_t i = 0; i < PHI_COUNT(folders); i++) {
+        end = stpcpy(mempcpy(path, self, folders[i][0] == '/' ? 0 : length), folders[i]);
+        stpcpy(end, PHI_LIBUNWIND_FILE);
+        if (PHI_SYS(faccessat, AT_FDCWD, path, R_OK) == 0)
+            break;
+    }
+    return end;
+}
+
 /* Libraries are named by their paths, dependencies first, or LD_LIBRARY_PATH would find the game's.
  * Which of them libunwind needs depends on how it was built. */
 static const phi_object *open_library(void)
 {
-    static const char *const paths[] = {
-        PHI_LIBUNWIND_DIR "/libz.so.1", PHI_LIBUNWIND_DIR "/liblzma.so.5",
-        PHI_LIBUNWIND_DIR "/libgcc_s.so.1", PHI_LIBUNWIND_DIR "/libunwind.so.8",
-        PHI_LIBUNWIND_DIR "/" PHI_LIBUNWIND_FILE};
+    static const char *const names[] = {"libz.so.1", "liblzma.so.5", "libgcc_s.so.1",
+                                        "libunwind.so.8", PHI_LIBUNWIND_FILE};
+    static char path[2 * PATH_MAX];
     Lmid_t namespace;
-    void *library = dlmopen(LM_ID_NEWLM, phi_startup.libc->l_name, RTLD_NOW);
-    if (!library || dlinfo(library, RTLD_DI_LMID, &namespace) != 0)
+    void *library = phi_next.dlmopen(LM_ID_NEWLM, phi_startup.libc->l_name, RTLD_NOW);
+    if (!library || phi_next.dlinfo(library, RTLD_DI_LMID, &namespace) != 0)
         return NULL;
-    for (size_t i = 0; i < PHI_COUNT(paths); i++)
-        library = dlmopen(namespace, paths[i], RTLD_NOW);
-    return library ? library : dlmopen(namespace, PHI_LIBUNWIND_FILE, RTLD_NOW);
+    char *name = find_folder(path);
+    for (size_t i = 0; i < PHI_COUNT(names); i++) {
+        stpcpy(name, names[i]);
+        library = phi_next.dlmopen(namespace, path, RTLD_NOW);
+    }
+    return library ? library : phi_next.dlmopen(namespace, PHI_LIBUNWIND_FILE, RTLD_NOW);
 }
 
 bool phi_libunwind_load(void)

@@ -36,11 +36,11 @@ PHI_NOINLINE static phi_unwind_rule learn(phi_walk *walk, uintptr_t return_addre
 {
     /* The call is before its return address, which may already be in the next function. */
     uintptr_t pc = return_address - 1;
-    struct dl_find_object found;
-    if (pc >> PHI_ADDRESS_BITS || _dl_find_object((void *)pc, &found) != 0)
+    phi_object_place found;
+    if (pc >> PHI_ADDRESS_BITS || !phi_object_locate(pc, &found))
         return PHI_UNWIND_UNKNOWN; /* not remembered: a library may be loaded there later */
 
-    walk->callbacks->announce_module(walk, found.dlfo_link_map);
+    walk->callbacks->announce_module(walk, found.object);
     phi_unwind_rule rule = PHI_UNWIND_UNKNOWN;
     phi_fde description;
     if (phi_fde_find(walk, &found, pc, &description)) {
@@ -53,7 +53,7 @@ PHI_NOINLINE static phi_unwind_rule learn(phi_walk *walk, uintptr_t return_addre
 
     /* The loader's entry point and the bottom of a makecontext stack have no unwind information. */
     if (rule == PHI_UNWIND_UNKNOWN &&
-        (found.dlfo_link_map == phi_startup.libc || phi_in_range(phi_startup.loader, pc)))
+        (found.object == phi_startup.libc || phi_in_range(phi_startup.loader, pc)))
         rule = PHI_UNWIND_OUTERMOST;
     remember(return_address, rule);
     return rule;

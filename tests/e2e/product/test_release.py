@@ -176,7 +176,7 @@ def test_files_are_found_in_any_layout_and_never_in_the_sources(tmp_path, bindir
     build(tmp_path / "find.c", configured / bindir, "-D_GNU_SOURCE", f"-I{ROOT}/src",
           *(f'-DPHI_{name}="{configured}/{folder}"' for name, folder in folders.items()),
           '-DPHI_PYTHON=""', f"-I{BUILD}", ROOT / "src/base/escape.c",
-          *(ROOT / f"src/util/{name}.c" for name in ("install", "memory", "message")), "-liberty")
+          *(ROOT / f"src/util/{name}.c" for name in ("install", "memory", "message")))
     shutil.copytree(configured, moved)
     alone = shutil.copy(configured / bindir / "find", tmp_path)
     for program, top in ((moved / bindir / "find", moved), (alone, configured)):

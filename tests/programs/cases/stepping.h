@@ -25,12 +25,13 @@ static void on_trap(int number, siginfo_t *info, void *context)
 
 static void prepare_stepping(void (*on_step)(void))
 {
-    struct dl_find_object found;
-    if (_dl_find_object(dlsym(RTLD_DEFAULT, "malloc"), &found) != 0 ||
-        !strstr(found.dlfo_link_map->l_name, "panoheap"))
+    Dl_info found;
+    struct link_map *recorder;
+    if (!dladdr1(dlsym(RTLD_DEFAULT, "malloc"), &found, (void **)&recorder, RTLD_DL_LINKMAP) ||
+        !strstr(recorder->l_name, "panoheap"))
         errx(1, "the recorder is not loaded");
-    recorder_start = found.dlfo_map_start;
-    recorder_end = found.dlfo_map_end;
+    recorder_start = found.dli_fbase;
+    recorder_end = recorder->l_ld; /* which follows the code */
     on_recorder_step = on_step;
     sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_trap, .sa_flags = SA_SIGINFO}, NULL);
 }
