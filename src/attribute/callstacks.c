@@ -2,10 +2,10 @@
 
 #include "attribute/names.h"
 #include "attribute/wrappers.h"
+#include "util/pile.h"
 #include "util/strings.h"
 #include "util/text.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,24 +15,33 @@ enum verdict { UNJUDGED, OWNER, WRAPPER };
 
 /* What is known of one location. */
 typedef struct {
-    phi_call_site *calls;
-    uint8_t *verdicts; /* for each call site */
+    phi_call_site *calls; /* NULL until it is needed */
     uint32_t count;
-    const phi_module *modules; /* the table that they point into, which a refresh may move */
+    uint32_t telling; /* those that are no plumbing */
 } expansion;
+
+typedef struct {
+    uint32_t name; /* in `texts` */
+    uint8_t party;
+    bool is_runtime, is_installed;
+} module_facts;
 
 struct phi_callstacks {
     const phi_trace *trace;
     const phi_config *config;
-    bool is_old;
-    uint8_t *module_parties; /* found at first need, and when there are more modules */
-    size_t module_count;
+    bool is_old, has_scripts;
+    size_t modules_seen;
+    const phi_module *module_table;    /* that call sites point into, which a refresh may move */
+    PHI_VECTOR(module_facts) modules;  /* found at first need, and when there are more */
     PHI_VECTOR(uint8_t) stack_parties; /* counting from 1 */
     PHI_VECTOR(uint8_t) stack_scripts; /* 1 + whether a script is in it */
     PHI_VECTOR(expansion) expansions;  /* by location */
     PHI_VECTOR(const phi_call_site *) path;
+    phi_pile pile;
     phi_strings texts;
+    phi_map qualified; /* by the address of a function's name */
     phi_map names;
+    phi_wrapper_judge judge;
     bool *shaped_like_wrapper; /* by location; found at first need */
     size_t shaped_count;
 };
@@ -47,12 +56,14 @@ static const phi_call_site cut_call_site = {.function = "[cut]",
                                             .party = PHI_PARTY_LIBRARY,
                                             .module = &(const phi_module){"", "", .build_id = ""},
                                             .location = UINT32_MAX,
-                                            .cut = true};
+                                            .cut = true,
+                                            .verdict = OWNER};
 
 phi_callstacks *phi_callstacks_open(const phi_trace *trace, const phi_config *config)
 {
     phi_callstacks *callstacks = phi_zalloc(1, sizeof *callstacks);
-    *callstacks = (phi_callstacks){.trace = trace, .config = config};
+    *callstacks = (phi_callstacks){
+        .trace = trace, .config = config, .judge = {trace, .uses_all_clues = true}};
     return callstacks;
 }
 
@@ -60,6 +71,7 @@ phi_callstacks *phi_callstacks_open_old(const phi_trace *trace, const phi_config
 {
     phi_callstacks *callstacks = phi_callstacks_open(trace, config);
     callstacks->is_old = true;
+    callstacks->judge.uses_all_clues = false;
     return callstacks;
 }
 
@@ -83,63 +95,86 @@ bool phi_call_site_matches(const phi_call_site *call, const char *pattern)
     return phi_text_matches(pattern, plain);
 }
 
-/* Takes over `text`. */
-static const char *keep(phi_callstacks *callstacks, char *text)
+static const module_facts *facts_of(phi_callstacks *callstacks, uint32_t index)
 {
-    uint32_t id = phi_strings_intern(&callstacks->texts, text);
-    free(text);
-    return callstacks->texts.texts.items[id];
+    const phi_trace *trace = callstacks->trace;
+    if (index < callstacks->modules.count)
+        return &callstacks->modules.items[index];
+    PHI_AUTO uint8_t *parties = phi_module_parties(trace, callstacks->config);
+    for (size_t i = 0; i < trace->modules.count; i++) {
+        const phi_module *module = &trace->modules.items[i];
+        *PHI_AT(&callstacks->modules, i) =
+            (module_facts){phi_strings_intern(&callstacks->texts, module->name), parties[i],
+                           phi_module_is_runtime(module), phi_module_is_installed(module)};
+    }
+    return &callstacks->modules.items[index];
 }
 
-static enum phi_party party_of_module(phi_callstacks *callstacks, uint32_t module)
+static const char *qualify(phi_callstacks *callstacks, const char *function)
 {
-    if (module >= callstacks->module_count) {
-        free(callstacks->module_parties);
-        callstacks->module_parties = phi_module_parties(callstacks->trace, callstacks->config);
-        callstacks->module_count = callstacks->trace->modules.count;
+    uint64_t *known = phi_map_put(&callstacks->qualified, (uintptr_t)function);
+    if (!*known) {
+        PHI_AUTO char *qualified = phi_name_qualified(function);
+        *known = (uintptr_t)PHI_PILE_JOIN(&callstacks->pile, qualified);
     }
-    return callstacks->module_parties[module];
+    return (const char *)(uintptr_t)*known;
+}
+
+/* A stripped game has a hundred thousand of these, and printf would take longer than all else. */
+static const char *name_by_address(phi_callstacks *callstacks, const char *module, uint64_t address)
+{
+    char digits[17] = "", *first = digits + 16;
+    do
+        *--first = "0123456789abcdef"[address % 16];
+    while (address /= 16);
+    return PHI_PILE_JOIN(&callstacks->pile, *module ? module : "[generated]", "+0x", first);
 }
 
 static void name_call_site(phi_callstacks *callstacks, phi_call_site *call,
                            const phi_location *location)
 {
+    uint64_t start = location->function_start ? location->function_start : location->offset;
     call->script = call->module->is_script && *call->file;
-    if (call->module->is_script) {
-        call->qualified = call->function;
-    } else if (call->named) {
-        call->qualified = keep(callstacks, phi_name_qualified(call->function));
-    } else {
-        uint64_t start = location->function_start ? location->function_start : location->offset;
-        const char *module = *call->module->name ? call->module->name : "[generated]";
-        call->function = call->qualified =
-            keep(callstacks, phi_format("%s+0x%" PRIx64, module, start));
-    }
-    const char *unit = call->script ? call->file : call->module->name;
-    uint64_t key = (uint64_t)phi_strings_intern(&callstacks->texts, unit) << 32 |
-                   phi_strings_intern(&callstacks->texts, call->function);
-    uint64_t *name = phi_map_put(&callstacks->names, key);
-    if (!*name)
-        *name = callstacks->names.count;
-    call->name = (uint32_t)*name;
+    bool has_text = call->module->is_script || call->named;
+    if (has_text)
+        call->qualified =
+            call->module->is_script ? call->function : qualify(callstacks, call->function);
+    else
+        call->function = call->qualified = name_by_address(callstacks, call->module->name, start);
 
+    /* A small address makes a key by itself. The top bit tells it from the number of a text. */
+    uint64_t unit = call->script ? phi_strings_intern(&callstacks->texts, call->file)
+                                 : facts_of(callstacks, location->module)->name;
+    uint64_t function = !has_text && start <= INT32_MAX
+                            ? start | 1u << 31
+                            : phi_strings_intern(&callstacks->texts, call->function);
+    call->name = (uint32_t)phi_map_number(&callstacks->names, unit << 32 | function);
+}
+
+static void describe_call_site(phi_callstacks *callstacks, phi_call_site *call,
+                               const phi_location *location)
+{
     const phi_config *config = callstacks->config;
     bool has_guess = !location->symbol_count && location->guess_kind && !callstacks->is_old;
     call->guess = has_guess ? location->guess : "";
     call->evidence = has_guess ? location->evidence : "";
     call->guess_kind = has_guess ? location->guess_kind : PHI_GUESS_NONE;
     call->with_guess =
-        has_guess ? keep(callstacks, phi_format("%s [guess: %s]", call->function, call->guess))
+        has_guess ? PHI_PILE_JOIN(&callstacks->pile, call->function, " [guess: ", call->guess, "]")
                   : call->function;
     call->guessed_file =
         location->guess_kind == PHI_GUESS_FILE && !callstacks->is_old ? location->guess : "";
     call->matches_guess = (has_guess || *call->guessed_file) && config->guesses != PHI_GUESSES_NO;
-    call->party = party_of_module(callstacks, location->module);
-    call->is_new = phi_text_starts(phi_name_last_part(call->qualified), "operator new");
-    call->installed = phi_module_is_installed(call->module);
-    call->plumbing = phi_module_is_runtime(call->module) ||
-                     phi_text_starts(call->qualified, "std::") ||
+
+    const module_facts *module = facts_of(callstacks, location->module);
+    call->party = module->party;
+    call->installed = module->is_installed;
+    call->plumbing = module->is_runtime || phi_text_starts(call->qualified, "std::") ||
                      strcmp(call->qualified, "_start") == 0;
+    call->is_new =
+        call->named && phi_text_starts(phi_name_last_part(call->qualified), "operator new");
+    call->is_cgo_stub = call->named && (strstr(call->qualified, "._Cfunc_") ||
+                                        strstr(call->qualified, "._C2func_"));
     for (size_t i = 0; i < config->skips.count; i++)
         call->skipped |= phi_call_site_matches(call, config->skips.items[i]);
 }
@@ -148,68 +183,77 @@ static expansion *expand_slow(phi_callstacks *callstacks, uint32_t index)
 {
     expansion *known = PHI_AT(&callstacks->expansions, index);
     const phi_location *location = &callstacks->trace->locations.items[index];
-    const phi_module *module = &callstacks->trace->modules.items[location->module];
-    known->modules = callstacks->trace->modules.items;
-    if (known->calls) {
-        for (uint32_t i = 0; i < known->count; i++)
-            known->calls[i].module = module;
-        return known;
-    }
-
     known->count = PHI_MAX(location->symbol_count, 1);
-    known->calls = phi_zalloc(known->count, sizeof *known->calls);
-    known->verdicts = phi_zalloc(known->count, 1);
+    known->calls = phi_pile_alloc(&callstacks->pile, known->count * sizeof *known->calls);
     for (uint32_t i = 0; i < known->count; i++) {
         phi_symbol symbol = location->symbol_count ? location->symbols[i] : (phi_symbol){"", "", 0};
         known->calls[i] = (phi_call_site){.function = symbol.function,
                                           .file = symbol.file,
                                           .line = symbol.line,
-                                          .module = module,
+                                          .module = &callstacks->module_table[location->module],
                                           .offset = location->offset,
                                           .location = index,
                                           .named = *symbol.function != '\0',
                                           .inlined = i + 1 < known->count};
         name_call_site(callstacks, &known->calls[i], location);
+        describe_call_site(callstacks, &known->calls[i], location);
+        known->telling += !known->calls[i].plumbing;
     }
     return known;
 }
 
 PHI_INLINE const expansion *expand(phi_callstacks *callstacks, uint32_t index)
 {
-    bool is_known = index < callstacks->expansions.count &&
-                    callstacks->expansions.items[index].modules == callstacks->trace->modules.items;
+    bool is_known =
+        index < callstacks->expansions.count && callstacks->expansions.items[index].calls;
     return PHI_LIKELY(is_known) ? &callstacks->expansions.items[index]
                                 : expand_slow(callstacks, index);
 }
 
+/* Catches up with phi_trace_refresh. */
+static void follow_modules(phi_callstacks *callstacks)
+{
+    const phi_trace *trace = callstacks->trace;
+    for (; callstacks->modules_seen < trace->modules.count; callstacks->modules_seen++)
+        callstacks->has_scripts |= trace->modules.items[callstacks->modules_seen].is_script;
+    if (callstacks->module_table == trace->modules.items)
+        return;
+    callstacks->module_table = trace->modules.items;
+    for (size_t i = 0; i < callstacks->expansions.count; i++)
+        for (uint32_t j = 0; j < callstacks->expansions.items[i].count; j++)
+            callstacks->expansions.items[i].calls[j].module =
+                &trace->modules.items[trace->locations.items[i].module];
+}
+
 const phi_call_site *phi_callstacks_at(phi_callstacks *callstacks, uint32_t location, size_t *count)
 {
+    follow_modules(callstacks);
     const expansion *known = expand(callstacks, location);
     *count = known->count;
     return known->calls;
 }
 
-bool phi_call_site_wraps(phi_callstacks *callstacks, const phi_call_site *call)
+PHI_NOINLINE static bool judge(phi_callstacks *callstacks, const phi_call_site *call)
 {
-    const expansion *known = &callstacks->expansions.items[call->location];
-    uint8_t *verdict = &known->verdicts[call - known->calls];
     if (call->module->is_script)
         return call->skipped || !call->script;
-    if (*verdict == UNJUDGED) {
-        if (!callstacks->shaped_like_wrapper) {
-            callstacks->shaped_like_wrapper =
-                phi_wrappers_by_shape(callstacks->trace, !callstacks->is_old);
-            callstacks->shaped_count = callstacks->trace->locations.count;
-        }
-        bool wraps =
-            call->skipped ||
-            phi_wrapper_at(callstacks->trace, &callstacks->trace->locations.items[call->location],
-                           (size_t)(call - known->calls), !callstacks->is_old) ||
-            (call->location < callstacks->shaped_count &&
-             callstacks->shaped_like_wrapper[call->location]);
-        *verdict = wraps ? WRAPPER : OWNER;
+    if (!callstacks->shaped_like_wrapper) {
+        callstacks->shaped_like_wrapper = phi_wrappers_by_shape(&callstacks->judge);
+        callstacks->shaped_count = callstacks->trace->locations.count;
     }
-    return *verdict == WRAPPER;
+    const phi_call_site *first = callstacks->expansions.items[call->location].calls;
+    return call->skipped ||
+           (call->location < callstacks->shaped_count &&
+            callstacks->shaped_like_wrapper[call->location]) ||
+           phi_wrapper_at(&callstacks->judge, &callstacks->trace->locations.items[call->location],
+                          (size_t)(call - first));
+}
+
+bool phi_call_site_wraps(phi_callstacks *callstacks, const phi_call_site *call)
+{
+    if (PHI_UNLIKELY(call->verdict == UNJUDGED))
+        ((phi_call_site *)call)->verdict = judge(callstacks, call) ? WRAPPER : OWNER;
+    return call->verdict == WRAPPER;
 }
 
 /* Where all of a path is runtime code, the first function with a name says most. */
@@ -277,21 +321,21 @@ static void extend(phi_callstacks *callstacks, uint32_t *stack, size_t first, si
         telling += !callstacks->path.items[i]->plumbing;
     for (; *stack >= PHI_STACK_ROOTS && telling < depth; *stack = stacks[*stack].parent) {
         const expansion *known = expand(callstacks, stacks[*stack].location);
-        for (const phi_call_site *call = known->calls; call < known->calls + known->count; call++) {
-            telling += !call->plumbing;
+        telling += known->telling;
+        for (const phi_call_site *call = known->calls; call < known->calls + known->count; call++)
             *PHI_PUSH(&callstacks->path) = call;
-        }
     }
 }
 
 phi_callstack phi_callstack_top(phi_callstacks *callstacks, uint32_t stack, size_t depth)
 {
     size_t wrappers = 0, before, wanted = PHI_MAX(depth, ALLOCATOR_CALLS_MAX + 1);
+    follow_modules(callstacks);
     callstacks->path.count = 0;
     bool is_of_gpu = phi_callstacks_resource(callstacks, stack);
 
     /* All that a script calls only allocates for it. */
-    if (has_script(callstacks, stack)) {
+    if (callstacks->has_scripts && has_script(callstacks, stack)) {
         extend(callstacks, &stack, 0, SIZE_MAX);
         while (!callstacks->path.items[wrappers]->module->is_script)
             wrappers++;
@@ -351,13 +395,12 @@ void phi_callstacks_close(phi_callstacks *callstacks)
 {
     if (!callstacks)
         return;
-    for (size_t i = 0; i < callstacks->expansions.count; i++) {
-        free(callstacks->expansions.items[i].calls);
-        free(callstacks->expansions.items[i].verdicts);
-    }
+    phi_pile_fini(&callstacks->pile);
+    phi_wrapper_judge_fini(&callstacks->judge);
+    phi_map_fini(&callstacks->qualified);
     free(callstacks->expansions.items);
     free(callstacks->path.items);
-    free(callstacks->module_parties);
+    free(callstacks->modules.items);
     free(callstacks->stack_parties.items);
     free(callstacks->stack_scripts.items);
     free(callstacks->shaped_like_wrapper);

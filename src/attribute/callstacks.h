@@ -35,6 +35,8 @@ typedef struct {
     bool is_new;        /* operator new */
     bool plumbing;      /* runtime code, which tells people little */
     bool installed;     /* in a library of the system, as phi_module_is_installed says */
+    bool is_cgo_stub;
+    uint8_t verdict; /* private: use phi_call_site_wraps */
 } phi_call_site;
 
 typedef struct {

@@ -241,8 +241,7 @@ static const phi_call_site *go_call_site(phi_callstacks *callstacks, phi_callsta
 {
     const phi_call_site *owner = path.calls[path.wrappers];
     for (size_t i = path.wrappers; !*owner->file && i-- > 0;)
-        if (strstr(path.calls[i]->qualified, "._Cfunc_") ||
-            strstr(path.calls[i]->qualified, "._C2func_"))
+        if (path.calls[i]->is_cgo_stub)
             return path.calls[i];
     for (size_t i = 0; !owner->cut && phi_call_site_wraps(callstacks, owner) && i < path.count; i++)
         if (phi_text_starts(path.calls[i]->qualified, "runtime."))
@@ -320,6 +319,12 @@ static phi_group by_script(const char *file)
         .origin = PHI_ORIGIN_FILE};
 }
 
+static bool has_words(const phi_grouper *grouper, const phi_module *module)
+{
+    return module->survey.is_known ? module->survey.guessed_functions >= GUESSED_FUNCTIONS_MIN
+                                   : grouper->has_guesses;
+}
+
 phi_group phi_group_of_call_site(const phi_grouper *grouper, const phi_call_site *call)
 {
     /* Such as the constructors of the C++ runtime, whose own frames are wrappers. */
@@ -340,12 +345,26 @@ phi_group phi_group_of_call_site(const phi_grouper *grouper, const phi_call_site
     if (*call->guessed_file)
         return by_guessed_file(grouper, call->guessed_file);
     /* Where the game has no words at all, addresses at least tell its parts apart. */
-    const phi_survey *survey = &call->module->survey;
-    if (call->named || !(survey->is_known ? survey->guessed_functions >= GUESSED_FUNCTIONS_MIN
-                                          : grouper->has_guesses))
+    if (call->named || !has_words(grouper, call->module))
         return phi_group_by_function(call->qualified);
     PHI_AUTO char *module = phi_name_library(call->module->name);
     return (phi_group){phi_format("%s (unnamed)", module), .origin = PHI_ORIGIN_MODULE};
+}
+
+uint64_t phi_group_key(const phi_grouper *grouper, const phi_call_site *call)
+{
+    if (!call || call->cut)
+        return (uintptr_t)call;
+    uint64_t module = grouper->trace->locations.items[call->location].module + 1ull;
+    if (call->party != PHI_PARTY_GAME)
+        return module | 1ull << 63;
+    if (call->named || call->script || call->installed)
+        return (uintptr_t)call;
+    if (*call->guess)
+        return (uintptr_t)call->guess | (uint64_t)call->guess_kind << 60;
+    bool is_in_rest = !call->guess_kind && !*call->file && !*call->guessed_file &&
+                      has_words(grouper, call->module);
+    return is_in_rest ? module | 3ull << 62 : (uintptr_t)call;
 }
 
 phi_group phi_group_of_thread(const phi_grouper *grouper, const phi_thread *thread)

@@ -50,6 +50,9 @@ const phi_call_site *phi_group_choose_call_site(phi_callstacks *callstacks, uint
  * module. The name depends on the build alone. */
 phi_group phi_group_of_call_site(const phi_grouper *grouper, const phi_call_site *call);
 
+/* Call sites with the same key have the same group, which then need not be worked out again. */
+uint64_t phi_group_key(const phi_grouper *grouper, const phi_call_site *call);
+
 /* No group unless the game named the thread. */
 phi_group phi_group_of_thread(const phi_grouper *grouper, const phi_thread *thread);
 

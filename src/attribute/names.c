@@ -61,6 +61,8 @@ static void drop_clone_suffix(char *name)
 {
     static const char *const suffixes[] = {".isra",     ".constprop", ".part",       ".cold",
                                            ".lto_priv", ".llvm.",     ".localalias", "@"};
+    if (!strpbrk(name, ".@"))
+        return;
     for (size_t i = 0; i < PHI_COUNT(suffixes); i++) {
         char *found = strstr(name, suffixes[i]);
         if (found && found > name && !isalpha((unsigned char)found[strlen(suffixes[i])]))
@@ -139,9 +141,12 @@ const char *phi_name_last_part(const char *name)
 
 bool phi_name_is_one_of(const char *word, size_t length, const char *words)
 {
-    for (const char *at = words; *at; at = strchr(at, ' ') + 1)
-        if (strcspn(at, " ") == length && strncasecmp(at, word, length) == 0)
+    for (const char *at = words, *end; *at; at = end + 1) {
+        for (end = at; *end != ' ';)
+            end++;
+        if ((size_t)(end - at) == length && strncasecmp(at, word, length) == 0)
             return true;
+    }
     return false;
 }
 

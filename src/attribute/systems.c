@@ -198,7 +198,8 @@ static void judge_stack(phi_systems *systems, uint32_t stack, phi_claim *claim)
 static void group_stack(phi_systems *systems, uint32_t stack, phi_claim *claim)
 {
     const phi_call_site *call = phi_group_choose_call_site(systems->callstacks, stack);
-    uint64_t *known = phi_map_put(&systems->call_site_groups, (uintptr_t)call);
+    uint64_t *known =
+        phi_map_put(&systems->call_site_groups, phi_group_key(&systems->grouper, call));
     if (!*known) {
         phi_group group = phi_group_of_call_site(&systems->grouper, call);
         bool is_vague = group.origin >= PHI_ORIGIN_FUNCTION;

@@ -110,26 +110,48 @@ bool phi_wrapper_of_gpu(const char *qualified)
 static bool is_guessed_wrapper(const phi_module *module, const phi_location *location)
 {
     bool is_file = location->guess_kind == PHI_GUESS_FILE;
-    if (location->is_library_code || !location->guess_kind)
-        return location->is_library_code;
     PHI_AUTO char *name = phi_format("%s%s", is_file ? "" : location->guess,
                                      location->guess_kind == PHI_GUESS_CLASS ? "::" : "");
     const char *file = is_file ? location->guess : "";
     return phi_wrapper_by_name(module, name, file) || phi_is_container_code(name, file);
 }
 
-bool phi_wrapper_at(const phi_trace *trace, const phi_location *location, size_t index,
-                    bool uses_all_clues)
+static bool is_named_wrapper(const phi_module *module, const phi_symbol *symbol,
+                             bool uses_all_clues)
 {
-    const phi_module *module = &trace->modules.items[location->module];
-    if (!location->symbol_count)
-        return phi_module_is_runtime(module) ||
-               (uses_all_clues && is_guessed_wrapper(module, location));
-    const phi_symbol *symbol = &location->symbols[index];
     if (phi_wrapper_by_name(module, symbol->function, symbol->file))
         return true;
     PHI_AUTO char *qualified = phi_name_qualified(symbol->function);
     return uses_all_clues && phi_is_container_code(qualified, symbol->file);
+}
+
+bool phi_wrapper_at(phi_wrapper_judge *judge, const phi_location *location, size_t index)
+{
+    const phi_module *module = &judge->trace->modules.items[location->module];
+    uint8_t *is_runtime = PHI_AT(&judge->runtime_modules, location->module);
+    if (!*is_runtime)
+        *is_runtime = 1 + phi_module_is_runtime(module);
+    if (*is_runtime == 2)
+        return true;
+    const phi_symbol *symbol = location->symbol_count ? &location->symbols[index] : NULL;
+    if (!symbol && (!judge->uses_all_clues || location->is_library_code || !location->guess_kind))
+        return judge->uses_all_clues && location->is_library_code;
+
+    /* A trace holds a text once, so its address stands for it. Beside the verdict lies the other
+     * thing that went into it. */
+    uint64_t other = symbol ? (uintptr_t)symbol->file : location->guess_kind;
+    uint64_t *known =
+        phi_map_put(&judge->verdicts, (uintptr_t)(symbol ? symbol->function : location->guess));
+    if (*known >> 1 != other)
+        *known = other << 1 | (symbol ? is_named_wrapper(module, symbol, judge->uses_all_clues)
+                                      : is_guessed_wrapper(module, location));
+    return *known & 1;
+}
+
+void phi_wrapper_judge_fini(phi_wrapper_judge *judge)
+{
+    free(judge->runtime_modules.items);
+    phi_map_fini(&judge->verdicts);
 }
 
 bool phi_name_mentions_allocating(const char *qualified)
@@ -174,6 +196,7 @@ static enum sound sound_of(const char *function)
 typedef struct {
     uint64_t reach_bytes;
     uint32_t callers;
+    uint32_t last_caller; /* that was counted, from 1 */
     enum sound sound;
     bool is_doubted; /* its instructions were read, and are not those of a wrapper */
     bool wraps, calls_others;
@@ -183,8 +206,10 @@ typedef struct {
     const phi_trace *trace;
     uint32_t *function_of; /* by location */
     PHI_VECTOR(function_shape) functions;
-    bool uses_all_clues;
-    bool *is_for_others; /* by stack: only a script's heap or the GPU's has it */
+    phi_wrapper_judge *judge;
+
+    /* By stack: its function, counted from 1; 0 if only a script's heap or the GPU's has it. */
+    uint32_t *stack_functions;
 } shapes;
 
 static bool was_read(const phi_trace *trace, const phi_location *location)
@@ -195,11 +220,15 @@ static bool was_read(const phi_trace *trace, const phi_location *location)
 }
 
 /* Those are the stacks with a script in them or for a resource, and those with no other callees. */
-static void find_other_stacks(shapes *all)
+static bool *find_other_stacks(const phi_trace *trace)
 {
-    const phi_trace *trace = all->trace;
     const phi_stack *stacks = trace->stacks.items;
-    bool *is_for_others = all->is_for_others = phi_zalloc(trace->stacks.count, sizeof(bool));
+    bool *is_for_others = phi_zalloc(trace->stacks.count, sizeof(bool));
+    bool has_any = trace->resources.list.count;
+    for (size_t i = 0; i < trace->modules.count; i++)
+        has_any |= trace->modules.items[i].is_script;
+    if (!has_any)
+        return is_for_others;
     PHI_AUTO bool *has_other_callee = phi_zalloc(trace->stacks.count, sizeof(bool));
     for (size_t i = PHI_STACK_ROOTS; i < trace->stacks.count; i++)
         is_for_others[i] =
@@ -214,11 +243,13 @@ static void find_other_stacks(shapes *all)
         *(is_for_others[i] ? &is_for_others[stacks[i].parent]
                            : &has_other_callee[stacks[i].parent]) = true;
     }
+    return is_for_others;
 }
 
 static void find_functions(shapes *all)
 {
     const phi_trace *trace = all->trace;
+    bool uses_all_clues = all->judge->uses_all_clues;
     phi_map numbers = {0};
     for (size_t i = 0; i < trace->locations.count; i++) {
         const phi_location *location = &trace->locations.items[i];
@@ -227,13 +258,13 @@ static void find_functions(shapes *all)
         if (!*number) {
             size_t outer = PHI_MAX(location->symbol_count, 1) - 1;
             enum sound sound = location->symbol_count ? sound_of(location->symbols[outer].function)
-                               : location->guess_kind && all->uses_all_clues ? OTHER_NAME
-                                                                             : UNNAMED;
+                               : location->guess_kind && uses_all_clues ? OTHER_NAME
+                                                                        : UNNAMED;
             *PHI_PUSH(&all->functions) = (function_shape){
                 .sound = sound,
-                .is_doubted = sound == OTHER_NAME && all->uses_all_clues &&
-                              was_read(trace, location) && !location->is_library_code,
-                .wraps = phi_wrapper_at(trace, location, outer, all->uses_all_clues)};
+                .is_doubted = sound == OTHER_NAME && uses_all_clues && was_read(trace, location) &&
+                              !location->is_library_code,
+                .wraps = phi_wrapper_at(all->judge, location, outer)};
             *number = all->functions.count;
         }
         PHI_ASSERT(all->functions.items);
@@ -242,42 +273,51 @@ static void find_functions(shapes *all)
     phi_map_fini(&numbers);
 }
 
-static function_shape *function_at(const shapes *all, size_t stack)
-{
-    return &all->functions.items[all->function_of[all->trace->stacks.items[stack].location]];
-}
-
 static void measure_reach(shapes *all)
 {
     const phi_trace *trace = all->trace;
+    PHI_AUTO bool *is_for_others = find_other_stacks(trace);
+    PHI_AUTO bool *is_used = phi_zalloc(trace->locations.count, sizeof *is_used);
     for (size_t i = PHI_STACK_ROOTS; i < trace->stacks.count; i++) {
-        if (all->is_for_others[i])
-            continue;
-        const phi_location *location = &trace->locations.items[trace->stacks.items[i].location];
-        function_shape *function = function_at(all, i);
+        uint32_t location = trace->stacks.items[i].location;
+        all->stack_functions[i] = is_for_others[i] ? 0 : all->function_of[location] + 1;
+        is_used[location] |= !is_for_others[i];
+    }
+    for (size_t i = 0; i < trace->locations.count; i++) {
+        const phi_location *location = &trace->locations.items[i];
+        function_shape *function = &all->functions.items[all->function_of[i]];
         uint64_t reach =
             location->function_start ? location->offset - location->function_start : UINT64_MAX;
-        function->reach_bytes = PHI_MAX(function->reach_bytes, reach);
+        function->reach_bytes = PHI_MAX(function->reach_bytes, is_used[i] ? reach : 0);
     }
 }
 
+/* Only as far as they can make a wrapper. */
 static void count_callers(shapes *all)
 {
+    const phi_stack *stacks = all->trace->stacks.items;
     phi_map pairs = {0};
     for (size_t i = PHI_STACK_ROOTS; i < all->trace->stacks.count; i++) {
-        uint32_t parent = all->trace->stacks.items[i].parent;
-        if (parent < PHI_STACK_ROOTS || all->is_for_others[i])
+        uint32_t own = all->stack_functions[i];
+        if (!own || stacks[i].parent < PHI_STACK_ROOTS)
             continue;
-        function_shape *callee = function_at(all, i), *caller = function_at(all, parent);
-        uint64_t *seen = phi_map_put(&pairs, (uint64_t)(callee - all->functions.items) << 32 |
-                                                 (uint64_t)(caller - all->functions.items));
-        callee->callers += !*seen && callee != caller;
+        function_shape *callee = &all->functions.items[own - 1];
+        if (callee->wraps || callee->callers >= DOUBTED_CALLERS_MIN ||
+            callee->reach_bytes > sizes[PHI_COUNT(sizes) - 1].reach_bytes)
+            continue;
+        uint32_t caller = all->function_of[stacks[stacks[i].parent].location] + 1;
+        if (caller == callee->last_caller || caller == own)
+            continue;
+        uint64_t *seen = phi_map_put(&pairs, (uint64_t)own << 32 | caller);
+        callee->callers += !*seen;
+        callee->last_caller = caller;
         *seen = 1;
     }
     phi_map_fini(&pairs);
 }
 
-static bool find_layer(shapes *all)
+/* `below` has room for a number for each stack. */
+static void find_callers_of_others(shapes *all, uint32_t *below)
 {
     for (size_t i = 0; i < all->functions.count; i++)
         all->functions.items[i].calls_others = false;
@@ -286,20 +326,23 @@ static bool find_layer(shapes *all)
      * the function under a stack that is no wrapper, counted from 1; or `several`. Recursion is
      * allowed. */
     const uint32_t several = UINT32_MAX;
-    PHI_AUTO uint32_t *below = phi_zalloc(all->trace->stacks.count, sizeof *below);
+    memset(below, 0, all->trace->stacks.count * sizeof *below);
     for (size_t i = all->trace->stacks.count; i-- > PHI_STACK_ROOTS;) {
-        if (all->is_for_others[i])
+        uint32_t own = all->stack_functions[i], passed = below[i];
+        if (!own)
             continue;
-        function_shape *function = function_at(all, i);
-        uint32_t own = (uint32_t)(function - all->functions.items) + 1, passed = below[i];
-        function->calls_others |= passed && passed != own;
-        if (!function->wraps)
-            passed = !passed || passed == own ? own : several;
+        function_shape *function = &all->functions.items[own - 1];
+        bool calls_others = (passed != 0) & (passed != own);
+        function->calls_others |= calls_others;
+        passed = function->wraps ? passed : calls_others ? several : own;
         uint32_t *above = &below[all->trace->stacks.items[i].parent];
-        if (passed)
-            *above = !*above || *above == passed ? passed : several;
+        *above = (*above != 0) & (passed != 0) & (*above != passed) ? several : *above | passed;
     }
+}
 
+static bool find_layer(shapes *all, uint32_t *below)
+{
+    find_callers_of_others(all, below);
     bool found = false;
     for (size_t i = 0; i < all->functions.count; i++) {
         function_shape *function = &all->functions.items[i];
@@ -315,39 +358,45 @@ static bool find_layer(shapes *all)
 /* Stripping takes the names of cgo's C stubs, but not of the Go runtime that calls them. */
 static void find_cgo_stubs(const phi_trace *trace, bool *wraps)
 {
-    for (size_t i = PHI_STACK_ROOTS; i < trace->stacks.count; i++) {
+    const phi_location *locations = trace->locations.items;
+    PHI_AUTO bool *calls_stubs = phi_zalloc(trace->locations.count, sizeof *calls_stubs);
+    bool has_any = false;
+    for (size_t i = 0; i < trace->locations.count; i++)
+        has_any |= calls_stubs[i] =
+            locations[i].symbol_count &&
+            (strcmp(locations[i].symbols->function, "runtime.asmcgocall") == 0 ||
+             strcmp(locations[i].symbols->function, "runtime.callCgoMmap") == 0);
+    for (size_t i = PHI_STACK_ROOTS; has_any && i < trace->stacks.count; i++) {
         const phi_stack *stack = &trace->stacks.items[i];
-        if (stack->parent < PHI_STACK_ROOTS || trace->locations.items[stack->location].symbol_count)
+        if (stack->parent < PHI_STACK_ROOTS || locations[stack->location].symbol_count)
             continue;
-        const phi_location *caller =
-            &trace->locations.items[trace->stacks.items[stack->parent].location];
+        uint32_t caller = trace->stacks.items[stack->parent].location;
         wraps[stack->location] |=
-            caller->symbol_count &&
-            caller->module == trace->locations.items[stack->location].module &&
-            (strcmp(caller->symbols->function, "runtime.asmcgocall") == 0 ||
-             strcmp(caller->symbols->function, "runtime.callCgoMmap") == 0);
+            calls_stubs[caller] && locations[caller].module == locations[stack->location].module;
     }
 }
 
-bool *phi_wrappers_by_shape(const phi_trace *trace, bool uses_all_clues)
+bool *phi_wrappers_by_shape(phi_wrapper_judge *judge)
 {
+    const phi_trace *trace = judge->trace;
     bool *wraps = phi_zalloc(trace->locations.count + 1, sizeof *wraps);
     if (!trace->locations.count)
         return wraps;
     shapes all = {trace, phi_zalloc(trace->locations.count, sizeof *all.function_of),
-                  .uses_all_clues = uses_all_clues};
+                  .judge = judge,
+                  .stack_functions = phi_zalloc(trace->stacks.count, sizeof *all.stack_functions)};
     find_functions(&all);
-    find_other_stacks(&all);
     measure_reach(&all);
     count_callers(&all);
-    for (int layer = 0; layer < LAYERS_MAX && find_layer(&all);)
+    PHI_AUTO uint32_t *below = phi_resize(NULL, trace->stacks.count, sizeof *below);
+    for (int layer = 0; layer < LAYERS_MAX && find_layer(&all, below);)
         layer++;
 
     for (size_t i = 0; i < trace->locations.count; i++)
         wraps[i] = all.functions.items[all.function_of[i]].wraps;
-    if (uses_all_clues)
+    if (judge->uses_all_clues)
         find_cgo_stubs(trace, wraps);
-    free(all.is_for_others);
+    free(all.stack_functions);
     free(all.function_of);
     free(all.functions.items);
     return wraps;

@@ -125,11 +125,6 @@ char *phi_text_as_pattern(const char *text)
     return pattern;
 }
 
-bool phi_text_starts(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 bool phi_text_matches(const char *pattern, const char *text)
 {
     return fnmatch(pattern, text, FNM_NOESCAPE) == 0 || strcmp(pattern, text) == 0;

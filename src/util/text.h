@@ -36,7 +36,14 @@ char *phi_text_lower(char *text);
 /* A shell pattern, to be freed, that matches only `text`. */
 char *phi_text_as_pattern(const char *text);
 
-bool phi_text_starts(const char *text, const char *prefix);
+static inline bool phi_text_starts(const char *text, const char *prefix)
+{
+    while (*prefix && *prefix == *text) {
+        prefix++;
+        text++;
+    }
+    return !*prefix;
+}
 
 /* Whether all of `text` matches the shell pattern, or equals it. `*` also matches slashes. */
 bool phi_text_matches(const char *pattern, const char *text);
