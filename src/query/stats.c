@@ -15,6 +15,7 @@ void phi_stats_init(phi_stats *stats, const phi_scope *scope)
                          .steady = phi_scope_steady(scope),
                          .is_counted = true,
                          .counted = scope->counted,
+                         .rounds = 1,
                          .frames = scope->frames};
     stats->total = (phi_category){.name = "total", .slow_ns = UINT64_MAX};
 }
@@ -43,13 +44,10 @@ int phi_stats_find(const phi_stats *stats, const char *name)
     return is_found ? (int)stats->first_by_lower_name.items[id] : -1;
 }
 
-PHI_NOINLINE static phi_site_stats *find_site_slow(phi_stats *stats, uint32_t category,
-                                                   uint32_t stack)
+PHI_NOINLINE static uint32_t find_site_slow(phi_stats *stats, uint32_t category, uint32_t stack)
 {
-    while (stats->recent_site.count <= stack)
-        *PHI_PUSH(&stats->recent_site) = 0;
-
-    uint32_t *recent = &stats->recent_site.items[stack];
+    phi_recent_site *entry = PHI_AT(&stats->recent_sites, stack);
+    uint32_t *recent = &entry->position;
     if (*recent) {
         uint64_t other = stats->sites.items[*recent - 1].category;
         *phi_map_put(&stats->other_sites, other << 32 | stack) = *recent;
@@ -61,7 +59,8 @@ PHI_NOINLINE static phi_site_stats *find_site_slow(phi_stats *stats, uint32_t ca
         *recent = (uint32_t)stats->sites.count;
         stats->categories.items[category].has_had_blocks = true;
     }
-    return &stats->sites.items[*recent - 1];
+    *entry = (phi_recent_site){*recent, category, 0};
+    return *recent - 1;
 }
 
 PHI_NOINLINE static void touch_category(phi_stats *stats, uint32_t number)
@@ -79,20 +78,22 @@ PHI_NOINLINE static void touch_site(phi_stats *stats, phi_site_stats *site)
     site->touched = true;
     *PHI_PUSH(&stats->touched_sites) = (uint32_t)(site - stats->sites.items);
     touch_category(stats, site->category);
+    if (!site->windows_due)
+        *PHI_PUSH(&stats->changed_sites) = (uint32_t)(site - stats->sites.items);
+    site->windows_due = 2;
 }
 
-PHI_INLINE phi_site_stats *recent_site(const phi_stats *stats, uint32_t stack)
+PHI_INLINE phi_recent_site recent_site(const phi_stats *stats, uint32_t stack)
 {
-    uint32_t recent = stack < stats->recent_site.count ? stats->recent_site.items[stack] : 0;
-    return recent ? &stats->sites.items[recent - 1] : NULL;
+    return PHI_LIKELY(stack < stats->recent_sites.count) ? stats->recent_sites.items[stack]
+                                                         : (phi_recent_site){0};
 }
 
 uint32_t phi_stats_site(phi_stats *stats, uint32_t category, uint32_t stack)
 {
-    const phi_site_stats *site = recent_site(stats, stack);
-    if (!site || site->category != category)
-        site = find_site_slow(stats, category, stack);
-    return (uint32_t)(site - stats->sites.items);
+    phi_recent_site recent = recent_site(stats, stack);
+    return recent.position && recent.category == category ? recent.position - 1
+                                                          : find_site_slow(stats, category, stack);
 }
 
 static phi_site_stats *open_site(phi_stats *stats, uint32_t category, uint32_t stack)
@@ -157,24 +158,34 @@ phi_timed_call phi_timed_call_of(const phi_event *event)
                             .failed = is_other && event->as.call.outcome == PHI_OUTCOME_FAILED};
 }
 
-PHI_INLINE void spend(const phi_stats *stats, phi_category *category, const phi_event *event)
+PHI_NOINLINE static void note_slow_call(phi_category *category, const phi_event *event)
 {
-    category->now.allocator_ns += event->duration_ns;
-    if (PHI_LIKELY(event->duration_ns <= category->ordinary_ns) || !stats->is_steady)
-        return;
     category->slow_calls += event->duration_ns > category->slow_ns;
     if (event->duration_ns > category->slowest.duration_ns)
         category->slowest = phi_timed_call_of(event);
     category->ordinary_ns = PHI_MIN(category->slow_ns, category->slowest.duration_ns);
 }
 
-PHI_INLINE void take_call(phi_stats *stats, phi_site_stats *site, uint64_t size, bool frees,
-                          const phi_event *event)
+PHI_INLINE void note_duration(const phi_stats *stats, phi_category *category,
+                              const phi_event *event)
+{
+    if (PHI_UNLIKELY(event->duration_ns > category->ordinary_ns) && stats->is_steady)
+        note_slow_call(category, event);
+}
+
+PHI_INLINE void spend(const phi_stats *stats, phi_category *category, const phi_event *event)
+{
+    category->now.allocator_ns += event->duration_ns;
+    note_duration(stats, category, event);
+}
+
+static void take_call(phi_stats *stats, phi_site_stats *site, const phi_event *event)
 {
     phi_category *owner = &stats->categories.items[site->category];
-    phi_amount one = {size, 1};
-    uint64_t sign = -(uint64_t)frees;
-    change_live(stats, site, owner, (phi_amount){(size ^ sign) - sign, sign | 1}, event->time_ns);
+    phi_amount one = {event->block.size, 1};
+    bool frees = event->kind == PHI_EVENT_FREE;
+    change_live(stats, site, owner, (phi_amount){phi_live_change(event), -(uint64_t)frees | 1},
+                event->time_ns);
     phi_amount_add(phi_flow_part(&site->now, frees), one);
     phi_amount_add(phi_flow_part(&owner->now.flow, frees), one);
     phi_amount_add(phi_flow_part(&stats->total.now.flow, frees), one);
@@ -188,19 +199,96 @@ PHI_INLINE uint32_t origin_of(const phi_block *block)
     return block->tag ? -(uint32_t)block->tag : block->thread + 1;
 }
 
+/* Each part only grows. So while a site's stamp is this, it is touched and both of its snapshots
+ * are saved. */
+PHI_INLINE uint64_t stamp_of(const phi_stats *stats, const phi_category *owner)
+{
+    return stats->rounds + stats->total.epoch + owner->epoch;
+}
+
+PHI_NOINLINE static void renew_stamp(phi_stats *stats, phi_site_stats *site)
+{
+    const phi_category *owner = &stats->categories.items[site->category];
+    if (!site->touched)
+        touch_site(stats, site);
+    save(&site->own_peak, owner, site->live);
+    save(&site->total_peak, &stats->total, site->live);
+    site->stamp = stamp_of(stats, owner);
+}
+
+typedef struct {
+    phi_site_stats *site;
+    phi_category *owner;
+} call_target;
+
+/* A loop of its own, so that the loads of many calls wait for memory together. Returns false if the
+ * tables moved meanwhile. */
+PHI_INLINE bool find_targets(phi_stats *stats, phi_calls calls, phi_classifier *classify,
+                             void *context, call_target *targets)
+{
+    size_t capacities = stats->sites.capacity + stats->categories.capacity;
+    for (size_t i = 0; i < calls.count; i++) {
+        const phi_block *block = &phi_calls_at(calls, i)->block;
+        phi_recent_site recent = recent_site(stats, block->stack);
+        if (PHI_UNLIKELY(recent.origin != origin_of(block))) {
+            recent.category = classify(context, block);
+            recent.position = phi_stats_site(stats, recent.category, block->stack) + 1;
+            stats->recent_sites.items[block->stack].origin = origin_of(block);
+        }
+        targets[i] = (call_target){&stats->sites.items[recent.position - 1],
+                                   &stats->categories.items[recent.category]};
+        __builtin_prefetch(targets[i].site);
+        __builtin_prefetch(&targets[i].site->stamp);
+    }
+    return capacities == stats->sites.capacity + stats->categories.capacity;
+}
+
+/* Does what take_call does, with the total in registers. */
 void phi_stats_take_calls(phi_stats *stats, phi_calls calls, phi_classifier *classify,
                           void *context)
 {
+    PHI_ASSERT(calls.count <= PHI_RUN_CALLS);
+    call_target targets[PHI_RUN_CALLS];
+    while (!find_targets(stats, calls, classify, context, targets))
+        continue;
+
+    phi_category *total = &stats->total;
+    const phi_amount before = total->live;
+    uint64_t live_bytes = before.bytes, live_blocks = before.blocks, freed_bytes = 0,
+             allocator_ns = 0;
     for (size_t i = 0; i < calls.count; i++) {
         const phi_event *event = phi_calls_at(calls, i);
-        const phi_block *block = &event->block;
-        phi_site_stats *site = recent_site(stats, block->stack);
-        if (PHI_UNLIKELY(!site || site->origin != origin_of(block))) {
-            site = open_site(stats, classify(context, block), block->stack);
-            site->origin = origin_of(block);
+        phi_prefetch_next_run(event);
+        phi_site_stats *site = targets[i].site;
+        phi_category *owner = targets[i].owner;
+        if (PHI_UNLIKELY(site->stamp != stamp_of(stats, owner)))
+            renew_stamp(stats, site);
+
+        uint64_t sign = phi_free_mask(event);
+        phi_amount one = {event->block.size, 1}, change = {(one.bytes ^ sign) - sign, sign | 1};
+        phi_amount_add(&site->live, change);
+        phi_amount_add(phi_flow_part(&site->now, sign & 1), one);
+        phi_amount_add(phi_flow_part(&owner->now.flow, sign & 1), one);
+        change_category(stats, owner, change, event->time_ns);
+        spend(stats, owner, event);
+        note_duration(stats, total, event);
+
+        allocator_ns += event->duration_ns;
+        freed_bytes += one.bytes & sign;
+        live_blocks += change.blocks;
+        live_bytes += change.bytes;
+        if (PHI_UNLIKELY(live_bytes > total->now.peak_bytes)) {
+            total->live = (phi_amount){live_bytes, live_blocks};
+            total->now.peak_bytes = live_bytes;
+            note_peak(stats, total, event->time_ns);
         }
-        take_call(stats, site, block->size, event->kind == PHI_EVENT_FREE, event);
     }
+    total->live = (phi_amount){live_bytes, live_blocks};
+    total->now.allocator_ns += allocator_ns;
+    uint64_t frees = (calls.count - (live_blocks - before.blocks)) / 2;
+    phi_amount_add(&total->now.flow.freed, (phi_amount){freed_bytes, frees});
+    phi_amount_add(&total->now.flow.allocated,
+                   (phi_amount){live_bytes - before.bytes + freed_bytes, calls.count - frees});
 }
 
 static void retake_peak(const phi_stats *stats, phi_category *category)
@@ -240,7 +328,7 @@ void phi_stats_take(phi_stats *stats, uint32_t category, const phi_event *event)
         return take_transfer(stats, site, event);
     if (event->kind != PHI_EVENT_INHERIT) {
         PHI_ASSERT(event->kind == PHI_EVENT_ALLOC || site->live.bytes >= one.bytes);
-        take_call(stats, site, one.bytes, event->kind == PHI_EVENT_FREE, event);
+        take_call(stats, site, event);
         return;
     }
     phi_category *owner = &stats->categories.items[category];
@@ -315,7 +403,7 @@ void phi_stats_begin(phi_stats *stats)
         *site =
             (phi_site_stats){.live = site->live, .category = site->category, .stack = site->stack};
     }
-    stats->touched_sites.count = stats->touched_categories.count = 0;
+    stats->touched_sites.count = stats->touched_categories.count = stats->changed_sites.count = 0;
     stats->begun = true;
     open_frame(stats);
 }
@@ -377,7 +465,6 @@ static void close_site(phi_stats *stats, phi_site_stats *site)
     }
     site->now = (phi_flow){0};
     site->touched = false;
-    site->origin = 0;
 }
 
 /* What would be live if the uncounted frames had changed nothing. */
@@ -386,19 +473,33 @@ static uint64_t without(uint64_t live, uint64_t skipped)
     return (int64_t)skipped < 0 ? live - skipped : phi_excess(live, skipped);
 }
 
+static void close_site_window(phi_site_stats *site, unsigned window)
+{
+    if (window) {
+        site->rises |= (uint8_t)((site->floor_bytes > site->last_floor_bytes) << window);
+        site->fell |= site->floor_bytes < site->last_floor_bytes;
+    }
+    site->last_floor_bytes = site->floor_bytes;
+    site->floor_bytes = site->live.bytes;
+    site->final = (phi_amount){without(site->live.bytes, site->skipped.bytes),
+                               without(site->live.blocks, site->skipped.blocks)};
+}
+
+/* After the first window, only a site that changed in this one or the last can differ. */
 static void close_window(phi_stats *stats)
 {
-    for (size_t i = 0; i < stats->sites.count; i++) {
-        phi_site_stats *site = &stats->sites.items[i];
-        if (stats->window) {
-            site->rises |= (uint8_t)((site->floor_bytes > site->last_floor_bytes) << stats->window);
-            site->fell |= site->floor_bytes < site->last_floor_bytes;
-        }
-        site->last_floor_bytes = site->floor_bytes;
-        site->floor_bytes = site->live.bytes;
-        site->final = (phi_amount){without(site->live.bytes, site->skipped.bytes),
-                                   without(site->live.blocks, site->skipped.blocks)};
+    for (size_t i = 0; !stats->window && i < stats->sites.count; i++)
+        if (!stats->sites.items[i].windows_due)
+            close_site_window(&stats->sites.items[i], 0);
+    size_t kept = 0;
+    for (size_t i = 0; i < stats->changed_sites.count; i++) {
+        phi_site_stats *site = &stats->sites.items[stats->changed_sites.items[i]];
+        close_site_window(site, stats->window);
+        if (--site->windows_due)
+            stats->changed_sites.items[kept++] = stats->changed_sites.items[i];
     }
+    stats->changed_sites.count = kept;
+
     phi_category *category;
     for (size_t i = 0; (category = each(stats, i)); i++)
         category->final_bytes = without(category->live.bytes, category->skipped_bytes);
@@ -415,6 +516,7 @@ static void close_frame(phi_stats *stats)
     for (size_t i = 0; i < stats->touched_sites.count; i++)
         close_site(stats, &stats->sites.items[stats->touched_sites.items[i]]);
     stats->touched_sites.count = stats->touched_categories.count = 0;
+    stats->rounds++;
 
     if (!stats->is_steady)
         return;
@@ -548,8 +650,9 @@ void phi_stats_fini(phi_stats *stats)
     }
     free(stats->categories.items);
     free(stats->sites.items);
-    free(stats->recent_site.items);
+    free(stats->recent_sites.items);
     free(stats->touched_sites.items);
+    free(stats->changed_sites.items);
     free(stats->touched_categories.items);
     phi_map_fini(&stats->other_sites);
     phi_strings_fini(&stats->names);

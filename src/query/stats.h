@@ -89,17 +89,24 @@ typedef struct {
 typedef struct {
     phi_amount live;
     phi_flow now;
-    uint32_t category;
-    uint32_t origin; /* the tag or thread of its latest call in this frame; see origin_of */
+    uint32_t category, stack;
+    uint64_t stamp; /* see stamp_of */
     phi_snapshot own_peak, total_peak;
-    uint32_t stack;
     uint32_t steady_frames; /* in which it allocated */
     bool touched;
     uint8_t rises; /* of the floor from window to window, one bit each */
     bool fell;
+    uint8_t windows_due; /* it is among `changed_sites` until so many have closed */
     phi_amount allocated, steady, settled, final, skipped;
     uint64_t floor_bytes, last_floor_bytes; /* the least at a frame's end, in a window of frames */
 } phi_site_stats;
+
+/* The site that a stack served last. */
+typedef struct {
+    uint32_t position; /* counting from 1 */
+    uint32_t category;
+    uint32_t origin; /* the tag or thread that led there; see origin_of */
+} phi_recent_site;
 
 typedef struct phi_stats phi_stats;
 
@@ -123,9 +130,10 @@ struct phi_stats {
     PHI_VECTOR(uint32_t) first_by_lower_name;
     bool begun, has_settled;
     unsigned window;
-    PHI_VECTOR(uint32_t) recent_site; /* by stack, counting from 1 */
-    phi_map other_sites;              /* of stacks that serve several categories */
-    PHI_VECTOR(uint32_t) touched_sites, touched_categories;
+    uint64_t rounds;                          /* 1 + the frames that were closed */
+    PHI_VECTOR(phi_recent_site) recent_sites; /* by stack */
+    phi_map other_sites;                      /* of stacks that serve several categories */
+    PHI_VECTOR(uint32_t) touched_sites, touched_categories, changed_sites;
 };
 
 void phi_stats_init(phi_stats *stats, const phi_scope *scope);

@@ -26,6 +26,26 @@ static inline const phi_event *phi_calls_at(phi_calls calls, size_t index)
     return (const phi_event *)((const char *)calls.first + index * PHI_CALL_BYTES);
 }
 
+static inline const phi_event *phi_call_after(const phi_event *call)
+{
+    return (const phi_event *)((const char *)call + PHI_CALL_BYTES);
+}
+
+/* The next run usually lies behind this one, and in another core's cache. */
+static inline void phi_prefetch_next_run(const phi_event *call)
+{
+    uintptr_t place = (uintptr_t)call + (size_t)PHI_RUN_CALLS * PHI_CALL_BYTES;
+    __builtin_prefetch((const void *)place);
+    __builtin_prefetch((const void *)(place + PHI_CALL_BYTES / 2));
+}
+
+/* Of a call in a run: all ones for a FREE, and else 0. */
+static inline uint64_t phi_free_mask(const phi_event *call)
+{
+    _Static_assert(PHI_EVENT_ALLOC == 0 && PHI_EVENT_FREE == 1, "the kind is the sign");
+    return -(uint64_t)call->kind;
+}
+
 /* What an event with a block adds to the live bytes; it wraps around for a FREE. There is no
  * branch, since nothing predicts whether the next call allocates or frees. */
 static inline uint64_t phi_live_change(const phi_event *event)

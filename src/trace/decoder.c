@@ -12,8 +12,12 @@ void phi_decoder_init(phi_decoder *decoder, const phi_trace *trace, phi_live *li
                              .live = live,
                              .id_base = live->last_id,
                              .models = phi_models_open(trace->file->version)};
-    for (unsigned code = 0; code < PHI_DURATION_ESCAPE; code++)
-        decoder->durations[code] = phi_duration_of(code);
+    for (unsigned timing = 0; timing < 256; timing++) {
+        unsigned step_us = timing >> 6, code = timing & PHI_DURATION_ESCAPE;
+        bool escapes = step_us == PHI_STEP_ESCAPE || code == PHI_DURATION_ESCAPE;
+        decoder->steps_ns[timing] = 1000 * (escapes ? PHI_TIME_US_MAX : step_us);
+        decoder->durations_ns[timing] = phi_duration_of(code);
+    }
 }
 
 void phi_decoder_fini(phi_decoder *decoder)
@@ -196,16 +200,19 @@ static uint64_t get_fresh_address(phi_decoder *decoder, const phi_model *model, 
     return model->fresh_ends[0] + (place == PHI_PLACE_NEAR ? 16 * step : step);
 }
 
-PHI_INLINE bool get_address(phi_decoder *decoder, phi_model *model, phi_block *block)
+/* 0 if it is unsound. */
+PHI_INLINE uint64_t get_address(phi_decoder *decoder, phi_model *model, uint64_t size)
 {
     unsigned place = phi_get_byte(COLUMN(PLACE));
+    uint64_t address;
     if (PHI_LIKELY(place < PHI_PLACE_SAME)) {
-        block->address = phi_model_reuse(model, phi_model_class(block->size), place);
+        address = phi_model_reuse(model, phi_model_class(size), place);
     } else {
-        block->address = get_fresh_address(decoder, model, place);
-        phi_model_fresh(model, place - PHI_PLACE_AFTER, block);
+        address = get_fresh_address(decoder, model, place);
+        phi_model_fresh(model, place - PHI_PLACE_AFTER,
+                        &(phi_block){.address = address, .size = size});
     }
-    return block->address - 1 < QUANTITY_MAX && !COLUMN(PLACE)->bad;
+    return address <= QUANTITY_MAX && !COLUMN(PLACE)->bad ? address : 0;
 }
 
 uint32_t phi_decode_style(const phi_trace *trace, phi_cursor *column)
@@ -218,191 +225,267 @@ uint32_t phi_decode_style(const phi_trace *trace, phi_cursor *column)
 
 /* What every call needs, apart from the decoder so that it can stay in registers. */
 typedef struct {
-    phi_models *models;
-    phi_model *model; /* the thread's */
-    phi_live *live;
-    uint32_t frame;
+    phi_prediction *predictions;
+    phi_block *young;
+    uint64_t last_id, time_ns;
+    uint32_t last_stack, frame;
     bool has_addresses, replacing;
 } call_state;
 
-PHI_INLINE bool get_alloc(phi_decoder *decoder, call_state *state, unsigned op, phi_event *event)
+/* Most numbers have one byte. */
+PHI_INLINE uint64_t get_short_number(phi_cursor *column)
 {
-    phi_model *model = state->model;
-    phi_prediction *prediction = phi_models_prediction(state->models, model->last_stack);
+    if (PHI_LIKELY(column->at != column->end && *column->at < 0x80))
+        return *column->at++;
+    return phi_get_number(column);
+}
+
+/* A block is written in the pieces in which its free copies it, often a moment later: a load that
+ * spans several stores would have to wait until they reach the cache. */
+typedef uint64_t word_pair __attribute__((vector_size(16), aligned(8), may_alias));
+typedef uint64_t word __attribute__((may_alias));
+
+typedef struct {
+    word_pair id_and_address, size_and_origin;
+    word frame_and_style;
+} __attribute__((may_alias)) block_pieces;
+
+_Static_assert(sizeof(block_pieces) == sizeof(phi_block) && offsetof(phi_block, size) == 16 &&
+                   offsetof(phi_block, frame) == 32,
+               "the pieces match a block");
+
+#define FIELD(name, value) ((uint64_t)(value) << 8 * (offsetof(phi_block, name) % 8))
+
+PHI_INLINE void put_block(phi_block *block, block_pieces pieces)
+{
+    block_pieces *to = (block_pieces *)block;
+    to->id_and_address = pieces.id_and_address;
+    to->size_and_origin = pieces.size_and_origin;
+    to->frame_and_style = pieces.frame_and_style;
+}
+
+/* Takes in what was not as predicted. */
+PHI_INLINE bool correct_prediction(phi_decoder *decoder, const call_state *state, unsigned op)
+{
+    phi_prediction *prediction = &state->predictions[state->last_stack % PHI_PREDICTIONS];
     if (op & PHI_OP_NEW_STACK) {
-        uint64_t stack = model->last_stack + phi_unzigzag(phi_get_number(COLUMN(STACK)));
+        uint64_t stack = state->last_stack + phi_unzigzag(get_short_number(COLUMN(STACK)));
         if (stack >= decoder->trace->stacks.count || COLUMN(STACK)->bad)
             return false;
         prediction->next_stack = (uint32_t)stack;
     }
-    uint32_t stack = model->last_stack = prediction->next_stack;
-    prediction = phi_models_prediction(state->models, stack);
+    prediction = &state->predictions[prediction->next_stack % PHI_PREDICTIONS];
     if (op & PHI_OP_NEW_SIZE) {
-        prediction->size = phi_get_index(COLUMN(SIZE), QUANTITY_MAX);
-        if (COLUMN(SIZE)->bad)
+        prediction->size = get_short_number(COLUMN(SIZE));
+        if (prediction->size >= QUANTITY_MAX || COLUMN(SIZE)->bad)
             return false;
     }
-    if (PHI_UNLIKELY(op & PHI_OP_NEW_STYLE)) {
-        prediction->style = phi_decode_style(decoder->trace, COLUMN(RARE));
-        if (COLUMN(RARE)->bad)
-            return false;
-    }
+    if (PHI_LIKELY(!(op & PHI_OP_NEW_STYLE)))
+        return true;
+    prediction->style = phi_decode_style(decoder->trace, COLUMN(RARE));
+    return !COLUMN(RARE)->bad;
+}
 
-    phi_block block = {.id = state->live->last_id + 1,
-                       .address = PHI_SOME_ADDRESS,
-                       .size = prediction->size,
-                       .stack = stack,
-                       .thread = decoder->thread,
-                       .frame = state->frame,
-                       .tag = (uint16_t)(prediction->style >> 16),
-                       .call = (uint8_t)prediction->style,
-                       .align_log2 = (uint8_t)(prediction->style >> 8)};
-    if (state->has_addresses && !get_address(decoder, model, &block))
+PHI_INLINE bool get_alloc(phi_decoder *decoder, call_state *state, unsigned op, phi_event *event)
+{
+    if (op && !correct_prediction(decoder, state, op))
+        return false;
+    uint32_t stack = state->predictions[state->last_stack % PHI_PREDICTIONS].next_stack;
+    const phi_prediction *prediction = &state->predictions[stack % PHI_PREDICTIONS];
+    uint64_t size = prediction->size, address = PHI_SOME_ADDRESS;
+    if (state->has_addresses && !(address = get_address(decoder, decoder->model, size)))
         return false;
 
-    *phi_live_add(state->live) = block;
-    event->block = block;
+    uint32_t style = prediction->style;
+    block_pieces block = {{++state->last_id, address},
+                          {size, FIELD(stack, stack) | FIELD(thread, event->thread)},
+                          FIELD(frame, state->frame) | FIELD(tag, style << 16 | style >> 16)};
+    put_block(&event->block, block);
     event->kind = PHI_EVENT_ALLOC;
-    event->call = block.call;
-    event->tag = block.tag;
-    event->stack = stack;
+    event->call = (uint8_t)style;
     event->replaced = state->replacing;
+    event->tag = (uint16_t)(style >> 16);
+    event->stack = state->last_stack = stack;
     state->replacing = false;
+    put_block(phi_live_add(decoder->live, state->young, state->last_id), block);
     return true;
 }
 
-/* A block that the replay never saw, because it passed over that stretch. */
+/* The replay never saw a block if it passed over that stretch. */
 PHI_NOINLINE static bool take_old_block(phi_decoder *decoder, uint64_t id, phi_block *block)
 {
+    if (phi_live_take_old(decoder->live, id, block))
+        return true;
     while (phi_old_blocks_next(&decoder->old_blocks, decoder->trace, block))
-        if (block->id == id)
+        if (block->id == id - decoder->id_base)
             return true;
     return false;
 }
 
+/* For a block that is not among the newest; 0 if the id is unsound. */
+PHI_INLINE uint64_t get_freed_id(phi_decoder *decoder, const call_state *state, unsigned which)
+{
+    uint64_t *id = &decoder->model->last_freed_id, newest = state->last_id - decoder->id_base;
+    if (which == PHI_FREE_NEXT)
+        *id += 1;
+    else if (which == PHI_FREE_BY_AGE)
+        *id = newest - get_short_number(COLUMN(BLOCK));
+    else
+        *id += phi_unzigzag(get_short_number(COLUMN(BLOCK)));
+    return *id > newest || COLUMN(BLOCK)->bad ? 0 : decoder->id_base + *id;
+}
+
 PHI_INLINE bool get_free(phi_decoder *decoder, call_state *state, unsigned op, phi_event *event)
 {
-    phi_model *model = state->model;
     unsigned which = op & 7, how = op >> 3 & 7;
-    uint64_t newest = state->live->last_id - decoder->id_base, id = newest - which;
-    if (which >= PHI_FREE_BY_AGE) {
-        if (which == PHI_FREE_NEXT)
-            id = model->last_freed_id + 1;
-        else if (which == PHI_FREE_BY_AGE)
-            id = newest - phi_get_number(COLUMN(BLOCK));
-        else
-            id = model->last_freed_id + phi_unzigzag(phi_get_number(COLUMN(BLOCK)));
-        if (COLUMN(BLOCK)->bad)
-            return false;
-        model->last_freed_id = id;
-    }
+    uint64_t id =
+        which < PHI_FREE_BY_AGE ? state->last_id - which : get_freed_id(decoder, state, which);
     event->stack = 0;
     if (PHI_UNLIKELY(op & PHI_OP_FREE_STACK)) {
         event->stack = (uint32_t)phi_get_index(COLUMN(RARE), decoder->trace->stacks.count);
         if (COLUMN(RARE)->bad)
             return false;
     }
-    if (PHI_UNLIKELY(id - 1 >= newest || state->replacing ||
-                     !(phi_live_take(state->live, decoder->id_base + id, &event->block) ||
-                       take_old_block(decoder, id, &event->block))))
+    if (PHI_UNLIKELY(state->replacing))
         return false;
+    phi_block *young = phi_live_find_young(state->young, id);
+    if (PHI_LIKELY(young)) {
+        put_block(&event->block, *(const block_pieces *)young);
+        event->tag = young->tag;
+        young->address = 0;
+    } else if (id > decoder->id_base && id <= state->last_id &&
+               take_old_block(decoder, id, &event->block)) {
+        event->tag = event->block.tag;
+    } else {
+        return false;
+    }
 
     if (state->has_addresses)
-        phi_model_freed(state->models, model, &event->block);
+        phi_model_freed(decoder->models, decoder->model, &event->block);
     event->kind = PHI_EVENT_FREE;
     event->call = phi_free_calls[how];
-    event->tag = event->block.tag;
     event->replaced = state->replacing = how == PHI_FREE_REPLACED;
     return true;
 }
 
 PHI_INLINE bool is_call(unsigned op) { return op < PHI_OP_NOTE || op >= PHI_OP_FREE; }
 
-/* Gives the call's time and duration; false, with nothing read, if it is not before `limit_us`. */
-PHI_INLINE bool get_timing(phi_decoder *decoder, unsigned timing, uint64_t limit_us,
-                           uint64_t *time_us, uint64_t *duration_ns)
+/* Gives the call's time and duration; false, with nothing read, if it is not before `limit_ns`. */
+PHI_NOINLINE static bool get_timing_slow(phi_decoder *decoder, unsigned timing, uint64_t time_ns,
+                                         uint64_t limit_ns, phi_event *event)
 {
-    unsigned code = timing & PHI_DURATION_ESCAPE;
-    uint64_t next_us = *time_us + (timing >> 6);
-    *duration_ns = decoder->durations[code];
-    if (PHI_UNLIKELY(timing >> 6 == PHI_STEP_ESCAPE || code == PHI_DURATION_ESCAPE)) {
-        phi_cursor times = *COLUMN(TIME);
-        if (timing >> 6 == PHI_STEP_ESCAPE)
-            next_us += phi_get_index(&times, PHI_TIME_US_MAX);
-        if (code == PHI_DURATION_ESCAPE)
-            *duration_ns = phi_get_index(&times, QUANTITY_MAX);
-        if (times.bad)
-            next_us = UINT64_MAX;
-        if (next_us < limit_us)
-            COLUMN(TIME)->at = times.at;
-    }
-    if (PHI_UNLIKELY(next_us >= limit_us)) {
-        decoder->bad = next_us > decoder->last_us;
+    phi_cursor times = *COLUMN(TIME);
+    uint64_t step_us = timing >> 6;
+    if (step_us == PHI_STEP_ESCAPE)
+        step_us += phi_get_index(&times, PHI_TIME_US_MAX);
+    if ((timing & PHI_DURATION_ESCAPE) == PHI_DURATION_ESCAPE)
+        event->duration_ns = phi_get_index(&times, QUANTITY_MAX);
+    event->time_ns = time_ns + 1000 * step_us;
+    if (times.bad || event->time_ns >= limit_ns) {
+        decoder->bad = times.bad || event->time_ns > 1000 * decoder->last_us;
         return false;
     }
-    *time_us = next_us;
+    COLUMN(TIME)->at = times.at;
     return true;
 }
 
-PHI_INLINE size_t get_calls(phi_decoder *decoder, call_state state, char *restrict out, size_t room,
-                            uint64_t limit_us)
+static size_t fail(phi_decoder *decoder, size_t count)
+{
+    decoder->bad = true;
+    return count;
+}
+
+/* Reads up to `room` calls of one thread, which both columns have; returns their number. */
+PHI_INLINE size_t get_calls(phi_decoder *decoder, call_state *state, phi_event *event, size_t room,
+                            uint64_t limit_ns)
 {
     const uint8_t *ops = COLUMN(OP)->at, *timings = COLUMN(TIMING)->at;
-    const uint8_t *end = timings + PHI_MIN(room, (size_t)(COLUMN(TIMING)->end - timings));
-    uint64_t time_us = decoder->time_us;
-    while (timings != end && ops != COLUMN(OP)->end) {
-        unsigned op = *ops;
-        if (PHI_UNLIKELY(!is_call(op))) {
-            if (op != PHI_OP_THREAD)
-                break;
-            ops++;
-            decoder->thread = (uint32_t)phi_get_index(COLUMN(RARE), decoder->trace->threads.count);
-            if ((decoder->bad = COLUMN(RARE)->bad))
-                break;
-            state.model = phi_models_of(state.models, decoder->thread);
-            continue;
-        }
-        phi_event *event = (phi_event *)out;
-        if (!get_timing(decoder, *timings, limit_us, &time_us, &event->duration_ns))
+    size_t count = 0;
+    for (; count < room; count++, event = (phi_event *)phi_call_after(event)) {
+        unsigned op = ops[count], timing = timings[count];
+        if (PHI_UNLIKELY(!is_call(op)))
             break;
-        event->time_ns = 1000 * time_us;
+        uint64_t time_ns = event->time_ns = state->time_ns + decoder->steps_ns[timing];
+        event->duration_ns = decoder->durations_ns[timing];
+        if (PHI_UNLIKELY(time_ns >= limit_ns)) {
+            if (!get_timing_slow(decoder, timing, state->time_ns, limit_ns, event))
+                break;
+            time_ns = event->time_ns;
+        }
+        state->time_ns = time_ns;
         event->thread = decoder->thread;
-        event->frame = state.frame;
-        if (PHI_UNLIKELY(op & PHI_OP_FREE ? !get_free(decoder, &state, op, event)
-                                          : !get_alloc(decoder, &state, op, event))) {
-            decoder->bad = true;
-            break;
+        event->frame = state->frame;
+        if (op & PHI_OP_FREE) {
+            if (PHI_UNLIKELY(!get_free(decoder, state, op, event)))
+                return fail(decoder, count);
+            if (PHI_UNLIKELY(phi_is_untimed_free(event)))
+                return count + 1;
+        } else if (PHI_UNLIKELY(!get_alloc(decoder, state, op, event))) {
+            return fail(decoder, count);
         }
-        ops++;
-        timings++;
-        out += PHI_CALL_BYTES;
-        if (PHI_UNLIKELY(phi_is_untimed_free(event)))
-            break;
     }
-    size_t count = (size_t)(timings - COLUMN(TIMING)->at);
-    COLUMN(OP)->at = ops;
-    COLUMN(TIMING)->at = timings;
-    decoder->time_us = time_us;
+    return count;
+}
+
+PHI_INLINE size_t get_calls_of_thread(phi_decoder *decoder, phi_event *out, size_t room,
+                                      uint32_t frame, uint64_t limit_ns, bool has_addresses)
+{
+    decoder->model = phi_models_of(decoder->models, decoder->thread);
+    call_state state = {decoder->models->predictions,
+                        decoder->live->young,
+                        decoder->live->last_id,
+                        1000 * decoder->time_us,
+                        decoder->model->last_stack,
+                        frame,
+                        has_addresses,
+                        decoder->replacing};
+    size_t count = get_calls(decoder, &state, out, room, limit_ns);
+    COLUMN(OP)->at += count;
+    COLUMN(TIMING)->at += count;
+    decoder->live->last_id = state.last_id;
+    decoder->time_us = state.time_ns / 1000;
+    decoder->model->last_stack = state.last_stack;
     decoder->replacing = state.replacing;
     return count;
 }
 
+/* Twice, so that each loop is compiled for its case. */
+PHI_NOINLINE static size_t get_with_addresses(phi_decoder *decoder, phi_event *out, size_t room,
+                                              uint32_t frame, uint64_t limit_ns)
+{
+    return get_calls_of_thread(decoder, out, room, frame, limit_ns, true);
+}
+
+PHI_NOINLINE static size_t get_without_addresses(phi_decoder *decoder, phi_event *out, size_t room,
+                                                 uint32_t frame, uint64_t limit_ns)
+{
+    return get_calls_of_thread(decoder, out, room, frame, limit_ns, false);
+}
+
+static size_t bytes_left(const phi_cursor *column) { return (size_t)(column->end - column->at); }
+
 size_t phi_decode_calls(phi_decoder *decoder, void *out, size_t room, uint32_t frame,
                         uint64_t limit_us)
 {
-    if (decoder->bad || decoder->run.values_left || COLUMN(TIMING)->at == COLUMN(TIMING)->end)
-        return 0;
-    call_state state = {.models = decoder->models,
-                        .model = phi_models_of(decoder->models, decoder->thread),
-                        .live = decoder->live,
-                        .frame = frame,
-                        .replacing = decoder->replacing};
-    limit_us = PHI_MIN(limit_us, decoder->last_us + 1);
-    /* Twice, so that each loop is compiled for its case. */
-    if (decoder->ignores_addresses)
-        return get_calls(decoder, state, out, room, limit_us);
-    state.has_addresses = true;
-    return get_calls(decoder, state, out, room, limit_us);
+    phi_cursor *ops = COLUMN(OP);
+    phi_calls calls = {out, 0};
+    uint64_t limit_ns = 1000 * PHI_MIN(limit_us, decoder->last_us + 1);
+    room = decoder->run.values_left ? 0 : PHI_MIN(room, bytes_left(COLUMN(TIMING)));
+    while (calls.count < room && bytes_left(ops) && !decoder->bad) {
+        if (*ops->at == PHI_OP_THREAD) {
+            ops->at++;
+            decoder->thread = (uint32_t)phi_get_index(COLUMN(RARE), decoder->trace->threads.count);
+            decoder->bad = COLUMN(RARE)->bad;
+            continue;
+        }
+        size_t count = (decoder->ignores_addresses ? get_without_addresses : get_with_addresses)(
+            decoder, (phi_event *)phi_calls_at(calls, calls.count),
+            PHI_MIN(room - calls.count, bytes_left(ops)), frame, limit_ns);
+        calls.count += count;
+        if (!count || phi_is_untimed_free(phi_calls_at(calls, calls.count - 1)))
+            break;
+    }
+    return calls.count;
 }
 
 /* A chunk must be used up exactly, and add up to what its numbers promised. */

@@ -36,6 +36,7 @@ typedef struct {
     phi_live *live;
     uint64_t id_base; /* a forked child's ids follow its parent's */
     phi_models *models;
+    phi_model *model; /* the thread's, while its calls are read */
     phi_loaded_chunk chunk;
     phi_cursor columns[PHI_COLUMNS];
     phi_old_blocks old_blocks; /* empty unless a stretch was passed over */
@@ -53,7 +54,10 @@ typedef struct {
         uint32_t thread;
         uint16_t tag;
     } run;
-    uint32_t durations[PHI_DURATION_ESCAPE + 1];
+
+    /* By timing byte. An escape's step leads past every limit, so that one test finds both. */
+    uint64_t steps_ns[256];
+    uint32_t durations_ns[256];
 } phi_decoder;
 
 /* Starts at the beginning of an image, which may have inherited the blocks in `live`. */

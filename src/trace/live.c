@@ -3,7 +3,9 @@
 #include <stdlib.h>
 
 /* Dead entries may take this many and an eighth: a small heap then seldom needs compacting. */
-enum { SLACK_BLOCKS = 1 << 16 };
+enum { SLACK_BLOCKS = 1 << 17 };
+
+enum { NEAR_IDS = 8 };
 
 void phi_live_init(phi_live *live)
 {
@@ -50,19 +52,9 @@ void phi_live_add_old(phi_live *live, const phi_block *block)
     index_entry(live, live->old.count - 1);
 }
 
-phi_block *phi_live_find_old(const phi_live *live, uint64_t id)
+/* Ids are distinct, so each miss also bounds how far away the block can be. */
+PHI_INLINE phi_block *search(const phi_live *live, uint64_t id, size_t low, size_t high, size_t at)
 {
-    uint64_t bucket = id >> live->shift;
-    if (bucket >= live->directory.count)
-        return NULL;
-    size_t low = live->directory.items[bucket];
-    size_t high =
-        bucket + 1 < live->directory.count ? live->directory.items[bucket + 1] : live->old.count;
-
-    /* The first guess assumes evenly spread ids. Ids are distinct, so each miss also bounds how
-     * far away the block can be. */
-    uint64_t into_bucket = id - (bucket << live->shift);
-    size_t at = low + (size_t)((__uint128_t)into_bucket * (high - low) >> live->shift);
     for (; low < high; at = low + (high - low) / 2) {
         phi_block *entry = &live->old.items[at];
         if (entry->id < id) {
@@ -78,6 +70,25 @@ phi_block *phi_live_find_old(const phi_live *live, uint64_t id)
     return NULL;
 }
 
+phi_block *phi_live_find_old(const phi_live *live, uint64_t id)
+{
+    if (live->finger < live->old.count &&
+        id - live->old.items[live->finger].id + NEAR_IDS <= 2 * (uint64_t)NEAR_IDS)
+        return search(live, id, 0, live->old.count, live->finger);
+
+    uint64_t bucket = id >> live->shift;
+    if (bucket >= live->directory.count)
+        return NULL;
+    size_t low = live->directory.items[bucket];
+    size_t high =
+        bucket + 1 < live->directory.count ? live->directory.items[bucket + 1] : live->old.count;
+
+    /* The first guess assumes evenly spread ids. */
+    uint64_t into_bucket = id - (bucket << live->shift);
+    return search(live, id, low, high,
+                  low + (size_t)((__uint128_t)into_bucket * (high - low) >> live->shift));
+}
+
 bool phi_live_take_old(phi_live *live, uint64_t id, phi_block *block)
 {
     phi_block *entry = phi_live_find_old(live, id);
@@ -86,6 +97,7 @@ bool phi_live_take_old(phi_live *live, uint64_t id, phi_block *block)
     *block = *entry;
     entry->address = 0;
     live->old_dead++;
+    live->finger = (size_t)(entry - live->old.items);
     return true;
 }
 

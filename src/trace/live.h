@@ -17,6 +17,7 @@ typedef struct {
     size_t old_dead;
     PHI_VECTOR(uint32_t) directory; /* by id >> shift: the first old index at or past that id */
     unsigned shift;
+    size_t finger; /* the old index that was taken last, since the next is often near it */
 } phi_live;
 
 void phi_live_init(phi_live *live);
@@ -32,25 +33,21 @@ bool phi_live_take_old(phi_live *live, uint64_t id, phi_block *block);
 /* Makes every block old, after which `last_id` may jump. */
 void phi_live_age(phi_live *live);
 
-/* The entry for the next id, to be filled in. */
-PHI_INLINE phi_block *phi_live_add(phi_live *live)
+/* The entry for the id that follows all others, to be filled in. The caller keeps `last_id`. */
+PHI_INLINE phi_block *phi_live_add(phi_live *live, phi_block *young, uint64_t id)
 {
-    phi_block *entry = &live->young[++live->last_id % PHI_YOUNG_BLOCKS];
-    __builtin_prefetch(&live->young[(live->last_id + 8) % PHI_YOUNG_BLOCKS]);
+    phi_block *entry = &young[id % PHI_YOUNG_BLOCKS];
+    __builtin_prefetch(entry + 16);
     if (PHI_UNLIKELY(entry->address))
         phi_live_add_old(live, entry);
     return entry;
 }
 
-/* Removes a block and gives it; false if it is not live. */
-PHI_INLINE bool phi_live_take(phi_live *live, uint64_t id, phi_block *block)
+/* NULL if it is not live, or not young. Clearing its address removes it. */
+PHI_INLINE phi_block *phi_live_find_young(phi_block *young, uint64_t id)
 {
-    phi_block *entry = &live->young[id % PHI_YOUNG_BLOCKS];
-    if (PHI_UNLIKELY(live->last_id - id >= PHI_YOUNG_BLOCKS || entry->id != id || !entry->address))
-        return phi_live_take_old(live, id, block);
-    *block = *entry;
-    entry->address = 0;
-    return true;
+    phi_block *entry = &young[id % PHI_YOUNG_BLOCKS];
+    return PHI_LIKELY(entry->id == id && entry->address) ? entry : NULL;
 }
 
 /* Visits the blocks, oldest first; `cursor` starts at 0. */
