@@ -19,14 +19,23 @@ static void note_failure(phi_call_counts *counts, const phi_event *event)
 static void feed_calls(void *self, phi_calls calls)
 {
     phi_call_counts *counts = self;
-    phi_thread_calls *tallies = counts->threads.items;
-    for (size_t i = 0; i < calls.count; i++) {
-        const phi_event *event = phi_calls_at(calls, i);
-        phi_thread_calls *tally = &tallies[event->thread];
-        bool frees = event->kind == PHI_EVENT_FREE;
-        phi_amount_add(phi_flow_part(&tally->flow, frees), (phi_amount){event->block.size, 1});
-        tally->allocator_ns += event->duration_ns;
-        counts->calls[event->call] += !(frees & event->replaced);
+    for (size_t i = 0; i < calls.count;) {
+        uint32_t thread = phi_calls_at(calls, i)->thread;
+        phi_amount freed = {0};
+        uint64_t bytes = 0, allocator_ns = 0, first = i;
+        for (const phi_event *event; i < calls.count && (event = phi_calls_at(calls, i))->thread == thread; i++) {
+            uint64_t sign = phi_free_mask(event);
+            bytes += event->block.size;
+            freed.bytes += event->block.size & sign;
+            freed.blocks -= sign;
+            allocator_ns += event->duration_ns;
+            counts->calls[event->call] += !(sign & event->replaced);
+        }
+        phi_thread_calls *tally = &counts->threads.items[thread];
+        phi_amount_add(&tally->flow.allocated,
+                       (phi_amount){bytes - freed.bytes, i - first - freed.blocks});
+        phi_amount_add(&tally->flow.freed, freed);
+        tally->allocator_ns += allocator_ns;
     }
 }
 

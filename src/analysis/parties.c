@@ -9,27 +9,55 @@ static void note_peak(phi_party_totals *totals)
         totals->of[party].bytes_at_peak = totals->of[party].live_bytes;
 }
 
-PHI_INLINE void take_block(phi_party_totals *totals, const phi_event *event)
+static void take_change(phi_party_totals *totals, phi_party_total *own, uint64_t change,
+                        uint32_t frame)
 {
-    uint8_t *party = &totals->party_of_stack[event->block.stack];
-    if (PHI_UNLIKELY(!*party))
-        *party = (uint8_t)(phi_party_of(totals->callstacks, event->block.stack) + 1);
-    phi_party_total *own = &totals->of[*party - 1];
-    own->allocations += event->kind == PHI_EVENT_ALLOC;
-    own->live_bytes += phi_live_change(event);
-    totals->live_bytes += phi_live_change(event);
-    if (PHI_UNLIKELY(own->live_bytes > own->peak_bytes)) {
+    own->live_bytes += change;
+    totals->live_bytes += change;
+    if (own->live_bytes > own->peak_bytes) {
         own->peak_bytes = own->live_bytes;
-        own->peak_frame = event->frame;
+        own->peak_frame = frame;
     }
-    if (PHI_UNLIKELY(totals->live_bytes > totals->peak_bytes))
+    if (totals->live_bytes > totals->peak_bytes)
         note_peak(totals);
 }
 
+/* Counting from 1. */
+static unsigned find_party(phi_party_totals *totals, uint32_t stack)
+{
+    uint8_t *party = &totals->party_of_stack[stack];
+    if (!*party)
+        *party = (uint8_t)(phi_party_of(totals->callstacks, stack) + 1);
+    return *party;
+}
+
+static void take_block(phi_party_totals *totals, const phi_event *event)
+{
+    take_change(totals, &totals->of[find_party(totals, event->block.stack) - 1],
+                phi_live_change(event), event->frame);
+}
+
+/* One party's calls in a row count as two changes: up to their highest point, and to their end. */
 static void feed_calls(void *self, phi_calls calls)
 {
-    for (size_t i = 0; i < calls.count; i++)
-        take_block(self, phi_calls_at(calls, i));
+    phi_party_totals *totals = self;
+    for (size_t i = 0; i < calls.count;) {
+        unsigned party = find_party(totals, phi_calls_at(calls, i)->block.stack);
+        phi_party_total *own = &totals->of[party - 1];
+        uint64_t live_bytes = own->live_bytes, highest_bytes = live_bytes, allocations = 0;
+        for (; i < calls.count; i++) {
+            const phi_event *event = phi_calls_at(calls, i);
+            if (totals->party_of_stack[event->block.stack] != party)
+                break;
+            uint64_t sign = phi_free_mask(event);
+            allocations += 1 + sign;
+            live_bytes += (event->block.size ^ sign) - sign;
+            highest_bytes = PHI_MAX(highest_bytes, live_bytes);
+        }
+        own->allocations += allocations;
+        take_change(totals, own, highest_bytes - own->live_bytes, calls.first->frame);
+        take_change(totals, own, live_bytes - own->live_bytes, calls.first->frame);
+    }
 }
 
 static void feed(void *self, const phi_event *event)

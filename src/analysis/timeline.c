@@ -134,27 +134,32 @@ static void feed(void *self, const phi_event *event)
 
 static void feed_calls(void *self, phi_calls calls)
 {
-    phi_frame_row *now = &((phi_timeline *)self)->now;
-    phi_amount all = {0, calls.count}, freed = {0};
-    uint64_t live_bytes = now->live.bytes, peak_bytes = now->peak_bytes, allocator_ns = 0,
-             background_ns = 0;
+    phi_timeline *timeline = self;
+    phi_frame_row *now = &timeline->now;
+    uint64_t live_bytes = now->live.bytes, peak_bytes = now->peak_bytes;
+    uint64_t allocator_ns = 0, other_threads = 0;
+    phi_amount freed = {0};
     for (size_t i = 0; i < calls.count; i++) {
         const phi_event *event = phi_calls_at(calls, i);
-        uint64_t frees = event->kind == PHI_EVENT_FREE, size = event->block.size;
-        all.bytes += size;
-        phi_amount_add(&freed, (phi_amount){size & -frees, frees});
-        live_bytes += phi_live_change(event);
+        phi_prefetch_next_run(event);
+        uint64_t sign = phi_free_mask(event), size = event->block.size;
+        freed.bytes += size & sign;
+        freed.blocks -= sign;
+        live_bytes += (size ^ sign) - sign;
         peak_bytes = PHI_MAX(peak_bytes, live_bytes);
         allocator_ns += event->duration_ns;
-        background_ns += is_background(self, event) ? event->duration_ns : 0;
+        other_threads |= event->thread ^ timeline->frame_thread;
     }
-    phi_amount allocated = {all.bytes - freed.bytes, all.blocks - freed.blocks};
+    for (size_t i = 0; other_threads && timeline->frame_thread && i < calls.count; i++) {
+        const phi_event *event = phi_calls_at(calls, i);
+        now->background_ns += is_background(timeline, event) ? event->duration_ns : 0;
+    }
+    phi_amount allocated = {live_bytes - now->live.bytes + freed.bytes, calls.count - freed.blocks};
     phi_amount_add(&now->flow.allocated, allocated);
     phi_amount_add(&now->flow.freed, freed);
     now->live = (phi_amount){live_bytes, now->live.blocks + allocated.blocks - freed.blocks};
     now->peak_bytes = peak_bytes;
     now->allocator_ns += allocator_ns;
-    now->background_ns += background_ns;
 }
 
 static void feed_mapped(void *self, const phi_heap *heap, const phi_event *event)
