@@ -1,4 +1,4 @@
-/* Decodes a replay on a second thread, a few batches ahead of the analyses. */
+/* Decodes a replay on a second thread, a few buffers ahead of the analyses. */
 #ifndef PHI_QUERY_PREFETCH_H
 #define PHI_QUERY_PREFETCH_H
 

@@ -28,16 +28,20 @@ void *phi_zalloc(size_t count, size_t item_bytes)
     return checked(calloc(count ? count : 1, item_bytes));
 }
 
+void *phi_alloc_aligned(size_t align, size_t bytes)
+{
+    void *memory = NULL;
+    return checked(posix_memalign(&memory, align, PHI_MAX(bytes, 1)) == 0 ? memory : NULL);
+}
+
 enum { LINE_BYTES = 64, HUGE_PAGE_BYTES = 2 << 20 };
 
 void *phi_zalloc_table(size_t count, size_t item_bytes)
 {
-    void *memory = NULL;
     size_t bytes;
-    if (__builtin_mul_overflow(count, item_bytes, &bytes) ||
-        posix_memalign(&memory, LINE_BYTES, PHI_MAX(bytes, 1)) != 0)
-        memory = NULL;
-    char *table = checked(memory);
+    if (__builtin_mul_overflow(count, item_bytes, &bytes))
+        phi_out_of_memory();
+    char *table = phi_alloc_aligned(LINE_BYTES, bytes);
     size_t skipped = phi_page_up((uintptr_t)table) - (uintptr_t)table;
     if (bytes >= 2 * (size_t)HUGE_PAGE_BYTES)
         madvise(table + skipped, bytes - skipped, MADV_HUGEPAGE);

@@ -24,6 +24,9 @@ void *phi_zalloc(size_t count, size_t item_bytes) __attribute__((returns_nonnull
  * its page faults at once, as huge pages where it can. */
 void *phi_zalloc_table(size_t count, size_t item_bytes) __attribute__((returns_nonnull));
 
+/* Unset bytes at a multiple of `align`, which is a power of two. */
+void *phi_alloc_aligned(size_t align, size_t bytes) __attribute__((returns_nonnull));
+
 /* Zeroed pages, which take memory only where they are used; munmap releases them. Huge pages
  * are not asked for, since clearing many at once would keep the game waiting for the collector. */
 void *phi_map_pages(size_t bytes) __attribute__((returns_nonnull));

@@ -2,6 +2,7 @@
 
 #include "util/message.h"
 
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -23,4 +24,10 @@ pthread_t phi_start_thread(void *(*run)(void *), void *argument, const char *nam
     /* A batch thread does not preempt the game when it wakes. */
     pthread_setschedparam(thread, SCHED_BATCH, &(struct sched_param){0});
     return thread;
+}
+
+bool phi_has_second_core(void)
+{
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) != 0 || CPU_COUNT(&cores) > 1;
 }
