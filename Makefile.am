@@ -36,6 +36,7 @@ include src/patch/Makemodule.am
 include src/recorder/Makemodule.am
 include src/scan/Makemodule.am
 include src/collect/Makemodule.am
+include src/attach/Makemodule.am
 include src/config/Makemodule.am
 include src/heap/Makemodule.am
 include src/attribute/Makemodule.am

@@ -33,6 +33,7 @@ _panoheap_value() {
             [[ ${COMPREPLY[*]} != function: ]] || compopt -o nospace 2>/dev/null ;;
         --heap) _panoheap_words "malloc mapped" "$3" ;;
         --party) _panoheap_words "game library driver" "$3" ;;
+        --pid) _panoheap_words "$(cd /proc && echo [0-9]*)" "$3" ;;
         --process) _panoheap_words "launched" "$3" ;;
         --allocator) _panoheap_words "glibc panoheap" "$3"; ((${#COMPREPLY[@]})) ||
             _panoheap_files -f "$3" ;;

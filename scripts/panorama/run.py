@@ -103,6 +103,11 @@ class Run:
     def shows_all_frames(self) -> bool:
         return bool(self["from"] == 1 and self["to"] > self["frames"])
 
+    def is_attached(self) -> bool:
+        """Whether the blocks from before the recording are unknown."""
+        return any(caveat["kind"] == "attached" and not caveat.get("baseline")
+                   for caveat in self["caveats"])
+
     def blocking_caveats(self) -> list[Json]:
         """The caveats that keep this run from passing a check."""
         return [caveat for caveat in self["caveats"] if caveat["prevents_pass"]]

@@ -121,7 +121,8 @@ def _growth(run: Run) -> Finding:
     growing, leaks = run["growing"], run["leaks"]
     nothing = "Only suppressed blocks are" if run["suppressed_bytes"] else "Nothing is"
     left = f"{size(leaks['bytes'])} is" if leaks["blocks"] else nothing
-    left += f" still live at the end{' of what was recorded' if run['incomplete'] else ''}."
+    is_part = run["incomplete"] or run.is_attached()
+    left += f" still live at the end{' of what was recorded' if is_part else ''}."
     if growing["count"]:
         verb = "keeps" if growing["count"] == 1 else "keep"
         return Finding("growth", "warn", f"{counted(growing['count'], 'site')} {verb} growing, by "

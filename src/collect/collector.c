@@ -24,6 +24,11 @@ enum {
     SLICE_NS = 16000000,
 };
 
+#define ATTACHED                                                                                   \
+    "the game was running before this recording, so its earlier blocks are unknown: totals and "   \
+    "peaks lack them, and a block that replaced one looks like growth. A free through a pointer "  \
+    "that the game keeps in its heap is not seen"
+
 struct phi_collector {
     phi_collector_desc desc;
     phi_control control;
@@ -51,8 +56,10 @@ static void release(phi_collector *collector)
 
 void phi_collector_cancel(phi_collector *collector)
 {
+    phi_session_stop(collector->control.session, PHI_STOP_BY_COLLECTOR, 0);
     phi_snapshot_source_fini(&collector->sources.snapshots);
     phi_symbolizer_finish(collector->tables.symbolizer);
+    phi_output_discard(collector->tables.output);
     release(collector);
 }
 
@@ -140,6 +147,8 @@ void phi_collector_begin(phi_collector *collector, pid_t launched)
     desc->recording.launched_pid = (uint32_t)launched;
     desc->recording.collector_pid = (uint32_t)getpid();
     phi_define_recording(&collector->tables.chunk.columns[0], &desc->recording);
+    if (desc->is_attached)
+        phi_tables_caveat(&collector->tables, PHI_EVERY_PROCESS, PHI_CAVEAT_ATTACHED, ATTACHED);
     phi_tables_flush(&collector->tables);
     phi_output_flush_briefly(collector->tables.output);
     phi_map_put(&collector->sources.endings.expected, (uint64_t)launched);
@@ -265,6 +274,26 @@ static uint64_t run_round(phi_collector *collector, uint64_t settle_ns, bool sam
 
 static void catch_up(void *collector) { run_round(collector, 0, false); }
 
+void phi_collector_catch_up(phi_collector *collector)
+{
+    if (!collector->control.has_stopped)
+        catch_up(collector);
+}
+
+void phi_collector_replaced(phi_collector *collector)
+{
+    phi_collector_catch_up(collector);
+    for (size_t i = 0; i < collector->images.open.count; i++) {
+        phi_image *image = collector->images.open.items[i];
+        if (!image->is_known || image->is_replaced)
+            continue;
+        image->is_replaced = true;
+        phi_image_process(image)->end_ns = 1000 * collector->control.clock.event_us;
+        phi_image_set_gone(image);
+    }
+    phi_collector_catch_up(collector);
+}
+
 void phi_collector_step(phi_collector *collector)
 {
     _Atomic uint32_t *doorbell = &collector->control.session->doorbell;
@@ -312,8 +341,7 @@ void phi_collector_reaped(phi_collector *collector, pid_t pid, int wait_status,
     phi_sampler_reaped(&collector->sources.sampler, pid, peak_rss_kib);
 
     /* Its last records may report an exec, and the status is that of its last program. */
-    if (!collector->control.has_stopped)
-        catch_up(collector);
+    phi_collector_catch_up(collector);
     phi_endings_reaped(&collector->sources.endings, (phi_pid){collector->images.pid_namespace, pid},
                        wait_status);
 }
@@ -364,8 +392,7 @@ void phi_collector_pause(phi_collector *collector, bool is_paused)
 
 bool phi_collector_mark(phi_collector *collector, const char *name)
 {
-    if (!collector->control.has_stopped)
-        catch_up(collector);
+    phi_collector_catch_up(collector);
     bool is_set = false;
     for (size_t i = 0; !collector->control.has_stopped && i < collector->images.open.count; i++) {
         phi_image *image = collector->images.open.items[i];
@@ -391,7 +418,7 @@ void phi_collector_wind_down(phi_collector *collector)
     }
     phi_rings_check_free(&collector->rings);
     const char *name = NULL;
-    if (phi_collector_process(collector, 0, &name)) {
+    if (!collector->desc.is_attached && phi_collector_process(collector, 0, &name)) {
         phi_error reason;
         phi_fail(&reason, "recording was ended while %s was still running", name);
         phi_control_stop_quietly(&collector->control, reason.text);

@@ -48,6 +48,12 @@ void phi_collector_begin(phi_collector *collector, pid_t launched);
 /* Sleeps for a moment or until a signal, then takes in what the game has done. */
 void phi_collector_step(phi_collector *collector);
 
+/* Takes in all that the game has sent so far. */
+void phi_collector_catch_up(phi_collector *collector);
+
+/* Tells that the attached process has run another program. */
+void phi_collector_replaced(phi_collector *collector);
+
 bool phi_collector_has_stopped(const phi_collector *collector);
 bool phi_collector_has_faults(const phi_collector *collector);
 
@@ -73,7 +79,7 @@ void phi_collector_wind_down(phi_collector *collector);
 /* After that: completes the trace and releases the collector. */
 void phi_collector_finish(phi_collector *collector, phi_run_outcome *outcome);
 
-/* Releases a collector that never began. */
+/* Releases a collector that never began, or that no process has joined. */
 void phi_collector_cancel(phi_collector *collector);
 
 #endif

@@ -80,7 +80,10 @@ static void load_module(phi_sources *sources, phi_received_note *note)
         phi_sandbox_complete_path(image, note->text, sizeof note->text);
 
     /* The first is the executable, which may have been deleted since it started. */
-    int fd = phi_code_map_open_file(&image->code, image->pid, note->text, loaded.start);
+    int fd = sources->rings->images->desc->is_attached
+                 ? phi_code_map_open_old_file(&image->code, image->pid, note->text,
+                                              sizeof note->text, &loaded)
+                 : phi_code_map_open_file(&image->code, image->pid, note->text, loaded.start);
     if (fd < 0 && !image->code.modules.count)
         fd = phi_code_map_open_file(&image->code, image->pid, "/proc/self/exe", loaded.start);
     if (!(loaded.flags & PHI_MODULE_IS_RECORDER)) {

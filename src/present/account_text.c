@@ -119,6 +119,8 @@ char *phi_part_kind_next_step(const phi_scope *scope, const phi_split *split,
         return phi_strdup("other processes or a device may hold the same pages; unmap the buffers "
                           "that are no longer needed");
     default:
+        if (scope->trace->is_attached)
+            return phi_strdup("it is from before --pid attached; record the game from its start");
         return split->totals.rss_bytes == bytes
                    ? NULL
                    : phi_strdup("it was mapped without libc's mmap, or while recording was paused; "

@@ -39,6 +39,7 @@ static const char *const names[PHI_CAVEAT_KINDS] = {
     [PHI_CAVEAT_WRONG_SIGNATURE] = "wrong_signature",
     [PHI_CAVEAT_HOOKS_PARTIAL] = "hooks_partial",
     [PHI_CAVEAT_GPU_ESTIMATED] = "gpu_estimated",
+    [PHI_CAVEAT_ATTACHED] = "attached",
     [PHI_CAVEAT_GPU_UNSEEN] = "gpu_unseen",
     [PHI_CAVEAT_SAMPLED] = "sampled",
 };
@@ -158,7 +159,8 @@ static void add_ending(phi_caveats *caveats, const phi_scope *scope)
     } else if (process->ending == PHI_ENDING_EXIT && process->status) {
         add(caveats, PHI_CAVEAT_EXIT_STATUS, PHI_EFFECT_STATED, describe_ending(process));
     } else if (process->ending == PHI_ENDING_ABRUPT ||
-               (process->ending == PHI_ENDING_RUNNING && scope->trace->complete)) {
+               (process->ending == PHI_ENDING_RUNNING && scope->trace->complete &&
+                !scope->trace->is_attached)) {
         char *message = describe_ending(process);
         phi_append(&message, ", and may have crashed; `panoheap record` learns how a game ends if "
                              "it starts that game itself");
@@ -195,7 +197,7 @@ static void add_other_processes(phi_caveats *caveats, const phi_scope *scope)
     for (size_t i = 0; i < scope->trace->processes.count; i++) {
         const phi_process *other = &scope->trace->processes.items[i];
         if (other == chosen || other == scope->missed_game || (other == last && !*other->unseen) ||
- phi_is_steam_helper(scope->trace, other))
+            phi_is_steam_helper(scope->trace, other))
             continue;
         if (!scope->is_one_run && phi_is_crashed_run(other, chosen))
             add_crash(caveats, other);
@@ -244,6 +246,7 @@ static enum phi_caveat_effect effect_of_recorded(enum phi_caveat_kind kind)
     case PHI_CAVEAT_INEXACT:
     case PHI_CAVEAT_SCRIPT_LINES:
     case PHI_CAVEAT_HOOKS_PARTIAL:
+    case PHI_CAVEAT_ATTACHED:
         return PHI_EFFECT_STATED;
     case PHI_CAVEAT_NOT_HOOKED:
     case PHI_CAVEAT_WRONG_SIGNATURE:

@@ -47,8 +47,10 @@ static bool take_stop(phi_frozen_thread *thread)
         return false;
     thread->is_stopped = true;
     thread->signal = info.si_status >> 8 ? 0 : info.si_status;
-    if (thread->registers.result == -EINTR && fails_after_stop(thread->registers.syscall))
+    if (thread->registers.result == -EINTR && fails_after_stop(thread->registers.syscall)) {
         phi_debugger_set_syscall_result(thread->tid, -ERESTARTNOHAND);
+        phi_debugger_read_registers(thread->tid, &thread->registers);
+    }
     return true;
 }
 
@@ -74,6 +76,18 @@ static int wait_for_stops(phi_frozen_threads *threads)
     }
 }
 
+/* Returns 0, also for a thread that has ended; or -errno. */
+static int seize(pid_t tid, phi_frozen_threads *threads)
+{
+    if (ptrace(PTRACE_SEIZE, tid, 0, 0) != 0) {
+        int error = errno;
+        return has_ended(tid) ? 0 : -error;
+    }
+    ptrace(PTRACE_INTERRUPT, tid, 0, 0);
+    *PHI_PUSH(threads) = (phi_frozen_thread){.tid = tid};
+    return 0;
+}
+
 /* Returns how many threads were new, or -errno. */
 static int seize_new(pid_t pid, phi_frozen_threads *threads, phi_map *seen)
 {
@@ -83,14 +97,7 @@ static int seize_new(pid_t pid, phi_frozen_threads *threads, phi_map *seen)
         pid_t tid = tids.items[i];
         if ((*phi_map_put(seen, (uint64_t)tid))++)
             continue;
-        count++;
-        int error = ptrace(PTRACE_SEIZE, tid, 0, 0) == 0 ? 0 : errno;
-        if (!error) {
-            ptrace(PTRACE_INTERRUPT, tid, 0, 0);
-            *PHI_PUSH(threads) = (phi_frozen_thread){.tid = tid};
-        } else if (!has_ended(tid)) {
-            count = -error;
-        }
+        count = seize(tid, threads) ?: count + 1;
     }
     return count == -ENOENT ? -ESRCH : count;
 }
@@ -108,6 +115,15 @@ int phi_freeze(pid_t pid, phi_frozen_threads *threads)
     phi_map_fini(&seen);
     if (!result && !threads->count)
         result = -ESRCH;
+    if (result)
+        phi_thaw(threads);
+    return result;
+}
+
+int phi_freeze_thread(pid_t tid, phi_frozen_threads *threads)
+{
+    int result = seize(tid, threads) ?: wait_for_stops(threads);
+    result = result || threads->count ? result : -ESRCH;
     if (result)
         phi_thaw(threads);
     return result;

@@ -22,6 +22,9 @@ typedef PHI_VECTOR(phi_frozen_thread) phi_frozen_threads;
  * thread stayed inside the kernel. */
 int phi_freeze(pid_t pid, phi_frozen_threads *threads);
 
+/* The same for one thread alone. */
+int phi_freeze_thread(pid_t tid, phi_frozen_threads *threads);
+
 /* Lets them run on, and leaves `threads` empty. */
 void phi_thaw(phi_frozen_threads *threads);
 

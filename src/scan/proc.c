@@ -33,12 +33,30 @@ int phi_proc_list_threads(pid_t pid, phi_pids *tids)
     return list_numbers(path, tids);
 }
 
+enum { STATUS_BYTES = 8192 };
+
+/* What follows the field's name on its line, or NULL. */
+static char *read_field(pid_t pid, const char *field, char status[STATUS_BYTES])
+{
+    phi_process_read(pid, "status", status, STATUS_BYTES);
+    PHI_AUTO char *label = phi_format("\n%s:", field);
+    char *line = strstr(status, label);
+    if (line)
+        *strchrnul(line + 1, '\n') = '\0';
+    return line ? line + strlen(label) : NULL;
+}
+
+void phi_proc_status_numbers(pid_t pid, const char *field, int base, uint64_t *numbers,
+                             size_t count)
+{
+    char status[STATUS_BYTES], *at = read_field(pid, field, status);
+    for (size_t i = 0; at && *at && i < count; i++)
+        numbers[i] = strtoull(at, &at, base);
+}
+
 uint64_t phi_proc_status(pid_t pid, const char *field)
 {
-    char status[8192];
-    phi_process_read(pid, "status", status, sizeof status);
-    PHI_AUTO char *label = phi_format("\n%s:", field);
-    const char *line = strstr(status, label);
-    const char *last = line ? memrchr(line, '\t', strcspn(line + 1, "\n") + 1) : NULL;
+    char status[STATUS_BYTES];
+    const char *line = read_field(pid, field, status), *last = line ? strrchr(line, '\t') : NULL;
     return last ? strtoull(last, NULL, 10) : 0;
 }

@@ -18,6 +18,10 @@ int phi_proc_open(pid_t pid, const char *name);
 int phi_proc_list_processes(phi_pids *pids);
 int phi_proc_list_threads(pid_t pid, phi_pids *tids);
 
+/* Reads up to `count` numbers from a line of /proc/PID/status, and leaves the rest alone. */
+void phi_proc_status_numbers(pid_t pid, const char *field, int base, uint64_t *numbers,
+                             size_t count);
+
 /* The last number on a line of /proc/PID/status, such as "TracerPid"; 0 if there is no such line.
  */
 uint64_t phi_proc_status(pid_t pid, const char *field);

@@ -9,14 +9,15 @@ enum { FRAMES_MAX = 20000 };
 
 typedef struct {
     Dwarf_Word registers[PHI_REGISTERS];
-    uint64_t code;       /* inside the instruction that it runs or calls from */
+    uint64_t code; /* inside the instruction that it runs or calls from */
+    uint64_t rule_start;
     bool is_interrupted; /* by us or a signal, so its red zone is in use */
     bool is_signal;      /* the frame that the kernel made for a handler */
     bool is_in_libc, is_in_recorder;
     bool is_outermost; /* its unwind rule says that it has no caller */
 } frame;
 
-typedef struct {
+typedef struct phi_thread_walker {
     const phi_scan_regions *regions;
     const phi_reader *reader;
     uint64_t stack_start;
@@ -107,7 +108,8 @@ static bool find_rule(Dwfl *dwfl, frame *found)
         if (table && dwarf_cfi_addrframe(table, found->code - bias, &rule) == 0) {
             Dwarf_Op room[3], *steps;
             size_t count;
-            dwarf_frame_info(rule, NULL, NULL, &found->is_signal);
+            dwarf_frame_info(rule, &found->rule_start, NULL, &found->is_signal);
+            found->rule_start += bias;
             found->is_outermost =
                 dwarf_frame_register(rule, PHI_REGISTER_PC, room, &steps, &count) == 0 && !count &&
                 steps;
@@ -137,6 +139,7 @@ static int on_frame(Dwfl_Frame *state, void *context)
     next->is_in_libc = region && region->is_libc;
     next->is_in_recorder = region && strcmp(basename(region->path), "libpanoheap.so") == 0;
     next->is_signal = next->is_outermost = false;
+    next->rule_start = 0;
     bool has_rule = find_rule(all->dwfl, next);
     *PHI_PUSH(&all->frames) = *next;
     return has_rule ? DWARF_CB_OK : DWARF_CB_ABORT;
@@ -250,6 +253,39 @@ void phi_thread_roots_fini(phi_thread_roots_list *list)
         free(list->items[i].floors.items);
     }
     free(list->items);
+}
+
+phi_thread_walker *phi_thread_walker_open(const phi_scan_regions *regions, const phi_reader *reader)
+{
+    unwinder *all = phi_zalloc(1, sizeof *all);
+    *all = (unwinder){.regions = regions, .reader = reader};
+    open_unwinder(all);
+    return all;
+}
+
+phi_thread_frames phi_thread_walk(phi_thread_walker *walker, const phi_thread_registers *registers)
+{
+    phi_thread_roots roots = {0};
+    unwind(walker, registers);
+    follow_frames(walker, &roots);
+    free(roots.floors.items);
+    phi_thread_frames frames = {.rule_start =
+                                    walker->frames.count ? walker->frames.items[0].rule_start : 0,
+                                .is_complete = roots.is_complete};
+    for (size_t i = 0; i < walker->frames.count; i++) {
+        *PHI_PUSH(&frames.code) = walker->frames.items[i].code;
+        frames.has_signal_frame |= walker->frames.items[i].is_signal;
+    }
+    return frames;
+}
+
+void phi_thread_walker_close(phi_thread_walker *walker)
+{
+    if (!walker)
+        return;
+    dwfl_end(walker->dwfl);
+    free(walker->frames.items);
+    free(walker);
 }
 
 phi_extent phi_thread_dead_part(const phi_thread_roots *roots, phi_extent stack)

@@ -33,6 +33,21 @@ void phi_thread_roots_read(phi_thread_roots_list *list, const phi_frozen_threads
                            const phi_reader *reader);
 void phi_thread_roots_fini(phi_thread_roots_list *list);
 
+/* Unwinds stopped threads one at a time. It keeps pointers to `regions` and `reader`. */
+typedef struct phi_thread_walker phi_thread_walker;
+
+typedef struct {
+    PHI_VECTOR(uint64_t) code; /* an address in each frame, innermost first; to be freed */
+    uint64_t rule_start; /* where the innermost frame's unwind rule begins to hold; 0 if none */
+    bool has_signal_frame;
+    bool is_complete; /* they lead back to the thread's start */
+} phi_thread_frames;
+
+phi_thread_walker *phi_thread_walker_open(const phi_scan_regions *regions,
+                                          const phi_reader *reader);
+phi_thread_frames phi_thread_walk(phi_thread_walker *walker, const phi_thread_registers *registers);
+void phi_thread_walker_close(phi_thread_walker *walker);
+
 /* The part of the thread's own stack that lies below its frames; empty if that is not known. */
 phi_extent phi_thread_dead_part(const phi_thread_roots *roots, phi_extent stack);
 

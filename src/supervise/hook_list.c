@@ -178,6 +178,25 @@ static int add_functions(phi_hook_list *list, const phi_record_options *typed,
     return 0;
 }
 
+/* Code that may be running cannot be patched. */
+static int keep_to_late(phi_hook_list *list, const phi_collector_desc *desc, phi_error *error)
+{
+    if (desc->patches_frame_function)
+        return phi_fail(error,
+                        "with --pid, --frames function: needs hardware breakpoints, which are not "
+                        "available here (%s); lower kernel.perf_event_paranoid to 2, or use "
+                        "--frames time:16ms",
+                        strerror(phi_breakpoint_probe()));
+    for (size_t i = 0; i < list->requests.count; i++)
+        if (list->requests.items[i].heap_name)
+            return phi_fail(error,
+                            "the heap %s cannot be hooked in a game that is running; add --heaps "
+                            "malloc, or start the game with `panoheap record`",
+                            list->requests.items[i].heap_name);
+    list->requests.count = 0;
+    return 0;
+}
+
 int phi_hook_list_make(phi_hook_list *list, const phi_record_options *typed,
                        phi_collector_desc *desc, phi_error *error)
 {
@@ -186,6 +205,8 @@ int phi_hook_list_make(phi_hook_list *list, const phi_record_options *typed,
                                            strlen(known_heaps), error) != 0 ||
                           check_names(list, typed->heaps, error) != 0)) ||
         add_heaps(list, typed, desc, error) != 0 || add_functions(list, typed, desc, error) != 0)
+        return -1;
+    if (desc->is_attached && keep_to_late(list, desc, error) != 0)
         return -1;
     desc->patches = list->requests;
     return 0;

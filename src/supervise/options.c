@@ -314,6 +314,36 @@ int phi_record_options_parse(phi_record_options *typed, phi_collector_desc *desc
     return parse_scans(typed, desc, error);
 }
 
+int phi_record_options_check_late(const phi_record_options *typed, phi_error *error)
+{
+    static const char knows_all[] = "it must know every block from the start";
+    static const char patches[] = "it patches code that may be running";
+    phi_collector_desc guards = {0};
+    if (parse_guards(&typed->guard, &guards, error) != 0)
+        return -1;
+    const struct {
+        bool is_given;
+        const char *name, *why;
+    } options[] = {{guards.recording.guard, "--guard", knows_all},
+                   {typed->scan || typed->scan_at.count, "--scan", knows_all},
+                   {typed->own_malloc, "--malloc", "the game has blocks of its present malloc"},
+                   {typed->marks.count, "--mark", patches},
+                   {phi_record_options_has_heap(typed, "all"), "--heaps all", patches},
+                   {phi_record_options_has_heap(typed, "lua"), "--heaps lua",
+                    "it must see each state being made"},
+                   {phi_record_options_has_heap(typed, "gpu"), "--heaps gpu",
+                    "it must see each context and device being made"},
+                   {typed->unwinder && !is_word(typed->unwinder, "fast"), "--unwinder",
+                    "libunwind is loaded only at the start"}};
+    for (size_t i = 0; i < PHI_COUNT(options); i++)
+        if (options[i].is_given)
+            return phi_fail(error,
+                            "%s cannot be used with --pid, since %s; start the game with `panoheap "
+                            "record` instead",
+                            options[i].name, options[i].why);
+    return 0;
+}
+
 void phi_record_options_fini(phi_record_options *typed)
 {
     for (size_t i = 0; i < typed->scan_points.count; i++)

@@ -29,6 +29,9 @@ bool phi_record_options_init(phi_record_options *typed);
 /* Checks the options and fills in `desc`, except for the path. It points into `typed`. */
 int phi_record_options_parse(phi_record_options *typed, phi_collector_desc *desc, phi_error *error);
 
+/* Refuses those that cannot work in a game that is running already. */
+int phi_record_options_check_late(const phi_record_options *typed, phi_error *error);
+
 void phi_record_options_fini(phi_record_options *typed);
 
 /* Whether --heaps lists this word. Without the option, it lists `auto`. */

@@ -52,6 +52,8 @@ bool phi_recording_open(phi_recording_job *job, const char *game)
     desc.path = job->path =
         job->options.output ? phi_strdup(job->options.output) : default_path(job->folder, game);
     desc.is_detached = job->is_detached;
+    if ((desc.is_attached = job->is_attached))
+        desc.records_lua = desc.records_gpu = false;
     job->has_guards = desc.guard.mode != PHI_GUARD_OFF;
     if (result == 0 && phi_hook_list_make(&job->hooks, &job->options, &desc, &error) == 0 &&
         (!job->command || phi_hook_check(&desc, job->command, &error) == 0) &&
@@ -91,7 +93,7 @@ void phi_recording_step(phi_recording_job *job)
     phi_requests_serve(job->collector);
 }
 
-static void say_figures(const phi_run_outcome *outcome)
+static void say_figures(const phi_run_outcome *outcome, bool is_attached)
 {
     PHI_AUTO char *frames = outcome->frames
                                 ? phi_format("%s frame%s", phi_show_count(outcome->frames).text,
@@ -105,8 +107,8 @@ static void say_figures(const phi_run_outcome *outcome)
     phi_say("%s%s made %s allocation%s in %s", outcome->name, among,
             phi_show_count(outcome->allocations).text, phi_plural(outcome->allocations), frames);
     if (outcome->knows_bytes)
-        phi_say("peak %s; %s in %s block%s still live at the end",
-                phi_show_bytes(outcome->totals.peak_bytes).text,
+        phi_say("%speak %s; %s in %s block%s still live at the end",
+                is_attached ? "of those: " : "", phi_show_bytes(outcome->totals.peak_bytes).text,
                 phi_show_bytes(outcome->totals.live_bytes).text,
                 phi_show_count(outcome->totals.live_blocks).text,
                 phi_plural(outcome->totals.live_blocks));
@@ -162,7 +164,7 @@ static void say_outcome(const phi_recording_job *job, const phi_run_outcome *out
         return;
 
     if (outcome->has_all_counted)
-        say_figures(outcome);
+        say_figures(outcome, job->is_attached);
     if (outcome->is_complete && !outcome->have_all_ended_well)
         phi_say_bad_endings(job->path);
     PHI_AUTO char *trace = phi_text_quoted_path(job->path), *html = phi_text_quoted_path(page);
@@ -197,8 +199,13 @@ static void write_report(const phi_recording_job *job, const char *page)
 
 bool phi_recording_finish(phi_recording_job *job)
 {
-    phi_run_outcome outcome;
     phi_collector_wind_down(job->collector);
+    return phi_recording_conclude(job);
+}
+
+bool phi_recording_conclude(phi_recording_job *job)
+{
+    phi_run_outcome outcome;
     watch_for_faults(job);
     phi_collector_finish(job->collector, &outcome);
     phi_watch_stop(job->watch);

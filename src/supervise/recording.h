@@ -10,6 +10,7 @@ enum { PHI_EXIT_NOT_STARTED = 125 };
 typedef struct {
     phi_record_options options;
     bool is_detached; /* the game does not descend from us */
+    bool is_attached; /* it was running before */
     bool has_guards;
     bool is_from_steam;
     const char *folder; /* of a trace with the default name; NULL for the current one */
@@ -29,11 +30,14 @@ void phi_recording_begin(phi_recording_job *job, pid_t launched);
 /* One step of the collector, and any pause or resume that was asked for. */
 void phi_recording_step(phi_recording_job *job);
 
-/* Ends a job that never began. */
+/* Ends a job that never began, or that no process has joined. */
 void phi_recording_cancel(phi_recording_job *job);
 
 /* Completes the trace, and prints the summary and the next command. Returns false if nothing was
  * recorded and an older file was left as it was. */
 bool phi_recording_finish(phi_recording_job *job);
+
+/* The same after phi_collector_wind_down. */
+bool phi_recording_conclude(phi_recording_job *job);
 
 #endif

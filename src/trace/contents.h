@@ -154,6 +154,7 @@ typedef struct phi_trace {
     phi_resources resources;
     size_t named_locations; /* naming has reached the locations below this index */
 
+    bool is_attached;     /* by --pid, so the blocks from before it are unknown */
     bool complete;        /* it holds all that happened; a replay that meets damage clears this */
     bool growing;         /* a collector is still writing it */
     phi_error incomplete; /* why it is not complete, as a sentence that names the file */

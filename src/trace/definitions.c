@@ -362,8 +362,10 @@ static void read_caveat(phi_trace *trace, phi_cursor *record)
     uint64_t kind = phi_get_number(record);
     caveat.kind = kind < PHI_CAVEAT_KINDS ? kind : PHI_CAVEAT_NONE;
     caveat.text = keep_text(trace, record);
-    if (!record->bad)
-        *PHI_PUSH(&trace->caveats) = caveat;
+    if (record->bad)
+        return;
+    *PHI_PUSH(&trace->caveats) = caveat;
+    trace->is_attached |= kind == PHI_CAVEAT_ATTACHED;
 }
 
 static void read_record(phi_trace *trace, unsigned kind, phi_cursor *record)

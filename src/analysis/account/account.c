@@ -52,7 +52,8 @@ static void take_snapshot(phi_account *self, const phi_event *event)
     if (!self->has_begun)
         return;
 
-    phi_split split = phi_split_snapshot(snapshot, event, &self->blocks, &self->owners);
+    phi_split split = phi_split_snapshot(snapshot, event, &self->blocks, &self->owners,
+                                         self->scope->trace->is_attached);
     split.gpu_bytes = self->gpu_bytes;
     split.software_gpu_bytes = self->software_gpu_bytes;
     *PHI_PUSH(&self->history) = split.totals;

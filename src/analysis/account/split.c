@@ -8,6 +8,7 @@ typedef struct {
     phi_block_pages *blocks;
     phi_range_owners *owners;
     uint64_t since_ns;
+    bool lacks_blocks;
     phi_split split;
     phi_map positions; /* of the parts, counting from 1 */
     phi_site_sums untouched;
@@ -29,20 +30,25 @@ const char *phi_part_kind_name(enum phi_part_kind kind)
 }
 
 #define NO_LABEL UINT32_MAX
+#define EARLIER_BLOCKS (UINT32_MAX - 1)
 
 static phi_part *part_of(splitter *all, enum phi_part_kind kind, uint32_t number)
 {
     if (kind <= PHI_PART_ALLOCATOR)
         number = NO_LABEL;
+    if (kind == PHI_PART_ALLOCATOR && all->lacks_blocks) {
+        kind = PHI_PART_UNKNOWN;
+        number = EARLIER_BLOCKS;
+    }
     size_t at = phi_map_number(&all->positions, (uint64_t)number * PHI_PART_KINDS + kind) - 1;
     if (at == all->split.parts.count) {
         bool is_mapping = kind == PHI_PART_MAPPING;
-        *PHI_PUSH(&all->split.parts) =
-            (phi_part){kind,
-                       is_mapping || number == NO_LABEL
-                           ? ""
-                           : phi_label_name(all->snapshot->labels.texts.items[number]),
-                       .stack = is_mapping ? number : 0};
+        *PHI_PUSH(&all->split.parts) = (phi_part){
+            kind,
+            is_mapping || number == NO_LABEL ? ""
+            : number == EARLIER_BLOCKS       ? "earlier blocks, and malloc's own and free memory"
+                                       : phi_label_name(all->snapshot->labels.texts.items[number]),
+            .stack = is_mapping ? number : 0};
     }
     return &all->split.parts.items[at];
 }
@@ -74,7 +80,7 @@ static void add_resident(splitter *all, piece owner, phi_extent range)
     if (owner.kind == PHI_PART_UNKNOWN)
         return add_unknown(all, range, owner.number, rest);
     part_of(all, owner.kind, owner.number)->resident_bytes += rest;
-    all->split.free_page_bytes += owner.kind == PHI_PART_ALLOCATOR ? rest : 0;
+    all->split.free_page_bytes += owner.kind == PHI_PART_ALLOCATOR && !all->lacks_blocks ? rest : 0;
 }
 
 static void add_absent(splitter *all, piece owner, phi_extent range)
@@ -152,10 +158,13 @@ static void sum_parts(phi_split *split)
 }
 
 phi_split phi_split_snapshot(const phi_memory_snapshot *snapshot, const phi_event *end,
-                             phi_block_pages *blocks, phi_range_owners *owners)
+                             phi_block_pages *blocks, phi_range_owners *owners, bool lacks_blocks)
 {
-    splitter all = {snapshot, blocks, owners,
+    splitter all = {snapshot,
+                    blocks,
+                    owners,
                     phi_excess(end->time_ns, snapshot->facts.read_ns + RELEASE_NS),
+                    lacks_blocks,
                     .split = {.totals = {.frame = end->frame, .time_ns = end->time_ns},
                               .facts = snapshot->facts,
                               .live_bytes = blocks->live_bytes}};

@@ -32,9 +32,10 @@ typedef struct {
     uint64_t gpu_bytes, software_gpu_bytes; /* live, and the part of it that lies in `parts` */
 } phi_split;
 
-/* `end` is the event that completed the snapshot. */
+/* `end` is the event that completed the snapshot. `lacks_blocks`: the recording began late, so what
+ * malloc holds beyond the known blocks is unknown. */
 phi_split phi_split_snapshot(const phi_memory_snapshot *snapshot, const phi_event *end,
-                             phi_block_pages *blocks, phi_range_owners *owners);
+                             phi_block_pages *blocks, phi_range_owners *owners, bool lacks_blocks);
 
 /* One part, for a process of which only the RSS is known. */
 phi_split phi_split_unknown(phi_split_totals totals);

@@ -43,8 +43,9 @@ static bool are_fit(const gate *all)
         const phi_scope *scope = scope_of(all, i);
         const char *game = phi_scope_process(scope)->name, *path = scope->trace->path;
         PHI_AUTO char *defect = phi_worst_caveat(scope, PHI_EFFECT_CUT_SHORT);
-        if (defect)
-            return !phi_fail(refusal, "limits need whole runs, so leave out %s: %s", path, defect);
+        if (defect || scope->trace->is_attached)
+            return !phi_fail(refusal, "limits need whole runs, so leave out %s: %s", path,
+                             defect ?: "it was recorded with --pid");
         if (strcmp(game, phi_scope_process(first)->name) != 0)
             return !phi_fail(refusal, "%s is a run of %s, and %s one of %s; give runs of one game",
                              first->trace->path, phi_scope_process(first)->name, path, game);

@@ -303,6 +303,11 @@ phi_starter *phi_query_starter(const phi_scope *scope, size_t top)
         phi_fail(&query->refusal, "limits need a whole run to be taken from; record one");
         return all;
     }
+    if (scope->trace->is_attached) {
+        phi_fail(&query->refusal,
+                 "limits need a whole run to be taken from; record one without --pid");
+        return all;
+    }
     starter file = {&all->run.breakdown, phi_query_own(query, compose_opening(query, &all->run)),
                     .sections = phi_starter_choose(&all->run.breakdown, top)};
     all->text = phi_query_own(query, compose_and_test(query, &file));

@@ -345,12 +345,27 @@ static char *explain_unseen_mappings(const phi_breakdown *breakdown, const phi_v
     return NULL;
 }
 
+/* The blocks from before --pid attached would only add to a peak, and their frees only take from
+ * growth. But an older mapping can grow unseen. */
+static bool needs_earlier_blocks(const phi_scope *scope, const phi_verdict *verdict)
+{
+    enum phi_limit_kind base = phi_limit_base(verdict->kind);
+    const phi_heap_kind *kind =
+        verdict->subject.is_arena ? phi_subject_heaps(verdict->subject)->kind : scope->heap.kind;
+    bool is_mapped = kind == &phi_mapped_kind || phi_limit_is_mapped(verdict->kind);
+    return scope->trace->is_attached && (base == PHI_LIMIT_BYTES || base == PHI_LIMIT_RSS ||
+                                         (base == PHI_LIMIT_GROWTH && is_mapped));
+}
+
 /* Why what was measured does not decide; NULL if it does. */
 static char *explain_doubt(const phi_verdicts *verdicts, const phi_verdict *verdict)
 {
     const phi_scope *scope = verdicts->breakdown->scope;
     if (verdict->kind == PHI_LIMIT_CALL_TIME)
         return explain_untimed(scope, verdict->subject);
+    if (verdict->outcome == PHI_PASSED && needs_earlier_blocks(scope, verdict))
+        return phi_strdup("what the game held before --pid attached is unknown; record it from "
+                          "its start");
     if (verdict->kind == PHI_LIMIT_RSS && scope->trace->recording.guard)
         return phi_strdup("guards change how much is resident; record without --guard");
     if (verdict->kind == PHI_LIMIT_RSS && verdict->outcome == PHI_PASSED)
@@ -423,6 +438,11 @@ static void judge_increase(const phi_breakdown *breakdown, const phi_breakdown *
 {
     const phi_budget *budget = verdict->budget;
     phi_subject old = phi_section_subject(baseline, budget);
+    if (breakdown->scope->trace->is_attached || baseline->scope->trace->is_attached) {
+        withhold(verdict, PHI_UNJUDGED,
+                 phi_strdup("it compares whole runs, and one was recorded with --pid"));
+        return;
+    }
     char *defect = phi_worst_caveat(baseline->scope, PHI_EFFECT_CUT_SHORT);
     if (defect) {
         withhold(verdict, PHI_UNJUDGED, phi_format("the baseline is unfit: %s", defect));

@@ -1,11 +1,13 @@
 #include "collect/game/code_map.h"
 
+#include "base/file_names.h"
 #include "collect/game/heartbeat.h"
 #include "scan/proc.h"
 #include "scan/regions.h"
 #include "util/search.h"
 #include "util/text.h"
 
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -75,6 +77,26 @@ int phi_code_map_open_file(phi_code_map *code, pid_t pid, const char *path, uint
     if (other >= 0)
         close(other);
     return is_ours ? ours : theirs;
+}
+
+int phi_code_map_open_old_file(phi_code_map *code, pid_t pid, char *path, size_t capacity,
+                               const phi_loaded_module *loaded)
+{
+    if (loaded->flags & PHI_MODULE_IS_RECORDER)
+        return -1;
+    if (phi_path_is_system(path) || !strchr(path, '/'))
+        return phi_code_map_open_file(code, pid, path, loaded->start);
+    phi_scan_regions regions = {0};
+    phi_scan_regions_read(&regions, pid, "maps");
+    const phi_scan_region *region = phi_scan_regions_find(&regions, loaded->start);
+    int fd = phi_code_map_open_file(code, pid, path, loaded->start);
+    int mapped = region && region->inode != inode_of(fd) ? phi_scan_region_open(region, pid) : -1;
+    if (mapped >= 0 && fd < 0 && !strstr(region->path, " (deleted)"))
+        snprintf(path, capacity, "%s", region->path);
+    if (mapped >= 0 && fd >= 0)
+        close(fd);
+    phi_scan_regions_fini(&regions);
+    return mapped >= 0 ? mapped : fd;
 }
 
 /* The index of the first module that ends after the address. */

@@ -34,6 +34,11 @@ void phi_code_map_fini(phi_code_map *code);
 /* Opens the file of the module at `start` as process `pid` sees it; -1 if it cannot. */
 int phi_code_map_open_file(phi_code_map *code, pid_t pid, const char *path, uint64_t start);
 
+/* The same for a module that may have been loaded long ago. Its file may have been rebuilt since,
+ * and the game may have left the folder that `path` started from; then that is corrected. */
+int phi_code_map_open_old_file(phi_code_map *code, pid_t pid, char *path, size_t capacity,
+                               const phi_loaded_module *loaded);
+
 /* Adds a module, which replaces any that it overlaps, and takes over `fd`. */
 void phi_code_map_load(phi_code_map *code, phi_loaded_module loaded, int fd, const char *path,
                        const char *build_id);

@@ -8,6 +8,10 @@
 #include <sys/random.h>
 #include <sys/shm.h>
 
+static uid_t segment_owner = (uid_t)-1;
+
+void phi_segments_give_to(uid_t user) { segment_owner = user; }
+
 void *phi_segment_make(size_t bytes, int *segment)
 {
     *segment = shmget(IPC_PRIVATE, bytes, 0600 | SHM_NORESERVE);
@@ -15,6 +19,11 @@ void *phi_segment_make(size_t bytes, int *segment)
         return NULL;
     void *memory = shmat(*segment, NULL, 0);
     int error = errno;
+    struct shmid_ds facts;
+    if (segment_owner != (uid_t)-1 && shmctl(*segment, IPC_STAT, &facts) == 0) {
+        facts.shm_perm.uid = segment_owner;
+        shmctl(*segment, IPC_SET, &facts);
+    }
     shmctl(*segment, IPC_RMID, NULL);
     errno = error;
     if (memory == MAP_FAILED)

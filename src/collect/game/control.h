@@ -24,6 +24,9 @@ typedef struct {
 void *phi_segment_make(size_t bytes, int *segment);
 
 /* False with errno set on failure. */
+/* Lets this user attach the segments that are made from now on. */
+void phi_segments_give_to(uid_t user);
+
 bool phi_control_open(phi_control *control);
 
 /* Lets processes join. Call it once the settings in `header` are final. */

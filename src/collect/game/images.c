@@ -232,9 +232,13 @@ void phi_image_finish(phi_images *images, phi_image *image)
     totals->live_blocks = stream->blocks.count + stream->resizing.count;
     if (stream->unseen_frees && !image->has_gap)
         phi_tables_warn(images->tables, image->index, PHI_CAVEAT_INEXACT,
-                        "%s released blocks in a way that is not recorded, such as by destroying "
-                        "a heap; each counts as freed when its address was used again",
-                        process->name);
+                        "%s released blocks in a way that is not recorded, such as %s; each counts "
+                        "as freed when its address was used again%s",
+                        process->name,
+                        images->desc->is_attached
+                            ? "through a pointer to free that it took before we attached"
+                            : "by destroying a heap",
+                        images->desc->is_attached ? ", and the others look live" : "");
     phi_stream_fini(stream);
 }
 

@@ -94,14 +94,14 @@ static const char *format_obstacle(int fd, const Elf64_Ehdr *start)
     return read_at(fd, &header, sizeof header, 0) ? linking_obstacle(fd, &header) : NULL;
 }
 
-const char *phi_program_obstacle(const char *path)
+static const char *find_obstacle(const char *path, bool is_to_start)
 {
     struct stat file;
     if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
         return NULL;
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
-        return privilege_obstacle(path, &file);
+        return is_to_start ? privilege_obstacle(path, &file) : NULL;
     Elf64_Ehdr header = {0};
     bool is_elf =
         read_at(fd, &header, sizeof(Elf32_Ehdr), 0) && memcmp(header.e_ident, ELFMAG, SELFMAG) == 0;
@@ -109,5 +109,8 @@ const char *phi_program_obstacle(const char *path)
     close(fd);
 
     /* The kernel ignores a script's setuid bits. */
-    return is_elf && !obstacle ? privilege_obstacle(path, &file) : obstacle;
+    return is_to_start && is_elf && !obstacle ? privilege_obstacle(path, &file) : obstacle;
 }
+
+const char *phi_program_obstacle(const char *path) { return find_obstacle(path, true); }
+const char *phi_program_format_obstacle(const char *path) { return find_obstacle(path, false); }

@@ -8,4 +8,7 @@ char *phi_program_find(const char *name);
 /* Why the program cannot be recorded, with the next step; NULL if nothing stands in the way. */
 const char *phi_program_obstacle(const char *path);
 
+/* The same for a program that is running, whose setuid bits no longer matter. */
+const char *phi_program_format_obstacle(const char *path);
+
 #endif

@@ -32,6 +32,7 @@ typedef struct {
     const char *const *scan_points; /* frame numbers and names of marks */
     size_t scan_point_count;
     bool is_detached; /* the game does not descend from us */
+    bool is_attached; /* it was running before, and goes on afterwards */
 } phi_collector_desc;
 
 /* Of one image, for the closing summary. */

@@ -43,7 +43,7 @@ struct phi_output {
     uint64_t written_chunks;
     phi_chunk spare;     /* the buffers of a large chunk, which are reused to save page faults */
     bool keeps_old_file; /* nothing is written until that changes */
-    bool is_closing;
+    bool is_closing, is_discarded;
 };
 
 static bool holds_events(const phi_chunk *chunk)
@@ -247,6 +247,8 @@ void phi_output_replace_old_file(phi_output *output)
 
 bool phi_output_keeps_old_file(const phi_output *output) { return output->keeps_old_file; }
 
+void phi_output_discard(phi_output *output) { output->is_discarded = true; }
+
 void phi_output_put(phi_output *output, phi_chunk *chunk)
 {
     queued *item = phi_zalloc(1, sizeof *item);
@@ -306,7 +308,7 @@ void phi_output_close(phi_output *output)
     pthread_cond_broadcast(&output->changed);
     pthread_mutex_unlock(&output->lock);
     pthread_join(output->thread, NULL);
-    if (output->was_created && !output->written_chunks)
+    if (output->was_created && (!output->written_chunks || output->is_discarded))
         unlink(output->path);
     phi_chunk_fini(&output->spare);
     phi_writer_fini(&output->writer);

@@ -34,6 +34,9 @@ void phi_output_flush_briefly(phi_output *output);
 /* Waits until the queue is written, and returns the size of the file. */
 uint64_t phi_output_flush(phi_output *output);
 
+/* Has phi_output_close remove a file that it created, whatever that holds. */
+void phi_output_discard(phi_output *output);
+
 /* If nothing was written, a file that it created is removed. */
 void phi_output_close(phi_output *output);
 

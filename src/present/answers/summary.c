@@ -177,7 +177,10 @@ static void put_troubles(phi_table *table, const phi_summary *all)
     if (call_counts->faults)
         FACT(table, "Faults", PHI_RED, "%s; see `panoheap faults`",
              phi_show_count(call_counts->faults).text);
-    if (call_counts->unknown_frees)
+    if (call_counts->unknown_frees && trace->is_attached)
+        FACT(table, "Earlier blocks", PHI_PLAIN, "%s freed",
+             phi_show_count(call_counts->unknown_frees).text);
+    else if (call_counts->unknown_frees)
         FACT(table, "Unknown frees", PHI_YELLOW, "%s, of addresses that no recorded call returned",
              phi_show_count(call_counts->unknown_frees).text);
     if (trace->lost_events)

@@ -102,7 +102,6 @@ void phi_on_join(void) { phi_guard_install(); }
 
 static void patch_startup_objects(void)
 {
-    phi_lookup_ensure();
     for (phi_object *object = phi_startup.executable; object; object = phi_startup_after(object))
         if (!phi_object_is_vdso(object))
             phi_patch_object(object, false);
@@ -116,6 +115,9 @@ static void patch_startup_objects(void)
 static void start_early(bool has_environment)
 {
     static bool has_patched, has_started;
+    phi_lookup_ensure();
+    if (phi_startup.is_late)
+        return;
     if (!has_patched) {
         has_patched = true;
         patch_startup_objects();
@@ -150,7 +152,11 @@ __attribute__((constructor)) static void start(void)
 {
     int saved_errno = errno;
     start_early(true);
-    if (!phi_recorder.off) {
+    if (phi_startup.is_late) {
+        phi_recorder.off = true; /* until attach.c starts a recording */
+        on_exit(note_exit, NULL);
+        __cxa_at_quick_exit(in_quick_exit, NULL);
+    } else if (!phi_recorder.off) {
         on_exit(note_exit, NULL);
         if (phi_recorder.settings.scan.is_on)
             on_exit(scan_in_exit, NULL);

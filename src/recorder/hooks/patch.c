@@ -2,6 +2,7 @@
 
 #include "base/call.h"
 #include "recorder/hooks/code_patches.h"
+#include "recorder/hooks/rebind.h"
 #include "recorder/hooks/thunks.h"
 #include "recorder/loader/imports.h"
 #include "recorder/loader/lookup.h"
@@ -181,7 +182,10 @@ void phi_patch_object(phi_object *object, bool is_new)
     if (object == phi_startup.self || phi_modules_is_patched(object) || !phi_image_start())
         return;
     phi_modules_set_patched(object);
-    patch_imports(object);
+    if (phi_startup.is_late)
+        phi_rebind_imports(object);
+    else
+        patch_imports(object);
 
     /* Addresses that were in no object may now be in this one. */
     phi_modules_note_change();

@@ -55,6 +55,13 @@ void *phi_thunk_make(const phi_hook_spec *spec, const char *name, void *real)
     return (void *)phi_thunks[index];
 }
 
+void *phi_thunk_real(const void *address)
+{
+    uintptr_t offset = (uintptr_t)address - (uintptr_t)phi_thunks;
+    bool is_thunk = offset < sizeof phi_thunks && offset % PHI_THUNK_BYTES == 0;
+    return is_thunk ? (void *)thunks[offset / PHI_THUNK_BYTES].real : NULL;
+}
+
 bool phi_is_allocator(const phi_object *object)
 {
     return phi_object_find(object, "malloc") || phi_object_find(object, "mallocx") ||

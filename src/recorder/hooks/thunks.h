@@ -11,6 +11,9 @@ void *phi_thunk_wrap(const char *name, void *real);
 /* A wrapper for `real`, whether it needs one or not. */
 void *phi_thunk_make(const phi_hook_spec *spec, const char *name, void *real);
 
+/* The function that a thunk stands in for; NULL if the address is no thunk. */
+void *phi_thunk_real(const void *address);
+
 /* Whether an object has a heap of its own, whose blocks do not come from our malloc. */
 bool phi_is_allocator(const phi_object *object);
 

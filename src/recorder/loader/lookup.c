@@ -25,9 +25,14 @@ void *phi_lookup(const char *name)
     return find_from(phi_startup.executable, name, phi_object_find_any);
 }
 
+static const phi_object *first_behind_us(void)
+{
+    return (phi_startup.is_late ? phi_startup.executable : phi_startup.self)->l_next;
+}
+
 void *phi_lookup_next(const char *name)
 {
-    return find_from(phi_startup.self->l_next, name, phi_object_find_any);
+    return find_from(first_behind_us(), name, phi_object_find_any);
 }
 
 void *phi_lookup_from(const phi_object *object, const char *name)
@@ -80,7 +85,30 @@ void *phi_lookup_below(const phi_object *root, const char *name)
     return NULL;
 }
 
-/* It runs before there can be a second thread or a dlopen, since both allocate first. */
+static bool comes_after(const phi_object *object, const phi_object *other)
+{
+    while (other && other->l_next != object)
+        other = other->l_next;
+    return object && other;
+}
+
+/* The start-up scope holds all up to the loader, and what those depend on. */
+static void find_end_of_startup(phi_object *loader)
+{
+    phi_startup.last = loader;
+    for (const phi_object *at = phi_startup.executable; at; at = phi_startup_after(at)) {
+        const char *names = phi_object_table(at, DT_STRTAB);
+        for (const Elf64_Dyn *entry = at->l_ld; entry->d_tag != DT_NULL; entry++) {
+            const phi_object *needed =
+                entry->d_tag == DT_NEEDED ? loaded_as(names + entry->d_un.d_val) : NULL;
+            if (comes_after(needed, phi_startup.last))
+                phi_startup.last = (phi_object *)needed;
+        }
+    }
+}
+
+/* It runs before there can be a second thread or a dlopen, since both allocate first; or else in
+ * the dlopen that loads us. */
 void phi_lookup_init(void)
 {
     phi_object *self = phi_object_at((uintptr_t)phi_lookup_init);
@@ -88,21 +116,26 @@ void phi_lookup_init(void)
     phi_startup.executable = phi_object_first(self);
     while (phi_startup.last->l_next)
         phi_startup.last = phi_startup.last->l_next;
+    phi_object *loader = phi_object_at(phi_loader_state()->r_brk);
+    if ((phi_startup.is_late = comes_after(self, loader)))
+        find_end_of_startup(loader);
+    const phi_object *behind = first_behind_us();
 
 #define FIND_NEXT(name)                                                                            \
-    phi_next.name = (__typeof__(phi_next.name))find_from(self->l_next, #name, phi_object_find);
+    phi_next.name = (__typeof__(phi_next.name))find_from(behind, #name, phi_object_find);
     PHI_NEXT_FUNCTIONS(FIND_NEXT)
 
     phi_object *allocator = phi_object_at((uintptr_t)phi_next.malloc);
     phi_startup.libc =
-        phi_object_at((uintptr_t)find_from(self, "gnu_get_libc_version", phi_object_find));
-    phi_startup.loader = phi_object_range(phi_object_at(phi_loader_state()->r_brk));
+        phi_object_at((uintptr_t)find_from(behind, "gnu_get_libc_version", phi_object_find));
+    phi_startup.loader = phi_object_range(loader);
     phi_startup.recorder = phi_object_range(self);
     if (allocator != phi_startup.libc)
         phi_startup.allocator = phi_object_range(allocator);
     if (phi_object_at((uintptr_t)phi_next.wait) != phi_startup.libc)
         phi_other_wait = (void *)phi_next.wait;
     phi_startup.malloc_is_replaced =
+        !phi_startup.is_late &&
         !phi_in_range(phi_startup.recorder, (uintptr_t)phi_lookup("malloc"));
     phi_object_ranges_init(phi_startup.executable, !phi_startup.malloc_is_replaced);
     atomic_store_explicit(&phi_startup.ready, true, memory_order_release);

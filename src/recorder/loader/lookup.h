@@ -52,6 +52,7 @@ extern struct phi_next {
 extern struct phi_startup {
     atomic_bool ready;
     bool malloc_is_replaced; /* by the executable, or a library that comes before us */
+    bool is_late;            /* `record --pid` loaded us, so we are not among them */
     phi_mem_range loader, recorder;
     phi_mem_range allocator; /* whoever has the next malloc; empty if that is the C library */
     phi_object *self, *libc, *executable, *last;
@@ -76,7 +77,7 @@ bool phi_startup_has(const phi_object *object);
 /* The first definition in the start-up scope, which may be ours, or a variable; or NULL. */
 void *phi_lookup(const char *name);
 
-/* The first definition after ours; or NULL. */
+/* The first definition after ours, or after the executable's if we came late; or NULL. */
 void *phi_lookup_next(const char *name);
 
 /* The first definition in an object or any that was loaded after it; or NULL. */

@@ -1,6 +1,7 @@
 #include "recorder/process/state.h"
 
 #include "base/escape.h"
+#include "recorder/loader/lookup.h"
 #include "recorder/process/seccomp.h"
 
 #include <signal.h>
@@ -46,8 +47,9 @@ uint64_t phi_stamp_slow(void)
 
 void phi_process_stop(enum phi_stop reason)
 {
-    /* A collector that is at work tells the user itself. */
-    if (phi_session_stop(phi_recorder.session, reason, phi_stamp()) &&
+    /* A collector that is at work tells the user itself. After --pid, the game's output is not the
+     * user's terminal. */
+    if (phi_session_stop(phi_recorder.session, reason, phi_stamp()) && !phi_startup.is_late &&
         (reason == PHI_STOP_STALLED || reason == PHI_STOP_COLLECTOR_DIED))
         phi_complain("recording stopped because ", phi_stop_reason(reason),
                      "; the game runs on, and the trace is incomplete");
@@ -58,6 +60,8 @@ void phi_process_stop(enum phi_stop reason)
 bool phi_session_goes_on(void)
 {
     enum phi_stop stop = phi_session_stopped(phi_recorder.session);
+    if (!stop && phi_startup.is_late && phi_session_collector_died(phi_recorder.session))
+        stop = PHI_STOP_COLLECTOR_DIED;
     if (stop)
         phi_process_stop(stop);
     return !stop;
@@ -92,6 +96,18 @@ void phi_process_wipe_on_fork(void *start, size_t size)
 {
     PHI_ASSERT(((uintptr_t)start | size) % phi_page_bytes() == 0);
     PHI_SYS(madvise, start, size, MADV_WIPEONFORK);
+}
+
+void phi_process_clear_pages(void *start, size_t size)
+{
+    if (!phi_seccomp_allows(PHI_NEED_MMAP))
+        return;
+    PHI_SYS(mmap, start, size, PROT_READ | PROT_WRITE,
+            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+    if (!phi_seccomp_allows(PHI_NEED_MORE_RINGS))
+        return;
+    PHI_SYS(madvise, start, size, MADV_DONTDUMP);
+    PHI_SYS(madvise, start, size, MADV_NOHUGEPAGE);
 }
 
 void phi_process_identify(pid_t pid)

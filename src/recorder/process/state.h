@@ -17,8 +17,9 @@ extern struct phi_recorder {
     bool has_ordered_cycles;
     bool has_detached_pool; /* see phi_senders_after_fork */
     uint32_t image;
-    _Atomic uint32_t forks;           /* hands out their ids, from 1 */
-    _Atomic uint32_t generation;      /* changes when a stack may have been unmapped */
+    uint32_t image_base;         /* keeps the ids of a process's recordings apart, after --pid */
+    _Atomic uint32_t forks;      /* hands out their ids, from 1 */
+    _Atomic uint32_t generation; /* changes when a stack may have been unmapped */
     _Atomic uint32_t code_generation; /* changes first when code is loaded or unloaded */
     __typeof__(clock_gettime) *read_clock;
 } phi_recorder PHI_HIDDEN;
@@ -85,6 +86,9 @@ bool phi_keep_waiting(phi_wait_state *wait);
 
 /* Makes whole pages of zero-initialised data read as zero again in a forked child. */
 void phi_process_wipe_on_fork(void *start, size_t size);
+
+/* Puts fresh private pages in place of a mapping, unless a seccomp filter forbids that. */
+void phi_process_clear_pages(void *start, size_t size);
 
 /* Writes "panoheap: ", the parts and a newline to standard error. */
 void phi_complain(const char *first, const char *second, const char *third);

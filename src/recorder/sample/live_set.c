@@ -77,6 +77,14 @@ bool phi_live_set_add(uintptr_t key)
     return false;
 }
 
+void phi_live_set_clear(void)
+{
+    __builtin_memset((void *)phi_live_filter, 0, sizeof phi_live_filter);
+    __builtin_memset((void *)first_level, 0, sizeof first_level);
+    for (unsigned level = 1; level < LEVELS && levels[level]; level++)
+        phi_process_clear_pages(levels[level], sizeof(bucket) << bits_of(level));
+}
+
 bool phi_live_set_has(uintptr_t key) { return find(key) != NULL; }
 
 bool phi_live_set_remove(uintptr_t key)

@@ -33,6 +33,9 @@ PHI_INLINE bool phi_live_set_may_have(uintptr_t key)
 /* The set grows as needed. If it cannot, this marks the trace as incomplete and returns false. */
 bool phi_live_set_add(uintptr_t key);
 
+/* Threads: while nothing is being recorded. */
+void phi_live_set_clear(void);
+
 bool phi_live_set_has(uintptr_t key);
 
 /* Returns whether it was there. */

@@ -169,7 +169,7 @@ phi_sender *phi_sender_claim_first(void)
 {
     phi_sender *sender = claim();
     if (sender)
-        phi_recorder.image = (uint32_t)sender->serial;
+        phi_recorder.image = phi_recorder.image_base + (uint32_t)sender->serial;
     return give_to_thread(sender);
 }
 
@@ -252,16 +252,41 @@ phi_sender *phi_sender_take(uintptr_t holder)
     return sender;
 }
 
+void phi_rings_disconnect(void)
+{
+    for (size_t group = 0; group < PHI_RING_GROUPS; group++)
+        if (groups[group].rings)
+            phi_process_clear_pages(groups[group].rings,
+                                    phi_ring_group_size(group) * sizeof(phi_ring));
+}
+
+static bool has_open_sender(size_t group)
+{
+    for (size_t i = 0; groups[group].senders && i < phi_ring_group_size(group); i++)
+        if (((phi_sender *)((char *)groups[group].senders + i * PHI_SENDER_BYTES))->holder)
+            return true;
+    return false;
+}
+
+/* Senders stay mapped: a thread guesses its stack from its last one, even of an earlier session. */
+void phi_rings_forget(bool is_quiet)
+{
+    phi_rings_disconnect();
+    for (size_t group = 0; group < PHI_RING_GROUPS; group++) {
+        if (!is_quiet || has_open_sender(group))
+            groups[group].rings = groups[group].senders = NULL;
+        if (groups[group].rings)
+            PHI_SYS(munmap, groups[group].rings, phi_ring_group_size(group) * sizeof(phi_ring));
+        if (groups[group].senders)
+            phi_process_clear_pages(groups[group].senders,
+                                    phi_ring_group_size(group) * PHI_SENDER_BYTES);
+        groups[group].rings = NULL;
+    }
+}
+
 void phi_senders_before_fork(void)
 {
     phi_this_thread.forking_sender = phi_thread_has_sender() ? phi_this_thread.sender : NULL;
-}
-
-static void detach(void *start, size_t size)
-{
-    if (phi_seccomp_allows(PHI_NEED_MMAP))
-        PHI_SYS(mmap, start, size, PROT_READ | PROT_WRITE,
-                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
 }
 
 /* If a signal handler has forked, the hook that it interrupted goes on in the child too, and must
@@ -271,10 +296,10 @@ void phi_senders_after_fork(bool is_child)
     for (phi_sender *sender = phi_this_thread.forking_sender; is_child && sender;
          sender = sender->nested) {
         phi_ring_writer *writer = &sender->ring;
-        detach(writer->ring, sizeof(phi_ring));
+        phi_process_clear_pages(writer->ring, sizeof(phi_ring));
         bool may_write = sender->holder || phi_this_thread.in_allocator;
         if (may_write && phi_ring_may_have_borrowed(writer)) {
-            detach(writer->pool->words, sizeof writer->pool->words);
+            phi_process_clear_pages(writer->pool->words, sizeof writer->pool->words);
             phi_recorder.has_detached_pool = true;
         }
         sender->is_detached = true;

@@ -17,6 +17,14 @@ phi_sender *phi_sender_take(uintptr_t holder);
 /* Attaches as many rings as the collector allows, for when that cannot be done later. */
 void phi_rings_attach_all(phi_sender *sender);
 
+/* Puts private zeros in place of all rings, so that their memory is freed. A thread that is still
+ * writing to one finds it damaged, and stops. */
+void phi_rings_disconnect(void);
+
+/* After that, makes room for the rings of another session. Unless `is_quiet`, some thread may still
+ * use the old ones and their senders, which then stay for good. */
+void phi_rings_forget(bool is_quiet);
+
 /* A signal handler can fork inside a hook, and the child then finishes that hook too. So the child
  * gets private memory in place of the thread's rings. */
 void phi_senders_before_fork(void);

@@ -8,6 +8,7 @@
 #include "recorder/unwind/rule_cache.h"
 
 #include <sys/auxv.h>
+#include <sys/shm.h>
 #include <sys/stat.h>
 
 enum { START_SLEEP_NS = 50000 };
@@ -15,67 +16,73 @@ enum { START_SLEEP_NS = 50000 };
 static bool has_tried_to_join;
 
 /* An ended or damaged session needs no message: its collector tells the user. */
-static bool can_join(const phi_session_header *header, uint64_t token)
+static enum phi_attach_answer check_header(const phi_session_header *header, uint64_t token)
 {
     if (header->token != token || header->magic != PHI_SESSION_MAGIC)
-        return false;
-    if (header->version != PHI_PROTOCOL_VERSION || header->layout != PHI_SESSION_LAYOUT) {
-        phi_complain(phi_startup.self->l_name,
-                     " and the panoheap program come from different builds; ",
-                     "install both again");
-        return false;
-    }
-    return header->checksum == phi_session_checksum(header);
+        return PHI_ATTACH_NO_SESSION;
+    if (header->version != PHI_PROTOCOL_VERSION || header->layout != PHI_SESSION_LAYOUT)
+        return PHI_ATTACH_OTHER_BUILD;
+    return header->checksum == phi_session_checksum(header) ? PHI_ATTACH_DONE
+                                                            : PHI_ATTACH_NO_SESSION;
 }
 
-static void attach(const char *address)
+/* A later session takes the place of the first, since any thread may be about to look at that. */
+static enum phi_attach_answer attach(const char *address)
 {
     const char *at = address;
     uint64_t segment = phi_read_decimal(&at);
     if (*at++ != ':' || strlen(address) > 40)
-        return;
+        return PHI_ATTACH_NO_SESSION;
     long mapped = PHI_SYS(shmat, segment);
     if (phi_sys_failed(mapped))
-        return;
+        return PHI_ATTACH_NO_SESSION;
     phi_session *session = (phi_session *)mapped;
     phi_session_header header;
     memcpy(&header, &session->header, sizeof header);
     atomic_signal_fence(memory_order_seq_cst); /* only the copy is checked, so only it is used */
-    if (!can_join(&header, phi_read_decimal(&at)) || phi_session_stopped(session)) {
+    enum phi_attach_answer answer = check_header(&header, phi_read_decimal(&at));
+    if (answer == PHI_ATTACH_DONE && phi_session_stopped(session))
+        answer = PHI_ATTACH_NO_SESSION;
+    if (answer != PHI_ATTACH_DONE || phi_recorder.session)
         PHI_SYS(shmdt, mapped);
-        return;
-    }
-    PHI_SYS(madvise, mapped, sizeof *session, MADV_DONTDUMP);
+    if (answer != PHI_ATTACH_DONE)
+        return answer;
+    session = phi_recorder.session ?: session;
+    if (phi_recorder.session && phi_sys_failed(PHI_SYS(shmat, segment, session, SHM_REMAP)))
+        return PHI_ATTACH_NO_SESSION;
+    PHI_SYS(madvise, session, sizeof *session, MADV_DONTDUMP);
     stpcpy(stpcpy(phi_recorder.session_entry, PHI_SESSION_VARIABLE "="), address);
     phi_recorder.settings = header.settings;
     phi_recorder.records_all = !header.settings.sample_bytes;
     phi_recorder.has_ordered_cycles = phi_has_ordered_cycles();
     phi_recorder.session = session;
+
+    /* The C library's own: a game's clock may be faked. */
+    phi_recorder.read_clock =
+        (__typeof__(clock_gettime) *)phi_object_find(phi_startup.libc, "clock_gettime");
+    phi_process_wipe_on_fork(&phi_this_process, sizeof phi_this_process);
+    phi_modules_init();
+    phi_rule_cache_init();
+    phi_on_join();
+    return PHI_ATTACH_DONE;
 }
 
 static void join_session(void)
 {
     has_tried_to_join = true;
     phi_lookup_ensure();
-    /* The C library's own: a game's clock may be faked. */
-    phi_recorder.read_clock =
-        (__typeof__(clock_gettime) *)phi_object_find(phi_startup.libc, "clock_gettime");
 
     /* With LD_PRELOAD exported, `panoheap leaks` must not record over the trace that it reads. */
     bool is_panoheap = strcmp(phi_file_name((const char *)getauxval(AT_EXECFN)), "panoheap") == 0;
 
     char started[48];
     const char *address = phi_environment_find(phi_environment(), PHI_SESSION_VARIABLE);
-    if (address)
-        attach(address);
-    else if (!is_panoheap && phi_launch_collector(started, sizeof started))
-        attach(started);
-    if (phi_recorder.session) {
-        phi_process_wipe_on_fork(&phi_this_process, sizeof phi_this_process);
-        phi_modules_init();
-        phi_rule_cache_init();
-        phi_on_join();
-    }
+    if (!address && !is_panoheap && phi_launch_collector(started, sizeof started))
+        address = started;
+    if (address && attach(address) == PHI_ATTACH_OTHER_BUILD)
+        phi_complain(phi_startup.self->l_name,
+                     " and the panoheap program come from different builds; ",
+                     "install both again");
 }
 
 static const char *executable_path(char *buffer, size_t capacity)
@@ -89,12 +96,20 @@ static const char *executable_path(char *buffer, size_t capacity)
     return buffer;
 }
 
+/* A game that has run for a while may have pointed its arguments anywhere. */
+static bool can_read_argument(const char *argument, const char *at)
+{
+    bool is_new_page = at == argument || (uintptr_t)at % PHI_MIN_PAGE_BYTES == 0;
+    return !phi_startup.is_late || !is_new_page || phi_sys_can_read((uintptr_t)at);
+}
+
 /* In the form of PHI_NOTE_COMMAND. */
 static void join_arguments(char *buffer, size_t capacity)
 {
     char *end = buffer, *last = buffer + capacity - 3;
     for (char **argument = phi_arguments(); *argument && end < last; argument++) {
-        for (const char *at = *argument; *at && end < last; at++) {
+        for (const char *at = *argument; can_read_argument(*argument, at) && *at && end < last;
+             at++) {
             if (*at == ' ' || *at == '\\')
                 *end++ = '\\';
             *end++ = *at;
@@ -147,8 +162,50 @@ static void start_image(void)
         phi_this_process.image = phi_recorder.image;
 }
 
+enum phi_attach_answer phi_image_join(const phi_attach_request *request)
+{
+    bool has_joined_before = phi_recorder.session != NULL;
+    phi_seccomp.filters_read = phi_seccomp.forbidden = 0; /* the collector has checked them all */
+    enum phi_attach_answer answer = attach(request->address);
+    if (answer != PHI_ATTACH_DONE)
+        return answer;
+    if (has_joined_before) {
+        phi_rings_forget(request->is_quiet);
+        phi_modules_forget_all();
+        phi_rule_cache_forget((phi_mem_range){0, UINTPTR_MAX});
+    }
+    phi_this_process.sole_thread = NULL;
+    phi_this_process.pid = (pid_t)PHI_SYS(getpid);
+    phi_recorder.image_base = PHI_MAX(phi_recorder.image, request->least_image);
+    phi_sender *sender = phi_sender_claim_first();
+    if (!sender) {
+        phi_image_leave();
+        return PHI_ATTACH_NO_SESSION;
+    }
+    introduce_image(sender, 0);
+    sender->holder = (uintptr_t)&sender;
+    for (phi_object *object = phi_startup.executable; object; object = object->l_next)
+        phi_modules_announce(sender, object, object->l_name);
+    phi_sender_close(sender);
+    return PHI_ATTACH_DONE;
+}
+
+void phi_image_leave(void)
+{
+    phi_recorder.off = true;
+    phi_this_process.image = 0;
+    phi_rings_disconnect();
+    phi_process_clear_pages(phi_recorder.session, sizeof *phi_recorder.session);
+}
+
 bool phi_image_start(void)
 {
+    if (phi_startup.is_late) {
+        if (phi_this_process.image && !phi_recorder.off)
+            return true;
+        phi_on_unrecorded_call();
+        return false;
+    }
     while (!phi_this_process.image && !phi_recorder.off) {
         uint64_t mask = phi_signals_block();
         if (atomic_exchange(&phi_this_process.starting, 1))

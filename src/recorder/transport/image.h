@@ -3,14 +3,24 @@
 #ifndef PHI_RECORDER_TRANSPORT_IMAGE_H
 #define PHI_RECORDER_TRANSPORT_IMAGE_H
 
+#include "protocol/attach.h"
 #include "recorder/transport/sender.h"
 
 /* Starts this image, unless that was done. Returns whether it is being recorded. */
 bool phi_image_start(void);
 
-/* The one call from this folder up into hooks/, which defines it. It comes once the settings are
- * known, and before the first allocation. */
+/* For --pid: joins a session, and tells its collector about the process and all its modules.
+ * Recording stays off. Threads: with the loader's lock held. */
+enum phi_attach_answer phi_image_join(const phi_attach_request *request);
+
+/* Turns recording off in this process only, and lets go of the shared memory. */
+void phi_image_leave(void);
+
+/* The two calls from this folder up into hooks/, which defines them. The first comes once the
+ * settings are known, and before the first allocation. After --pid, the second comes with each call
+ * that reaches a hook while nothing is recorded. */
 void phi_on_join(void);
+void phi_on_unrecorded_call(void);
 
 phi_sender *phi_sender_open_slow(uintptr_t holder);
 

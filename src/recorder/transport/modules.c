@@ -72,8 +72,11 @@ void phi_modules_announce(phi_sender *sender, phi_object *object, const char *pa
                                          .is_path = !phi_object_is_vdso(object)});
 
     /* The collector opens the file now, before it can be deleted. And since no other thread uses
-     * the entry before then, no stack can reach the collector ahead of its module. */
-    phi_sender_wait_for_collector(sender);
+     * the entry before then, no stack can reach the collector ahead of its module. While
+     * --pid joins, nothing is recorded yet, and the collector catches up without holding the game.
+     */
+    if (!phi_recorder.off)
+        phi_sender_wait_for_collector(sender);
     if ((known = find_or_add(object)))
         known->is_announced = true;
 }

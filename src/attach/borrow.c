@@ -1,0 +1,223 @@
+#include "attach/borrow.h"
+
+#include "arch/sys.h"
+#include "attach/threads.h"
+#include "collect/game/clock.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { CALLS_BYTES = 4 << 10, DATA_BYTES = 8 << 10, NAP_US_MIN = 10, NAP_US_MAX = 200 };
+enum { SYSCALL_STOP = SIGTRAP | 0x80 };
+
+#define PATIENCE_NS ((uint64_t)10 * 1000000000)
+#define ALL_SIGNALS (~(((uint64_t)1 << (SIGKILL - 1)) | ((uint64_t)1 << (SIGSTOP - 1))))
+
+/* It lies before the stub, and tells other copies of panoheap which thread is using that. */
+typedef struct {
+    uint64_t magic, tid;
+} header;
+
+#define MAGIC 0x627574732d6870 /* "ph-stub" */
+
+uint64_t phi_borrow_place(const phi_target *target)
+{
+    uint64_t start = phi_target_spare_code(target, sizeof(header) + phi_stub_bytes());
+    return start ? start + sizeof(header) : 0;
+}
+
+bool phi_borrow_is_possible(const phi_target *target)
+{
+    header before = {0};
+    uint64_t stub = phi_borrow_place(target);
+    phi_target_read(target, stub - sizeof before, &before, sizeof before);
+    pid_t tid = (pid_t)before.tid;
+    if (before.magic != MAGIC || !tid ||
+        phi_proc_status(tid, "Tgid") != phi_proc_status(target->reader.tid, "Tgid"))
+        return true;
+    return phi_thread_signals(tid, "SigBlk") != ALL_SIGNALS &&
+           phi_threads_move_on(&(phi_pids){.items = &tid, .count = 1},
+                               (phi_extent){stub, stub + phi_stub_bytes()});
+}
+
+/* Unlike a write to /proc/PID/mem, this may always change code. */
+static bool poke(const phi_borrow *borrow, uint64_t address, const void *data, size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at += sizeof(long)) {
+        long word = 0;
+        memcpy(&word, (const char *)data + at, PHI_MIN(bytes - at, sizeof word));
+        if (ptrace(PTRACE_POKEDATA, borrow->thread->tid, address + at, word) != 0)
+            return false;
+    }
+    return true;
+}
+
+static bool set_mask(const phi_borrow *borrow, uint64_t mask)
+{
+    return ptrace(PTRACE_SETSIGMASK, borrow->thread->tid, sizeof mask, &mask) == 0;
+}
+
+static bool resume(phi_borrow *borrow, int request, int signal)
+{
+    borrow->is_lost |= ptrace(request, borrow->thread->tid, 0, (long)signal) != 0;
+    return !borrow->is_lost;
+}
+
+/* The status of a stop; 0 while it runs. With WNOWAIT, a signal is still delivered if we die. */
+static int poll_stop(phi_borrow *borrow)
+{
+    siginfo_t info = {0};
+    int result = waitid(P_PID, (id_t)borrow->thread->tid, &info,
+                        WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL);
+    borrow->is_lost |= result != 0 || (info.si_pid && info.si_code != CLD_TRAPPED);
+    return info.si_pid && !borrow->is_lost ? info.si_status : 0;
+}
+
+typedef struct {
+    uint64_t end_ns;
+    unsigned nap_us;
+} patience;
+
+/* The end of a process's first thread is not reported while others live. */
+static bool nap(phi_borrow *borrow, patience *left)
+{
+    uint64_t now_ns = phi_monotonic_ns();
+    left->end_ns = left->end_ns ?: now_ns + PATIENCE_NS;
+    left->nap_us = PHI_MIN(left->nap_us + NAP_US_MIN, (unsigned)NAP_US_MAX);
+    phi_process_stat stat;
+    borrow->is_lost |= now_ns > left->end_ns ||
+                       (left->nap_us == NAP_US_MAX &&
+                        (!phi_process_read_stat(borrow->thread->tid, &stat) || stat.state == 'Z'));
+    if (!borrow->is_lost)
+        usleep(left->nap_us);
+    return !borrow->is_lost;
+}
+
+/* A signal that cannot be blocked, such as SIGSTOP, is passed on. The thread itself goes on with
+ * our work, and stops with the others once we let it go. */
+static int signal_of(int status) { return status >> 8 || status == SYSCALL_STOP ? 0 : status; }
+
+static bool step_to_syscall_stop(phi_borrow *borrow)
+{
+    patience left = {0};
+    for (int status = 0; status != SYSCALL_STOP;) {
+        resume(borrow, PTRACE_SYSCALL, signal_of(status));
+        while (!(status = poll_stop(borrow)))
+            if (!nap(borrow, &left))
+                return false;
+    }
+    return true;
+}
+
+/* The thread must have been asked to stop. Reads its registers. */
+static bool await_interrupt(phi_borrow *borrow, phi_thread_registers *now)
+{
+    patience left = {0};
+    for (int status; (status = poll_stop(borrow)) >> 8 != PTRACE_EVENT_STOP;) {
+        if (status) /* any stop uses the request up */
+            ptrace(PTRACE_INTERRUPT, borrow->thread->tid, 0, 0);
+        if (!(status ? resume(borrow, PTRACE_CONT, signal_of(status)) : nap(borrow, &left)))
+            return false;
+    }
+    borrow->is_lost |= !phi_debugger_read_registers(borrow->thread->tid, now);
+    return !borrow->is_lost;
+}
+
+long phi_borrow_syscall(phi_borrow *borrow, long number,
+                        const uint64_t arguments[PHI_SYSCALL_ARGUMENTS])
+{
+    const phi_frozen_thread *thread = borrow->thread;
+    phi_thread_registers now;
+
+    /* Signals are blocked only after the thread is in the stub, which unblocks them. */
+    borrow->is_lost =
+        borrow->is_lost ||
+        !phi_stub_start_syscall(thread->tid, &thread->registers, borrow->stub, number, arguments) ||
+        !set_mask(borrow, ALL_SIGNALS);
+    for (int stops = 0; stops < 2; stops++) /* at its entry, and at its exit */
+        if (borrow->is_lost || !step_to_syscall_stop(borrow))
+            return -ESRCH;
+    ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0);
+    return resume(borrow, PTRACE_CONT, 0) && await_interrupt(borrow, &now) ? now.result : -ESRCH;
+}
+
+int phi_borrow_begin(phi_borrow *borrow, const phi_target *target, phi_frozen_thread *thread)
+{
+    *borrow = (phi_borrow){target, thread, .stub = phi_borrow_place(target), .is_lost = true};
+    struct {
+        header header;
+        char code[PHI_STUB_BYTES_MAX];
+    } stub = {{MAGIC, (uint64_t)thread->tid}, {0}};
+    PHI_ASSERT(borrow->stub && phi_stub_bytes() <= sizeof stub.code);
+
+    /* After an exec, the target's addresses mean nothing, and reading through it fails. */
+    header before;
+    if (!phi_target_read(target, borrow->stub - sizeof before, &before, sizeof before))
+        return -ESRCH;
+    if (ptrace(PTRACE_SETOPTIONS, thread->tid, 0, (long)PTRACE_O_TRACESYSGOOD) != 0 ||
+        ptrace(PTRACE_GETSIGMASK, thread->tid, sizeof borrow->mask, &borrow->mask) != 0)
+        return -errno;
+    phi_stub_make(stub.code, &thread->registers, borrow->mask);
+    if (!poke(borrow, borrow->stub - sizeof before, &stub, sizeof before + phi_stub_bytes()))
+        return -errno;
+    borrow->is_lost = false;
+    long area = phi_borrow_syscall(borrow, SYS_mmap,
+                                   (const uint64_t[PHI_SYSCALL_ARGUMENTS]){
+                                       0, PHI_STUB_AREA_BYTES, PROT_READ | PROT_WRITE,
+                                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, UINT64_MAX});
+    if (phi_sys_failed(area))
+        return (int)area;
+    borrow->area = (uint64_t)area;
+    return 0;
+}
+
+void phi_borrow_end(phi_borrow *borrow)
+{
+    if (borrow->area)
+        phi_borrow_syscall(
+            borrow, SYS_munmap,
+            (const uint64_t[PHI_SYSCALL_ARGUMENTS]){borrow->area, PHI_STUB_AREA_BYTES});
+    if (!borrow->is_lost && set_mask(borrow, borrow->mask) &&
+        phi_stub_restore(borrow->thread->tid, &borrow->thread->registers))
+        poke(borrow, borrow->stub - sizeof(header), &(header){MAGIC, 0}, sizeof(header));
+}
+
+uint64_t phi_borrow_put(phi_borrow *borrow, const void *data, size_t bytes)
+{
+    uint64_t address = borrow->area + CALLS_BYTES + borrow->data_bytes;
+    borrow->data_bytes += (bytes + 15) & ~(size_t)15;
+    PHI_ASSERT(borrow->data_bytes <= DATA_BYTES);
+    borrow->is_lost = borrow->is_lost || !poke(borrow, address, data, bytes);
+    return address;
+}
+
+bool phi_borrow_run(phi_borrow *borrow, phi_stub_call *calls, size_t count)
+{
+    const phi_frozen_thread *thread = borrow->thread;
+    size_t bytes = count * sizeof *calls;
+    PHI_ASSERT(bytes <= CALLS_BYTES && calls[count - 1].function == PHI_STUB_END);
+    borrow->is_lost =
+        borrow->is_lost || !poke(borrow, borrow->area, calls, bytes) ||
+        !phi_stub_start_calls(thread->tid, &thread->registers, borrow->stub, borrow->area) ||
+        !resume(borrow, PTRACE_CONT, 0);
+    for (patience left = {0}; !borrow->is_lost && !calls[count - 1].result;) {
+        int status = poll_stop(borrow);
+        if (status)
+            resume(borrow, PTRACE_CONT, signal_of(status));
+        else if (nap(borrow, &left))
+            borrow->is_lost = !phi_target_read(borrow->target, borrow->area, calls, bytes);
+    }
+    if (borrow->is_lost)
+        return false;
+
+    /* If we were slow, it has gone on by itself. */
+    phi_thread_registers now;
+    ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0);
+    borrow->is_lost = !await_interrupt(borrow, &now) || !phi_stub_is_waiting(&now, borrow->stub) ||
+                      !phi_target_read(borrow->target, borrow->area, calls, bytes);
+    return !borrow->is_lost;
+}
