@@ -40,11 +40,12 @@ static allocator imported_allocator(const char *name)
     } known[] = {{"malloc", 1},         {"calloc", 3},        {"realloc", 2},
                  {"reallocarray", 6},   {"aligned_alloc", 2}, {"memalign", 2},
                  {"posix_memalign", 4}, {"strdup", 1},        {"strndup", 3}};
-    if (phi_text_starts(name, "_Znwm") || phi_text_starts(name, "_Znam"))
-        return (allocator){.size_arguments = 1};
+    if (*name == '_')
+        return (allocator){.size_arguments =
+                               phi_text_starts(name, "_Znwm") || phi_text_starts(name, "_Znam")};
     name += phi_text_starts(name, "SDL_") ? 4 : phi_text_starts(name, "g_") ? 2 : 0;
     for (size_t i = 0; i < PHI_COUNT(known); i++)
-        if (strcmp(name, known[i].name) == 0)
+        if (*name == *known[i].name && strcmp(name, known[i].name) == 0)
             return (allocator){known[i].size_arguments, .reallocates = *name == 'r'};
     return (allocator){0};
 }

@@ -38,7 +38,7 @@ typedef struct {
 
 typedef struct {
     phi_program *program;
-    phi_map by_address;
+    message *by_reference;
     PHI_VECTOR(mention) mentions; /* by name */
     phi_map sites;                /* an assert -> the function that has it, or SHARED */
 } messages;
@@ -82,18 +82,38 @@ static enum meaning read_message(phi_program *program, uint64_t address, char *n
     return phi_text_starts(text, "%s: ") || phi_text_starts(text, "%s(") ? FORMAT : NOTHING;
 }
 
-static message message_of(messages *all, const phi_reference *reference)
+static message message_at(phi_program *program, phi_map *by_address, uint64_t address)
 {
-    if (reference->kind != PHI_REFERS_TO_DATA || !reference->target)
-        return (message){0, NOTHING};
-    uint64_t *packed = phi_map_put(&all->by_address, reference->target);
+    uint64_t *packed = phi_map_put(by_address, address);
     if (!*packed) {
         char name[PHI_NAME_BYTES];
-        enum meaning meaning = read_message(all->program, reference->target, name);
-        uint64_t number = meaning == NOTHING ? 0 : phi_strings_intern(&all->program->names, name);
+        enum meaning meaning = read_message(program, address, name);
+        uint64_t number = meaning == NOTHING ? 0 : phi_strings_intern(&program->names, name);
         *packed = number << 32 | meaning;
     }
     return (message){(uint32_t)(*packed >> 32), (enum meaning)(uint32_t)*packed};
+}
+
+static void read_messages(messages *all)
+{
+    enum { AHEAD = 16 };
+    const phi_reference *references = all->program->references.items;
+    size_t count = all->program->references.count;
+    phi_map by_address = {0};
+    all->by_reference = phi_zalloc_table(count, sizeof *all->by_reference);
+    for (size_t i = 0; i < count; i++) {
+        if (i + AHEAD < count && references[i + AHEAD].kind == PHI_REFERS_TO_DATA)
+            phi_map_prefetch(&by_address, references[i + AHEAD].target);
+        all->by_reference[i] = references[i].kind == PHI_REFERS_TO_DATA && references[i].target
+                                   ? message_at(all->program, &by_address, references[i].target)
+                                   : (message){0, NOTHING};
+    }
+    phi_map_fini(&by_address);
+}
+
+static message message_of(const messages *all, const phi_reference *reference)
+{
+    return all->by_reference[reference - all->program->references.items];
 }
 
 static mention *mention_of(messages *all, uint32_t name)
@@ -293,6 +313,7 @@ static bool are_files_mixed(const phi_program *program)
 void phi_infer_from_messages(phi_program *program)
 {
     messages all = {.program = program};
+    read_messages(&all);
     count_mentions(&all);
     find_sources(&all);
     PHI_EACH_FUNCTION (function, program) {
@@ -304,7 +325,7 @@ void phi_infer_from_messages(phi_program *program)
     if (program->is_mixed)
         PHI_EACH_FUNCTION (function, program)
             find_file(&all, function);
-    phi_map_fini(&all.by_address);
+    free(all.by_reference);
     phi_map_fini(&all.sites);
     free(all.mentions.items);
 }

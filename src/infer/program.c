@@ -8,6 +8,8 @@
 /* Smaller numbers are flags, and larger ones the constants of OpenGL and the like. */
 enum { LINE_MIN = 3, LINE_MAX_USUAL = 30000 };
 
+enum { CACHED_TARGETS = 1 << 13 };
+
 /* An entry of .eh_frame. The compiler writes them in the order in which it compiles, whatever
  * section the code goes to, and the linker keeps that order. */
 typedef struct {
@@ -22,10 +24,10 @@ typedef struct {
     phi_program *program;
     phi_code_reader *code;
     PHI_VECTOR(piece) pieces;
-    uint64_t bytes_left; /* a damaged table may cover the same code again and again */
-    uint16_t numbers;    /* since the last branch */
-    bool has_line;       /* among them */
-    phi_map stubs;       /* the target of a call -> where it leads */
+    uint64_t bytes_left;  /* a damaged table may cover the same code again and again */
+    uint16_t numbers;     /* since the last branch */
+    bool has_line;        /* among them */
+    phi_map_entry *stubs; /* a cache: the target of a call, and where it leads */
 } reader;
 
 static void add_piece(void *context, const phi_frame_entry *entry)
@@ -42,14 +44,14 @@ static void add_piece(void *context, const phi_frame_entry *entry)
 
 static uint64_t through_stub(reader *from, uint64_t target)
 {
-    uint64_t *known = phi_map_put(&from->stubs, target);
-    if (!*known) {
+    phi_map_entry *known = &from->stubs[phi_hash(target) % CACHED_TARGETS];
+    if (known->key != target) {
         const phi_elf_image *image = &from->program->image;
         uint64_t slot = phi_code_stub_slot(from->code, phi_elf_image_bytes(image, target, 64));
         uint64_t pointer = slot ? phi_elf_image_word(image, slot) : 0;
-        *known = pointer ? pointer : target;
+        *known = (phi_map_entry){target, pointer ? pointer : target};
     }
-    return *known;
+    return known->value;
 }
 
 /* Until the functions are numbered, the target of a call is an address. */
@@ -255,6 +257,7 @@ void phi_program_read(phi_program *program, const phi_elf_file *file)
     phi_elf_image_read(&program->image, file);
     reader from = {.program = program,
                    .code = phi_code_reader_new(program->image.machine),
+                   .stubs = phi_zalloc(CACHED_TARGETS, sizeof *from.stubs),
                    .bytes_left = program->image.size};
     if (from.code)
         phi_eh_frame_visit(file->elf, add_piece, &from);
@@ -266,7 +269,7 @@ void phi_program_read(phi_program *program, const phi_elf_file *file)
     find_objects(&from, is_from_clang(file));
     make_functions(&from);
     link_calls(program);
-    phi_map_fini(&from.stubs);
+    free(from.stubs);
     free(from.pieces.items);
     free(from.code);
 }
