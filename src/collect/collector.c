@@ -15,6 +15,7 @@ enum {
     /* Records younger than this wait a round, so that most running frees get their duration. */
     SETTLE_NS = 20000,
     SLOW_FREE_NS = 2000,
+    CACHED_CALL_NS = 10,
     SLEEP_NS_MIN = 1500000,
     SLEEP_NS_MAX = 8000000,
     BUSY_RECORDS = 8000, /* in one round */
@@ -88,6 +89,8 @@ static void settle_options(phi_collector *collector)
     phi_clock_init(&control->clock, control->session, settings->use_tsc);
     settings->slow_ticks =
         PHI_MIN(phi_clock_ticks(&control->clock, SLOW_FREE_NS), (uint64_t)PHI_QUICK_TICKS_MAX);
+    settings->cached_ticks =
+        desc->times_all ? 0 : PHI_MAX(phi_clock_ticks(&control->clock, CACHED_CALL_NS), 1);
     phi_control_pause(control, desc->start_paused);
     collector->sleep_ns = SLEEP_NS_MIN;
 }

@@ -68,7 +68,8 @@ enum phi_stop {
 typedef struct {
     uint64_t slow_ticks;                /* a free that takes this long gets a stack */
     uint64_t sample_bytes, sample_seed; /* see base/sampling.h; 0 to record every call */
-    uint8_t unwinder;                   /* enum phi_unwinder */
+    uint64_t cached_ticks; /* counted for a call that glibc's thread cache serves; 0: it is timed */
+    uint8_t unwinder;      /* enum phi_unwinder */
     bool use_tsc;
     bool free_stacks;
     bool records_lua; /* by --heaps */

@@ -68,6 +68,8 @@ bool phi_record_options_init(phi_record_options *typed)
             {"report", NULL, "write the panorama beside the trace", .flag = &typed->report},
             {"free-stacks", NULL, "take a stack at every free, not only at slow ones",
              .flag = &typed->free_stacks},
+            {"time-all", NULL, "time even the calls that glibc's thread cache serves",
+             .flag = &typed->times_all},
             {"unwinder", "NAME", "fast, libunwind, or check to compare the two",
              .value = &typed->unwinder},
             {"symbols", "DIR", "look for debug files here too; may repeat",
@@ -166,6 +168,7 @@ static int parse_guard_numbers(const phi_guard_options *typed, phi_guard_setting
         if (parse_number(options[i], &values[i], error) != 0)
             return -1;
     settings->quarantine_bytes = values[QUARANTINE];
+    settings->spares_busy_sites = settings->mode && !typed->quarantine;
     settings->sweep_blocks = (uint32_t)values[SWEEP];
     settings->width = (uint32_t)values[WIDTH];
     settings->sample = (uint32_t)values[SAMPLE];
@@ -295,6 +298,7 @@ int phi_record_options_parse(phi_record_options *typed, phi_collector_desc *desc
     int account =
         clock < 0 ? -1 : parse_choice("account", typed->account, "auto, wait, off", error);
     *desc = (phi_collector_desc){
+        .times_all = typed->times_all,
         .recording = {.free_stacks = typed->free_stacks, .own_malloc = typed->own_malloc},
         .unwinder = (uint8_t)unwinder,
         .account = PHI_MAX(account, 0),

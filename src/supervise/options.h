@@ -15,7 +15,7 @@ typedef struct {
 typedef struct {
     const char *output, *frames, *config, *unwinder, *clock, *max_size, *checkpoint_events;
     const char *account, *heaps;
-    bool free_stacks, own_malloc, report, paused, quiet, scan;
+    bool free_stacks, times_all, own_malloc, report, paused, quiet, scan;
     phi_words symbol_folders, scan_at, marks;
     phi_guard_options guard;
 

@@ -23,6 +23,7 @@ typedef struct {
     bool patches_frame_function; /* rather than watch it with a breakpoint */
     bool patches_libraries;      /* the system's too */
     bool avoid_tsc;
+    bool times_all; /* even the calls that a thread cache serves */
     bool start_paused;
     bool is_watched; /* somebody follows the trace, so write it often */
     uint64_t file_bytes_max;

@@ -196,6 +196,10 @@ static void close_withdrawn(phi_symbolizer *symbolizer)
 
 static void *name_requests(void *argument)
 {
+    /* Where cores are short, the game and the rings come first. Much lower, and the last names
+     * would take long on a machine that is busy with other work. It applies to this thread only. */
+    enum { NICENESS = 6 };
+    (void)!nice(NICENESS);
     phi_symbolizer *symbolizer = argument;
     for (bool is_last = false; !is_last;) {
         pthread_mutex_lock(&symbolizer->lock);

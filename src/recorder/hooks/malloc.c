@@ -8,7 +8,8 @@
         return phi_sample_allocated(caller, call, real, size, alignment);                          \
     if (!phi_call_begin(caller))                                                                   \
         return real;                                                                               \
-    phi_call_start start = phi_call_enter(caller);                                                 \
+    phi_call_start start =                                                                         \
+        (call) == PHI_CALL_MALLOC ? phi_call_enter_malloc(caller, size) : phi_call_enter(caller);  \
     return phi_call_allocated(caller, call, real, size, alignment, start)
 
 PHI_EXPORT void *malloc(size_t size) { ALLOCATE(PHI_CALL_MALLOC, phi_next.malloc(size), size, 0); }

@@ -43,7 +43,8 @@ PHI_INLINE void *allocate(const phi_caller *caller, unsigned form, size_t size, 
             return phi_sample_allocated(caller, call, block, size, alignment);
         phi_sample_leave();
     } else if (is_valid && PHI_LIKELY(phi_call_begin(caller))) {
-        phi_call_start start = phi_call_enter(caller);
+        phi_call_start start =
+            alignment ? phi_call_enter(caller) : phi_call_enter_malloc(caller, rounded);
         void *block = call_malloc(alignment, rounded);
         if (PHI_LIKELY(block))
             return phi_call_allocated(caller, call, block, size, alignment, start);

@@ -36,9 +36,10 @@ extern struct phi_this_process {
 
 extern __thread struct phi_this_thread {
     struct phi_sender *sender;
-    uint32_t image;    /* of `sender`; differs from phi_this_process.image until there is one */
-    bool in_allocator; /* may stay set after an exception or a longjmp, until the next call */
-    bool is_internal;  /* we are using the C library ourselves */
+    uint32_t image;       /* of `sender`; differs from phi_this_process.image until there is one */
+    bool in_allocator;    /* may stay set after an exception or a longjmp, until the next call */
+    bool is_internal;     /* we are using the C library ourselves */
+    bool is_at_busy_site; /* the stack of the running free has made many; for the guards */
     uint32_t fenced_calls;
     uint32_t fork_id;                  /* of the fork that this thread is making */
     struct phi_sender *forking_sender; /* its sender when that fork began, or NULL */

@@ -59,6 +59,9 @@ PHI_NOINLINE void phi_call_free_slow(const phi_caller *caller, enum phi_call cal
             phi_sender_close(sender);
     }
     phi_pending_free released = phi_call_releasing(caller, PHI_RECORD_FREE, call, block);
-    phi_next.free(block);
-    phi_call_freed(caller, call, block, released);
+    bool searches = PHI_UNLIKELY(phi_thread_cache_is_sought());
+    size_t size_class = searches ? phi_size_class_of_block(block) : 0;
+    phi_call_real_free(caller, call, block, released);
+    if (searches)
+        phi_thread_cache_search(block, size_class);
 }

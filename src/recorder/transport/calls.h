@@ -10,6 +10,7 @@
 
 #include "base/call.h"
 #include "recorder/loader/lookup.h"
+#include "recorder/process/thread_cache.h"
 #include "recorder/transport/image.h"
 
 bool phi_call_begin_slow(const phi_caller *caller);
@@ -60,7 +61,8 @@ PHI_INLINE uint64_t phi_call_stamp(void)
 
 typedef struct {
     uint64_t ticks;
-    unsigned guess; /* at the stack's number */
+    unsigned guess;     /* at the stack's number */
+    const void *cached; /* the block that the thread cache will give; then `ticks` is not set */
 } phi_call_start;
 
 /* Guesses the stack's number before the real call, and prefetches what is needed to check it. */
@@ -79,7 +81,17 @@ PHI_INLINE phi_call_start phi_call_enter(const phi_caller *caller)
 {
     unsigned guess = phi_call_guess_stack(caller);
     phi_this_thread.in_allocator = true;
-    return (phi_call_start){phi_ticks(), guess};
+    return (phi_call_start){phi_ticks(), guess, NULL};
+}
+
+/* The same, if the real call is phi_next.malloc of this size. */
+PHI_INLINE phi_call_start phi_call_enter_malloc(const phi_caller *caller, size_t size)
+{
+    unsigned guess = phi_call_guess_stack(caller);
+    const void *cached =
+        phi_thread_cache_newest(phi_thread_cache_place(), phi_size_class_of_request(size));
+    phi_this_thread.in_allocator = true;
+    return (phi_call_start){cached ? 0 : phi_ticks(), guess, cached};
 }
 
 /* Appends the words and their check to an open sender's ring, which has room. Returns the record.
@@ -139,10 +151,14 @@ PHI_INLINE void *phi_call_allocated(const phi_caller *caller, enum phi_call call
     if (PHI_UNLIKELY(atomic_load_explicit(&phi_recorder.session->paused, memory_order_relaxed) ==
                      PHI_PAUSED))
         return block;
+
+    /* Something else has served it, such as an old __malloc_hook. From now on all is timed. */
+    if (start.cached && PHI_UNLIKELY(start.cached != block))
+        phi_thread_cache.place = 0;
+    uint64_t ticks = start.cached ? phi_recorder.settings.cached_ticks : end - start.ticks;
     uint64_t align_log2 = alignment > 1 ? 64 - (uint64_t)__builtin_clzll(alignment - 1) : 0;
-    const uint64_t words[] = {phi_call_head(PHI_RECORD_ALLOC, call) |
-                                  phi_head_duration(end - start.ticks),
-                              end, (uintptr_t)block | (align_log2 & 63) << PHI_ALIGN_SHIFT, size};
+    const uint64_t words[] = {phi_call_head(PHI_RECORD_ALLOC, call) | phi_head_duration(ticks), end,
+                              (uintptr_t)block | (align_log2 & 63) << PHI_ALIGN_SHIFT, size};
     phi_call_write(caller, words, PHI_COUNT(words), start.guess);
     return block;
 }
@@ -175,10 +191,13 @@ PHI_INLINE phi_pending_free phi_call_releasing(const phi_caller *caller, enum ph
 {
     phi_sender *sender = phi_sender_open(caller);
     if (PHI_LIKELY(sender)) {
-        bool wants_stack = kind == PHI_RECORD_FREE && phi_recorder.settings.free_stacks;
+        bool wants_stack = kind == PHI_RECORD_FREE ? phi_recorder.settings.free_stacks
+                                                   : phi_recorder.settings.guard.spares_busy_sites;
         unsigned stack = wants_stack ? phi_stacks_expect(&sender->stacks, caller) : 0;
         if (wants_stack && !phi_unwind_confirm(&sender->stacks, caller, stack))
             stack = phi_sender_unwind(sender, caller);
+        phi_this_thread.is_at_busy_site =
+            wants_stack && phi_stacks_count_free(&sender->stacks, stack);
         if (PHI_LIKELY(!stack || phi_ring_has_room(&sender->ring)))
             return phi_call_publish_free(sender, kind, call, block, stack);
         phi_sender_close(sender);
@@ -190,11 +209,9 @@ PHI_INLINE phi_pending_free phi_call_releasing(const phi_caller *caller, enum ph
 void phi_call_write_free_end(const phi_caller *caller, enum phi_call call, const void *block,
                              uint64_t ticks);
 
-/* Directly after the real free. */
-PHI_INLINE void phi_call_freed(const phi_caller *caller, enum phi_call call, const void *block,
-                               phi_pending_free release)
+PHI_INLINE void phi_call_end_free(const phi_caller *caller, enum phi_call call, const void *block,
+                                  phi_pending_free release, uint64_t ticks)
 {
-    uint64_t ticks = phi_ticks() - release.start;
     phi_this_thread.in_allocator = false;
     if (PHI_UNLIKELY(!release.sender))
         return;
@@ -206,6 +223,26 @@ PHI_INLINE void phi_call_freed(const phi_caller *caller, enum phi_call call, con
         phi_call_write_free_end(caller, call, block, ticks);
 }
 
+/* Directly after the real free. */
+PHI_INLINE void phi_call_freed(const phi_caller *caller, enum phi_call call, const void *block,
+                               phi_pending_free release)
+{
+    phi_call_end_free(caller, call, block, release, phi_ticks() - release.start);
+}
+
+/* Calls phi_next.free, and then does as phi_call_freed. */
+PHI_INLINE void phi_call_real_free(const phi_caller *caller, enum phi_call call, void *block,
+                                   phi_pending_free release)
+{
+    intptr_t place = phi_thread_cache_place();
+    size_t size_class = place ? phi_size_class_of_block(block) : PHI_CACHED_SIZES;
+    phi_next.free(block);
+    phi_call_end_free(caller, call, block, release,
+                      phi_thread_cache_newest(place, size_class) == block
+                          ? phi_recorder.settings.cached_ticks
+                          : phi_ticks() - release.start);
+}
+
 void phi_call_free_slow(const phi_caller *caller, enum phi_call call, void *block);
 
 /* The whole body of a hook that frees a block of malloc's. */
@@ -214,15 +251,15 @@ PHI_INLINE void phi_call_free(const phi_caller *caller, enum phi_call call, void
     if (!block)
         return;
     bool is_plain = !phi_this_thread.in_allocator && !phi_recorder.settings.free_stacks &&
+                    !phi_thread_cache_is_sought() &&
                     !phi_in_range(phi_startup.loader, caller->return_address);
     phi_sender *sender = PHI_LIKELY(is_plain) ? phi_sender_open_fast(caller) : NULL;
     if (PHI_UNLIKELY(!sender)) {
         phi_call_free_slow(caller, call, block);
         return;
     }
-    phi_pending_free released = phi_call_publish_free(sender, PHI_RECORD_FREE, call, block, 0);
-    phi_next.free(block);
-    phi_call_freed(caller, call, block, released);
+    phi_call_real_free(caller, call, block,
+                       phi_call_publish_free(sender, PHI_RECORD_FREE, call, block, 0));
 }
 
 /* Directly after a real realloc of `old`, which phi_call_releasing announced. Returns `block`. */

@@ -3,6 +3,7 @@
 #include "base/environment.h"
 #include "recorder/loader/lookup.h"
 #include "recorder/process/launch.h"
+#include "recorder/process/thread_cache.h"
 #include "recorder/transport/claim.h"
 #include "recorder/transport/modules.h"
 #include "recorder/unwind/rule_cache.h"
@@ -54,6 +55,7 @@ static enum phi_attach_answer attach(const char *address)
     stpcpy(stpcpy(phi_recorder.session_entry, PHI_SESSION_VARIABLE "="), address);
     phi_recorder.settings = header.settings;
     phi_recorder.records_all = !header.settings.sample_bytes;
+    phi_thread_cache_start();
     phi_recorder.has_ordered_cycles = phi_has_ordered_cycles();
     phi_recorder.session = session;
 
