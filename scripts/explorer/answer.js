@@ -1,7 +1,7 @@
 // Asks for the stacks of the selected frames, and shows them in the chosen form.
 /* global address, run, all, element, button, byId, refill, printable, counted, showSize, showCount,
    showCommand, Query, FILTERS, FlameGraph, parseTree, pathOf, boxAt, drawRows, markOpenRow,
-   drawTree, redraw */
+   showError, drawTree, redraw */
 /* exported updateAnswer */
 
 // The parameters that say which blocks are meant.
@@ -63,7 +63,8 @@ const updateAnswer = (() => {
 
   function summary() {
     const {compared, total} = shown;
-    const amount = `${showSize(total.bytes)} in ${counted(total.blocks, 'block')}`;
+    const amount = `${showSize(total.bytes)}${showError(shown)} in ` +
+                   counted(total.blocks, 'block');
     const words = element('span', '', element('b', '', amount), ` ${caption()}`);
     if (!compared) {
       const heaps = totals?.heaps.filter(heap => heap[shown.key] || heap.name === shown.heap) ?? [];
@@ -85,7 +86,8 @@ const updateAnswer = (() => {
     const filters = FILTERS.filter(key => address.state[key]);
     const isSame = address.state.versus === address.state.frames && !address.state.baseline;
     const clear = () => address.go(Object.fromEntries(filters.map(key => [key, null])));
-    const text = !shown.compared ? `Nothing ${filters.length ? 'that passes the filters ' : ''}` +
+    const text = !shown.compared ? `${shown.estimated ? 'No sample' : 'Nothing'} ` +
+                                   `${filters.length ? 'that passes the filters ' : ''}` +
                                    `in ${printable(shown.heap)} was ${caption()}.` :
                  isSame ? 'Now select the frames to compare with these.' :
                           `No site has ${shown.side} here.`;

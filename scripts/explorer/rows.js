@@ -1,6 +1,6 @@
 // The answer as a table of sites.
 /* global address, run, element, swatch, byId, printable, counted, showSize, showCount, showShare,
-   shareBar, placeOf */
+   showError, shareBar, placeOf */
 /* exported drawRows, markOpenRow, shortSource */
 function shortSource({path, line, module}) {
   return path ? path.slice(path.lastIndexOf('/') + 1) + (line ? `:${line}` : '') : module;
@@ -32,7 +32,7 @@ function drawRows(shown) {
   const focusedSite = document.activeElement.dataset.site;
   const nodes = rows.map((row, at) => {
     const system = shown.systems[row.system];
-    const amounts = {bytes: showSize(row.bytes), blocks: showCount(row.blocks)};
+    const amounts = {bytes: showSize(row.bytes) + showError(row), blocks: showCount(row.blocks)};
     const node = element(
       'tr', '',
       element('td', 'n amount', sign + amounts[key],

@@ -1,6 +1,6 @@
 // One site over time, and the sizes and lifetimes of its blocks.
 /* global run, element, printable, counted, showSize, showCount, showShare, shareBar, readoutRow,
-   showReadout, hideReadout, capital, Plot, framesOf, drawScale */
+   showError, showReadout, hideReadout, capital, Plot, framesOf, drawScale */
 /* exported drawSiteFigures */
 const exactSize = power => showSize(2 ** power).replace(/\.0+ /, ' ');
 
@@ -52,7 +52,7 @@ function drawSiteFigures(node, site) {
     element('p', '', `In ${run.rangeName([site.from, site.to], site)} ` +
             (site.stacks > 1 ? `its ${showCount(site.stacks)} stacks allocate ` : 'it allocates ') +
             `${counted(allocated.blocks, 'block')} of ${showSize(allocated.bytes)} from ` +
-            `${printable(site.heap)}. At most ${showSize(peak)} is alive` +
+            `${printable(site.heap)}. At most ${showSize(peak)}${showError(site)} is alive` +
             (peak ? `, in ${run.frameName(site.peak_frame, site)}.` : '.')),
     ...tracks,
     element('div', 'pair',

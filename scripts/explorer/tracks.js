@@ -85,7 +85,7 @@ function drawTime() {
   plot.area(times, blue);
   plot.area(inAllocator, orange);
   refill(byId('time-legend'), !isSliced && legendLine('frame time', blue),
-         legendLine('inside malloc', orange));
+         !run.whole.estimated && legendLine('inside malloc', orange));
 }
 
 function drawTracks() {

@@ -48,7 +48,7 @@ def prepare() -> Environment:
                               undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters.update(
         size=units.size, time=units.time, number=units.count, rate=units.rate, share=units.share,
-        counted=units.counted, signed=units.signed, shorten=shorten,
+        counted=units.counted, signed=units.signed, shorten=shorten, error=units.error,
         svg=lambda drawing: Markup(chart.inline(drawing)))
     environment.globals.update(timelines=timelines, distributions=distributions, units=units,
                                plot_size=(chart.WIDTH, chart.HEIGHT), ink=chart.INK)

@@ -61,6 +61,7 @@ class Run:
         self.part = part  # the JSON key of its catalog's parent: "", "baseline" or "advice"
         self.is_sliced: bool = figures["frame_source"] == "time"
         self.unit = "slice" if self.is_sliced else "frame"  # what the page calls a step of time
+        self.is_estimated: bool = figures.get("estimated", False)  # the heap was sampled
         self.baseline = Run(figures["baseline"], "baseline") if "baseline" in figures else None
         self._colours = {layer["name"]: colour
                          for layer, colour in zip(figures.get("layers", ()), PALETTE)}

@@ -140,8 +140,9 @@ def frame_time(run: Run) -> Chart:
                               "allocator_ns", units.time)
         return _add_pins(run, chart, "allocator_ns", {"allocator"}, units.time)
     series.insert(0, _series(run, "frame time", BLUE, columns["duration_ns"]))
-    chart = _steady_chart(run, "frame-time", "Frame time and allocator time", series,
-                          "duration_ns", units.time)
+    title, shown = ("Frame time", series[:1]) if run.is_estimated else \
+        ("Frame time and allocator time", series)
+    chart = _steady_chart(run, "frame-time", title, shown, "duration_ns", units.time)
     return _add_pins(run, chart, "duration_ns", {"hitch"}, units.time)
 
 

@@ -1,5 +1,5 @@
 """Sizes, times and counts for people, written as the terminal commands write them."""
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 Show = Callable[[float], str]
 
@@ -56,3 +56,8 @@ def round_label(value: float, show: Show) -> str:
     digits = text[:len(text) - len(text.lstrip("0123456789."))]
     trimmed = digits.rstrip("0").rstrip(".") if "." in digits else digits
     return trimmed + text[len(digits):] if value else "0"
+
+
+def error(entry: Mapping[str, int], key: str = "error_bytes") -> str:
+    """What follows an estimate from a sampled trace; empty for an exact figure."""
+    return f" ± {size(entry[key])}" if entry.get(key) else ""

@@ -1,10 +1,11 @@
 """The first screen: what the run shows, in plain sentences that link to their evidence."""
+import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from panorama import units
 from panorama.run import Json, Run, shorten
-from panorama.units import counted, share, size, time
+from panorama.units import counted, error, share, size, time
 
 Tone = Literal["bad", "warn", "good", "plain", "unchecked"]
 
@@ -30,7 +31,7 @@ def _top_site(run: Run, ranking: Json, verb: str) -> str:
     site = ranking["sites"][0]
     name = run.top_calls(site["stack"])[0].label
     system = "" if site["system"] in name else f" ({shorten(site['system'], 32)})"
-    return f"{shorten(name, 48)}{system} {verb} {size(site['bytes'])}."
+    return f"{shorten(name, 48)}{system} {verb} {size(site['bytes'])}{error(site)}."
 
 
 def _sentence(text: str) -> str:
@@ -95,14 +96,15 @@ def _peak(run: Run) -> Finding:
                  f"{shorten(largest['name'], 48)}. "
     if total["rss_bytes"]:
         detail += f"Resident memory reaches {size(total['rss_bytes'])}."
+    peak = size(total["peak_bytes"]) + error(total)
     if game["peak_bytes"] and driver["bytes_at_peak"]:
         return Finding("peak", "plain", f"The game's own memory peaks at {size(game['peak_bytes'])}"
-                       f" in {run.frame(game['peak_frame'])}.",
+                       f"{error(game)} in {run.frame(game['peak_frame'])}.",
                        f"With {size(driver['bytes_at_peak'])} in the driver, the whole heap peaks "
-                       f"at {size(total['peak_bytes'])} in {run.frame(total['frame'])}. {detail}",
+                       f"at {peak} in {run.frame(total['frame'])}. {detail}",
                        "peak")
-    return Finding("peak", "plain", f"The heap peaks at {size(total['peak_bytes'])} in "
-                   f"{run.frame(total['frame'])}.", detail, "peak")
+    return Finding("peak", "plain", f"The heap peaks at {peak} in {run.frame(total['frame'])}.",
+                   detail, "peak")
 
 
 def _gpu(run: Run) -> Finding | None:
@@ -120,21 +122,28 @@ def _gpu(run: Run) -> Finding | None:
 def _growth(run: Run) -> Finding:
     growing, leaks = run["growing"], run["leaks"]
     nothing = "Only suppressed blocks are" if run["suppressed_bytes"] else "Nothing is"
-    left = f"{size(leaks['bytes'])} is" if leaks["blocks"] else nothing
+    nothing = "No sample is" if run.is_estimated else nothing
+    left = f"{size(leaks['bytes'])}{error(leaks)} is" if leaks["blocks"] else nothing
     is_part = run["incomplete"] or run.is_attached()
     left += f" still live at the end{' of what was recorded' if is_part else ''}."
     if growing["count"]:
         verb = "keeps" if growing["count"] == 1 else "keep"
         return Finding("growth", "warn", f"{counted(growing['count'], 'site')} {verb} growing, by "
-                       f"{size(growing['bytes'])}.", f"{_top_site(run, growing, 'gains')} {left}",
-                       "growing")
+                       f"{size(growing['bytes'])}{error(growing)}.",
+                       f"{_top_site(run, growing, 'gains')} {left}", "growing")
     grown = run["total"]["growth_bytes"]
-    if grown > GROWTH_SHARE * run["total"]["peak_bytes"] and run["grown"]["sites"]:
+    notable = max(GROWTH_SHARE * run["total"]["peak_bytes"],
+                  run["total"].get("growth_error_bytes", 0))
+    if grown > notable and run["grown"]["sites"]:
         return Finding("growth", "warn",
-                       f"The heap grows by {size(grown)} over {run.steady_frames()}.",
+                       f"The heap grows by {size(grown)}{error(run['total'], 'growth_error_bytes')}"
+                       f" over {run.steady_frames()}.",
                        f"{_top_site(run, run['grown'], 'gains')} {left}", "growing")
     if run["steady"]["count"] < STEADY_FRAMES_MIN:
         return Finding("growth", "plain", "The run is too short to show growth.", left, "leaks")
+    if run.is_estimated:
+        return Finding("growth", "plain", "No site keeps growing by more than the error.", left,
+                       "leaks")
     return Finding("growth", "plain" if leaks["bytes"] > GROWTH_SHARE * run["total"]["peak_bytes"]
                    else "good", "No site keeps growing.", left, "leaks")
 
@@ -157,6 +166,11 @@ def _calls(run: Run) -> Finding:
         return Finding("calls", "plain", f"The game makes "
                        f"{counted(run['total']['allocations'], 'allocation')}.",
                        f"No {run.unit} follows the warm-up, so there is no steady state.", "sizes")
+    if run.is_estimated and not run.was_paused():
+        return Finding("calls", "plain", f"Steady {run.unit}s average about "
+                       f"{units.rate(spread['mean'])} allocations." if spread["worst"] else
+                       f"No allocation of a steady {run.unit} was sampled.",
+                       f"Sampling cannot tell the calls of a single {run.unit}.", "frames")
     if run.was_paused():
         # An average would count the paused frames as frames without a call.
         return Finding("calls", "plain", f"The busiest recorded {run.unit} makes "
@@ -234,10 +248,12 @@ def _failures(run: Run) -> list[Finding]:
 
 def _changes(run: Run, old: Run) -> list[Finding]:
     findings = []
-    for key, subject, show in (("peak_bytes", "The peak", size),
-                               ("allocations", "The number of allocations", units.count)):
+    for key, error_key, subject, show in (
+            ("peak_bytes", "error_bytes", "The peak", size),
+            ("allocations", "allocations_error", "The number of allocations", units.count)):
         before, after = old["total"][key], run["total"][key]
-        is_same = abs(after - before) <= before * NOISE
+        chance = math.hypot(*(one["total"].get(error_key, 0) for one in (old, run)))
+        is_same = abs(after - before) <= max(before * NOISE, chance)
         amount = f" by {share(abs(after - before), before)}" if before else ""
         change = "the same" if before == after else "about the same" if is_same else \
             f"{'up' if after > before else 'down'}{amount}"

@@ -39,6 +39,21 @@ static void feed_calls(void *self, phi_calls calls)
     }
 }
 
+static void feed_sampled_calls(void *self, phi_calls calls)
+{
+    phi_call_counts *counts = self;
+    for (size_t i = 0; i < calls.count; i++) {
+        const phi_event *event = phi_calls_at(calls, i);
+        bool frees = event->kind == PHI_EVENT_FREE;
+        phi_amount all = phi_block_amount(&event->block);
+        phi_amount_add(phi_flow_part(&counts->threads.items[event->thread].flow, frees), all);
+
+        /* A realloc counts by its new block, whether or not the old one was sampled. */
+        if (!frees || (event->call != PHI_CALL_REALLOC && event->call != PHI_CALL_REALLOCARRAY))
+            counts->calls[event->call] += all.blocks;
+    }
+}
+
 static void feed(void *self, const phi_event *event)
 {
     phi_call_counts *counts = self;
@@ -111,6 +126,8 @@ void phi_call_counts_init(phi_call_counts *counts, phi_query *query)
     *counts = (phi_call_counts){.trace = query->scope->trace};
     begin(counts);
     phi_query_add(query, (phi_consumer){counts, .sums_before = PHI_SUMS_ANY, .feed = feed,
-                                        .feed_calls = feed_calls, .begin = begin, .finish = finish,
-                                        .release = release});
+                                        .feed_calls = phi_scope_sample_bytes(query->scope)
+                                                          ? feed_sampled_calls
+                                                          : feed_calls,
+                                        .begin = begin, .finish = finish, .release = release});
 }

@@ -20,7 +20,9 @@ typedef struct phi_collection_step {
 
 static void end_step(phi_collections *all, step *done)
 {
-    if (done->is_requested || done->freed.blocks >= SWEEP_BLOCKS_MIN) {
+    /* Samples are too far apart to show where the collector ran on its own. */
+    if (done->is_requested ||
+        (done->freed.blocks >= SWEEP_BLOCKS_MIN && !all->recording->sample_bytes)) {
         if (!all->frames.count || all->frames.items[all->frames.count - 1].frame < done->frame)
             *PHI_PUSH(&all->frames) = (phi_collection){.frame = done->frame};
         phi_collection *frame = &all->frames.items[all->frames.count - 1];
@@ -50,8 +52,10 @@ static void take_call(phi_collections *all, step *running, const phi_event *even
     uint64_t call = event->as.heap.call;
     if (call == PHI_HEAP_FREE) {
         advance(running, event);
-        running->freed.blocks++;
-        running->freed.bytes += event->as.heap.size;
+        phi_block freed = {.id = event->time_ns, .size = event->as.heap.size};
+        if (all->recording->sample_bytes)
+            phi_block_weigh(&freed, all->recording);
+        phi_amount_add(&running->freed, phi_block_amount(&freed));
     } else if (call == PHI_HEAP_COLLECTING) {
         end_step(all, running);
         *running = (step){.latest_ns = event->time_ns,
@@ -117,7 +121,7 @@ static void release(void *self)
 
 void phi_collections_init(phi_collections *collections, phi_query *query)
 {
-    *collections = (phi_collections){0};
+    *collections = (phi_collections){.recording = &query->scope->trace->recording};
     phi_query_add(query, (phi_consumer){collections, .ignores_calls = true, .feed = feed,
                                         .begin = begin, .finish = finish, .release = release});
 }

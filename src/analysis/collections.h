@@ -23,6 +23,7 @@ typedef struct {
     PHI_VECTOR(phi_collection) frames;            /* those that have any, in order */
     phi_collection *longest;                      /* the same, longest first */
     PHI_VECTOR(struct phi_collection_step) steps; /* by thread */
+    const phi_recording *recording;
 } phi_collections;
 
 void phi_collections_init(phi_collections *collections, phi_query *query);

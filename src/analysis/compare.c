@@ -118,6 +118,10 @@ static void add_run(phi_changes *changes, phi_map *positions, const phi_compared
                                                       entry, PHI_AT_PEAK));
         phi_amount_add(&site->allocated, entry->allocated);
         phi_amount_add(&site->live, entry->live);
+        site->peak_variance +=
+            phi_stats_variance(stats, own_peaks ? entry->category : category, entry, PHI_AT_PEAK);
+        site->allocated_variance += phi_stats_variance(stats, category, entry, PHI_ALLOCATED);
+        site->live_variance += phi_stats_variance(stats, category, entry, PHI_LIVE);
     }
 }
 
@@ -141,6 +145,9 @@ static void join_by_guesses(phi_changes *changes, run_names names[PHI_RUNS])
             phi_amount_add(&sum->peak, change->in[side].peak);
             phi_amount_add(&sum->allocated, change->in[side].allocated);
             phi_amount_add(&sum->live, change->in[side].live);
+            sum->peak_variance += change->in[side].peak_variance;
+            sum->allocated_variance += change->in[side].allocated_variance;
+            sum->live_variance += change->in[side].live_variance;
         } else {
             *sum = change->in[side];
         }
@@ -187,6 +194,44 @@ static uint64_t call_distance(const phi_change *change)
     return distance(change->in[PHI_OLD].allocated.blocks, change->in[PHI_NEW].allocated.blocks);
 }
 
+/* Whether the bytes of one measure are higher in run `side` than chance explains. */
+static bool is_higher(const phi_change *change, int side, enum phi_measure measure)
+{
+    uint64_t bytes[PHI_RUNS];
+    double variances[PHI_RUNS];
+    for (int run = 0; run < PHI_RUNS; run++) {
+        __auto_type in = &change->in[run];
+        bytes[run] = (measure == PHI_AT_PEAK ? in->peak
+                      : measure == PHI_LIVE  ? in->live
+                                             : in->allocated)
+                         .bytes;
+        variances[run] = measure == PHI_AT_PEAK ? in->peak_variance
+                         : measure == PHI_LIVE  ? in->live_variance
+                                                : in->allocated_variance;
+    }
+    return phi_excess(bytes[side], bytes[!side]) >
+           phi_error_of_both(phi_chance_bytes(variances[side]),
+                             phi_error_bytes(change->in[!side].sample_bytes, variances[!side]));
+}
+
+static bool is_sampled(const phi_change *change)
+{
+    return change->in[PHI_OLD].sample_bytes || change->in[PHI_NEW].sample_bytes;
+}
+
+static bool has_changed(const phi_change *change)
+{
+    if (!is_sampled(change))
+        return peak_distance(change) || call_distance(change) ||
+               change->in[PHI_OLD].allocated.bytes != change->in[PHI_NEW].allocated.bytes ||
+               change->in[PHI_OLD].live.bytes != change->in[PHI_NEW].live.bytes;
+    for (int side = 0; side < PHI_RUNS; side++)
+        if (is_higher(change, side, PHI_AT_PEAK) || is_higher(change, side, PHI_ALLOCATED) ||
+            is_higher(change, side, PHI_LIVE))
+            return true;
+    return false;
+}
+
 static int compare_changes(const void *left, const void *right)
 {
     const phi_change *a = left, *b = right;
@@ -216,10 +261,12 @@ phi_changes phi_compare_sites(const phi_compared runs[PHI_RUNS], bool own_peaks)
 
     size_t kept = 0;
     for (size_t i = 0; i < changes.count; i++) {
-        const phi_change *change = &changes.items[i];
-        if (peak_distance(change) || call_distance(change) ||
-            change->in[PHI_OLD].allocated.bytes != change->in[PHI_NEW].allocated.bytes ||
-            change->in[PHI_OLD].live.bytes != change->in[PHI_NEW].live.bytes)
+        phi_change *change = &changes.items[i];
+        for (int side = 0; side < PHI_RUNS; side++)
+            change->in[side].sample_bytes = runs[side].subject.stats
+                                                ? runs[side].subject.stats->sample_bytes
+                                                : phi_scope_sample_bytes(runs[side].scope);
+        if (has_changed(change))
             changes.items[kept++] = *change;
     }
     changes.count = kept;
@@ -238,9 +285,14 @@ phi_sites phi_changes_excess(const phi_changes *changes, int side, enum phi_orde
         phi_amount less = order == PHI_BY_BYTES ? other->peak : other->allocated;
         phi_amount excess = {phi_excess(more.bytes, less.bytes),
                              phi_excess(more.blocks, less.blocks)};
-        if (phi_amount_by(excess, order))
-            *PHI_PUSH(&sites) =
-                (phi_site){.amount = excess, .stack = own->stack, .category = own->category};
+        const phi_change *change = &changes->items[i];
+        bool is_sure = !is_sampled(change) ||
+                       is_higher(change, side, order == PHI_BY_BYTES ? PHI_AT_PEAK : PHI_ALLOCATED);
+        double variance = order == PHI_BY_BYTES
+                              ? own->peak_variance + other->peak_variance
+                              : own->allocated_variance + other->allocated_variance;
+        if (phi_amount_by(excess, order) && is_sure)
+            *PHI_PUSH(&sites) = (phi_site){excess, own->stack, own->category, .variance = variance};
     }
     phi_sites_rank(&sites, order);
     return sites;
@@ -250,6 +302,10 @@ phi_sites phi_changes_excess(const phi_changes *changes, int side, enum phi_orde
 static void fill_stats(phi_stats *stats, const phi_scope *scope, const phi_sites *sites)
 {
     phi_stats_init(stats, scope);
+    stats->sample_bytes = phi_scope_sample_bytes(scope);
+    for (size_t i = 0; stats->sample_bytes && i < sites->count; i++)
+        *PHI_PUSH(&stats->site_variances) = (phi_site_variances){
+            .allocated = sites->items[i].variance, .total_peak.held = sites->items[i].variance};
     for (const phi_site *site = sites->items; site < sites->items + sites->count; site++)
         *PHI_PUSH(&stats->sites) = (phi_site_stats){.category = site->category,
                                                     .total_peak = {.held = site->amount},

@@ -16,6 +16,8 @@ typedef struct {
         bool exists;
         uint32_t stack, category; /* of one of the sites that match */
         phi_amount peak, allocated, live;
+        double peak_variance, allocated_variance, live_variance;
+        uint64_t sample_bytes;
     } in[PHI_RUNS];
 } phi_change;
 
@@ -27,8 +29,9 @@ typedef struct {
 } phi_compared;
 
 /* With `own_peaks`, a site's peak is what it held at its own system's peak, even in a total, so
- * that growth shows although the heap peaks elsewhere. Sites that did not change are left out; the
- * largest changes of peak come first. free(changes.items) releases them. */
+ * that growth shows although the heap peaks elsewhere. Sites that did not change, or only within
+ * the error, are left out; the largest changes of peak come first. free(changes.items) releases
+ * them. */
 phi_changes phi_compare_sites(const phi_compared runs[PHI_RUNS], bool own_peaks);
 
 /* Ranks the sites that have more in run `side` than in the other, with the difference: of peak

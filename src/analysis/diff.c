@@ -3,9 +3,10 @@
 
 static const phi_category absent;
 
-static double share_changed(uint64_t a, uint64_t b, uint64_t whole)
+static double share_changed(uint64_t a, uint64_t b, uint64_t error, uint64_t whole)
 {
-    return (double)(phi_excess(a, b) + phi_excess(b, a)) / (double)PHI_MAX(whole, 1);
+    return (double)phi_excess(phi_excess(a, b) + phi_excess(b, a), error) /
+           (double)PHI_MAX(whole, 1);
 }
 
 static int compare_pairs(const void *left, const void *right)
@@ -15,6 +16,17 @@ static int compare_pairs(const void *left, const void *right)
         return a->weight < b->weight ? 1 : -1;
     return phi_descending(a->in[PHI_NEW]->peak.bytes, b->in[PHI_NEW]->peak.bytes)
                ?: strcmp(a->name, b->name);
+}
+
+static phi_errors errors_of_change(const phi_stats *old, const phi_stats *new, const phi_pair *pair)
+{
+    phi_errors a = phi_stats_errors(old, pair->in[PHI_OLD]),
+               b = phi_stats_errors(new, pair->in[PHI_NEW]);
+    return (phi_errors){phi_error_of_both(a.peak_bytes, b.peak_bytes),
+                        phi_error_of_both(a.live_bytes, b.live_bytes),
+                        phi_error_of_both(a.allocated_bytes, b.allocated_bytes),
+                        phi_error_of_both(a.growth_bytes, b.growth_bytes),
+                        phi_error_of_both(a.allocations, b.allocations)};
 }
 
 static phi_pairs pair_categories(const phi_stats *old, const phi_stats *new)
@@ -29,7 +41,7 @@ static phi_pairs pair_categories(const phi_stats *old, const phi_stats *new)
                 continue;
             uint32_t at = phi_strings_intern(&names, category->name);
             if (at == list.count)
-                *PHI_PUSH(&list) = (phi_pair){category->name, {&absent, &absent}, 0};
+                *PHI_PUSH(&list) = (phi_pair){category->name, .in = {&absent, &absent}};
             PHI_ASSERT(list.items);
             list.items[at].in[run] = category;
         }
@@ -38,10 +50,12 @@ static phi_pairs pair_categories(const phi_stats *old, const phi_stats *new)
 
     for (size_t i = 0; i < list.count; i++) {
         const phi_category *const *in = list.items[i].in;
+        phi_errors errors = list.items[i].errors = errors_of_change(old, new, &list.items[i]);
         list.items[i].weight =
-            share_changed(in[PHI_OLD]->peak.bytes, in[PHI_NEW]->peak.bytes, old->total.peak.bytes) +
+            share_changed(in[PHI_OLD]->peak.bytes, in[PHI_NEW]->peak.bytes, errors.peak_bytes,
+                          old->total.peak.bytes) +
             share_changed(in[PHI_OLD]->flow.allocated.blocks, in[PHI_NEW]->flow.allocated.blocks,
-                          old->total.flow.allocated.blocks);
+                          errors.allocations, old->total.flow.allocated.blocks);
     }
     PHI_SORT(&list, compare_pairs);
     return list;
@@ -57,7 +71,8 @@ phi_diff *phi_query_diff(const phi_scope *scope)
     phi_breakdown_init(new, query);
     phi_query_run(query);
 
-    all->total = (phi_pair){"total", {&old->stats.total, &new->stats.total}, 0};
+    all->total = (phi_pair){"total", .in = {&old->stats.total, &new->stats.total}};
+    all->total.errors = errors_of_change(&old->stats, &new->stats, &all->total);
     all->systems = pair_categories(&old->stats, &new->stats);
     all->arenas = pair_categories(&old->arenas.stats, &new->arenas.stats);
     all->changes = phi_compare_sites(

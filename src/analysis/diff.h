@@ -8,7 +8,8 @@
 typedef struct {
     const char *name;
     const phi_category *in[PHI_RUNS];
-    double weight; /* its change as a share of the whole, for ranking */
+    double weight;     /* its change as a share of the whole, for ranking */
+    phi_errors errors; /* of the changes, if a run is sampled */
 } phi_pair;
 
 typedef PHI_VECTOR(phi_pair) phi_pairs; /* the greatest change first */

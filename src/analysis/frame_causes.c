@@ -98,7 +98,8 @@ static enum phi_cause judge(const phi_usual_frame *usual, const phi_frame_row *r
     }
     if (phi_explains_frame(usual, row, explained_ns))
         return largest;
-    return row->paused_ns ? PHI_CAUSE_UNKNOWN : PHI_CAUSE_OTHER;
+    return row->paused_ns || phi_scope_sample_bytes(usual->scope) ? PHI_CAUSE_UNKNOWN
+                                                                  : PHI_CAUSE_OTHER;
 }
 
 phi_frame_causes phi_frame_causes_of(const phi_usual_frame *usual, const phi_frame_row *row)

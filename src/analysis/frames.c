@@ -18,17 +18,21 @@ static void note_change(void *context, const phi_stats *stats, uint32_t number)
                                                 .flow = category->now.flow,
                                                 .live = category->live,
                                                 .peak_bytes = category->now.peak_bytes,
-                                                .allocator_ns = category->now.allocator_ns};
+                                                .allocator_ns = category->now.allocator_ns,
+                                                .variances = category->variances.now};
 }
 
 /* Goes backwards from what is live at the end, through the frames that changed nothing too. */
-static void narrow_rows(phi_timeline *timeline, const changes *own, phi_amount live)
+static void narrow_rows(phi_timeline *timeline, const changes *own, phi_subject subject)
 {
+    phi_amount live = phi_subject_category(subject)->live;
+    double variance = phi_subject_category(subject)->variances.now.live;
+    timeline->sample_bytes = subject.stats->sample_bytes;
     size_t left = own->rows.count;
     for (size_t i = timeline->rows.count + 1; i-- > 0;) {
         phi_frame_row *row =
             i < timeline->rows.count ? &timeline->rows.items[i] : &timeline->shutdown;
-        phi_frame_row change = {.live = live, .peak_bytes = live.bytes};
+        phi_frame_row change = {.live = live, .peak_bytes = live.bytes, .variances.live = variance};
         if (left && own->rows.items[left - 1].frame == row->frame)
             change = own->rows.items[--left];
         row->flow = change.flow;
@@ -36,6 +40,8 @@ static void narrow_rows(phi_timeline *timeline, const changes *own, phi_amount l
         row->peak_bytes = change.peak_bytes;
         row->allocator_ns = change.allocator_ns;
         row->arena_allocations = 0;
+        row->variances = change.variances;
+        variance += change.variances.freed - change.variances.allocated;
         live.bytes += change.flow.freed.bytes - change.flow.allocated.bytes;
         live.blocks += change.flow.freed.blocks - change.flow.allocated.blocks;
     }
@@ -54,8 +60,7 @@ static void run_with_filter(phi_frames_result *all, const char *name)
     breakdown->stats.hook_context = breakdown->arenas.stats.hook_context = NULL;
     phi_subject subject = phi_breakdown_filter(breakdown, &all->query);
     if (subject.stats)
-        narrow_rows(&all->timeline, subject.is_arena ? &of_arena : &of_system,
-                    phi_subject_category(subject)->live);
+        narrow_rows(&all->timeline, subject.is_arena ? &of_arena : &of_system, subject);
 }
 
 phi_frames_result *phi_query_frames(phi_scope *scope)

@@ -143,9 +143,8 @@ static void add_block(phi_sites *sites, site_positions *positions, phi_stats *st
         *PHI_PUSH(sites) = (phi_site){.stack = block->stack, .category = category};
         *position = (uint32_t)sites->count;
     }
-    phi_site_add(
-        &sites->items[*position - 1],
-        &(phi_site){{block->size, 1}, .first_frame = block->frame, .last_frame = block->frame});
+    phi_site one = phi_site_of_block(block);
+    phi_site_add(&sites->items[*position - 1], &one);
 }
 
 static void gather_live(phi_leaks *leaks, const phi_pass *pass)

@@ -1,5 +1,7 @@
 #include "analysis/opaque_block.h"
 
+#include "trace/weights.h"
+
 enum { BYTES_MIN = 4 << 20, CANDIDATES_MAX = 64 };
 
 /* How many frames at either end it may miss. Time slices include the loading. */
@@ -11,6 +13,8 @@ static uint32_t slack(const phi_scope *scope)
 static void take(phi_opaque_search *search, const phi_event *event, bool is_mapping)
 {
     const phi_scope *scope = search->scope;
+    if (phi_block_is_weighted(&event->block))
+        return;
     if (event->kind != PHI_EVENT_FREE) {
         if (event->block.frame <= slack(scope) && search->live.count < CANDIDATES_MAX &&
             phi_party_of(scope->callstacks, event->block.stack) == PHI_PARTY_GAME)

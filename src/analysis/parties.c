@@ -37,6 +37,21 @@ static void take_block(phi_party_totals *totals, const phi_event *event)
                 phi_live_change(event), event->frame);
 }
 
+static void take_sampled_block(phi_party_totals *totals, const phi_event *event)
+{
+    take_block(totals, event);
+    phi_party_total *own = &totals->of[phi_party_of(totals->callstacks, event->block.stack)];
+    own->allocations += event->kind == PHI_EVENT_ALLOC ? phi_block_count(&event->block) : 0;
+    phi_variances_take(&own->variances, event, 0);
+    phi_variances_note_peak(&own->variances, totals->sample_bytes, event);
+}
+
+static void feed_sampled(void *self, const phi_event *event)
+{
+    if (event->kind <= PHI_EVENT_FREE || event->kind == PHI_EVENT_INHERIT)
+        take_sampled_block(self, event);
+}
+
 /* One party's calls in a row count as two changes: up to their highest point, and to their end. */
 static void feed_calls(void *self, phi_calls calls)
 {
@@ -74,10 +89,13 @@ static void feed(void *self, const phi_event *event)
 static void begin(void *self)
 {
     phi_party_totals *totals = self;
-    for (phi_party_total *own = totals->of; own < totals->of + PHI_PARTIES; own++)
+    for (phi_party_total *own = totals->of; own < totals->of + PHI_PARTIES; own++) {
         *own = (phi_party_total){.live_bytes = own->live_bytes,
                                  .peak_bytes = own->live_bytes,
-                                 .peak_frame = totals->first_frame};
+                                 .peak_frame = totals->first_frame,
+                                 .variances = phi_variances_restart(&own->variances)};
+        phi_variances_note_peak(&own->variances, totals->sample_bytes, NULL);
+    }
     note_peak(totals);
 }
 
@@ -86,7 +104,10 @@ void phi_party_totals_init(phi_party_totals *totals, phi_query *query)
     *totals = (phi_party_totals){
         .callstacks = query->scope->callstacks,
         .party_of_stack = phi_query_own(query, phi_zalloc(query->scope->trace->stacks.count, 1)),
-        .first_frame = query->scope->from.frame};
+        .first_frame = query->scope->from.frame,
+        .sample_bytes = phi_scope_sample_bytes(query->scope)};
+    if (totals->sample_bytes)
+        return phi_query_add(query, (phi_consumer){totals, .feed = feed_sampled, .begin = begin});
     phi_query_add(query, (phi_consumer){totals, .sums_before = PHI_SUMS_BY_SITE, .feed = feed,
                                         .feed_calls = feed_calls, .begin = begin});
 }

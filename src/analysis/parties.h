@@ -2,6 +2,7 @@
 #ifndef PHI_ANALYSIS_PARTIES_H
 #define PHI_ANALYSIS_PARTIES_H
 
+#include "query/estimates.h"
 #include "query/query.h"
 #include "query/site_list.h"
 
@@ -10,6 +11,7 @@ typedef struct {
     uint64_t peak_bytes; /* its own */
     uint32_t peak_frame;
     uint64_t bytes_at_peak; /* of the whole heap; these add up to that peak */
+    phi_variances variances;
 } phi_party_total;
 
 typedef struct {
@@ -18,6 +20,7 @@ typedef struct {
     uint8_t *party_of_stack; /* counting from 1; a call for each block would take too long */
     uint64_t live_bytes, peak_bytes;
     uint32_t first_frame;
+    uint64_t sample_bytes;
 } phi_party_totals;
 
 void phi_party_totals_init(phi_party_totals *totals, phi_query *query);

@@ -9,6 +9,8 @@ static void sum_systems(phi_peak *all)
         const phi_site_stats *entry = &stats->sites.items[i];
         phi_amount_add(&all->by_system.items[entry->category].amount,
                        phi_stats_measure(stats, PHI_TOTAL, entry, PHI_AT_PEAK));
+        all->by_system.items[entry->category].variance +=
+            phi_stats_variance(stats, PHI_TOTAL, entry, PHI_AT_PEAK);
     }
     phi_sites_rank(&all->by_system, PHI_BY_BYTES);
     phi_query_own(&all->query, all->by_system.items);

@@ -13,26 +13,45 @@ typedef struct {
     phi_phase_figures *now; /* NULL outside the range */
     uint64_t live_bytes, frame_allocations, time_ns;
     uint32_t frame;
+    uint64_t sample_bytes;
+    phi_variances variances; /* of the current phase */
 } counter;
 
-static void add_to_level(level *owner, const phi_block *block, phi_amount change)
+static void add_to_level(level *owner, const phi_block *block, phi_amount change, double variance)
 {
     phi_site *site = PHI_AT(&owner->by_stack, block->stack);
     site->stack = block->stack;
     phi_amount_add(&site->amount, change);
+    site->variance += variance;
+}
+
+/* Returns the change in the variance of what is live. */
+static double take_variance(counter *own, const phi_event *event)
+{
+    double variance = phi_block_variance(&event->block);
+    bool frees = event->kind == PHI_EVENT_FREE;
+    bool is_new = own->now && event->block.frame >= own->now->phase.first;
+    double grown = event->kind == PHI_EVENT_INHERIT ? 0 : frees && is_new ? -variance : variance;
+    phi_variances_take(&own->variances, event, grown);
+    phi_variances_note_peak(&own->variances, own->sample_bytes, event);
+    if (is_new)
+        own->now->kept_variance += grown;
+    return frees ? -variance : variance;
 }
 
 static void take_block(counter *own, const phi_event *event)
 {
     const phi_block *block = &event->block;
-    phi_amount change = {block->size, !phi_is_transfer(event)};
+    uint64_t count = phi_block_count(block);
+    double variance = own->sample_bytes ? take_variance(own, event) : 0;
+    phi_amount change = {block->size, phi_is_transfer(event) ? 0 : count};
     if (event->kind == PHI_EVENT_FREE)
-        change = (phi_amount){-block->size, UINT64_MAX};
+        change = (phi_amount){-block->size, -count};
     own->live_bytes += change.bytes;
     phi_phase_figures *now = own->now;
     if (!now)
         return;
-    own->frame_allocations += event->kind == PHI_EVENT_ALLOC;
+    own->frame_allocations += event->kind == PHI_EVENT_ALLOC ? count : 0;
     if (own->live_bytes > now->peak_bytes) {
         now->peak_bytes = own->live_bytes;
         now->peak_frame = own->frame;
@@ -40,14 +59,16 @@ static void take_block(counter *own, const phi_event *event)
     if (block->frame >= now->phase.first)
         phi_amount_add(&now->kept, change);
     if (own->current.loading && block->frame >= own->current.loading->first)
-        add_to_level(&own->current, block, change);
+        add_to_level(&own->current, block, change, variance);
     else if (own->previous.loading && block->frame >= own->previous.loading->first)
-        add_to_level(&own->previous, block, change);
+        add_to_level(&own->previous, block, change, variance);
 }
 
 static void open_phase(counter *own, phi_phase_figures *figures)
 {
     own->now = figures;
+    own->variances = phi_variances_restart(&own->variances);
+    phi_variances_note_peak(&own->variances, own->sample_bytes, NULL);
     figures->start_bytes = figures->peak_bytes = own->live_bytes;
     figures->peak_frame = figures->phase.first;
     if (figures->phase.name.kind != PHI_PHASE_LOADING)
@@ -87,6 +108,7 @@ static void end_frame(counter *own, const phi_event *event)
         now->allocations += own->frame_allocations;
         now->busiest_allocations = PHI_MAX(now->busiest_allocations, own->frame_allocations);
         now->end_bytes = own->live_bytes;
+        now->variances = own->variances;
     }
     own->frame_allocations = 0;
     own->time_ns = event->time_ns;
@@ -127,7 +149,8 @@ phi_phases_result *phi_query_phases(const phi_scope *scope, phi_suppressions *su
         if (phase.first <= phase.last)
             *PHI_PUSH(&all->phases) = (phi_phase_figures){.phase = phase};
     }
-    counter own = {all, suppressions, .time_ns = phi_scope_process(scope)->start_ns, .frame = 1};
+    counter own = {all, suppressions, .time_ns = phi_scope_process(scope)->start_ns, .frame = 1,
+                   .sample_bytes = phi_scope_sample_bytes(scope)};
     if (all->phases.count && scope->from.frame == 1)
         open_phase(&own, all->phases.items);
     phi_query_add(&all->query, (phi_consumer){&own, .feed = feed});

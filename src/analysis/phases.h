@@ -4,6 +4,7 @@
 #define PHI_ANALYSIS_PHASES_H
 
 #include "attribute/suppressions.h"
+#include "query/estimates.h"
 #include "query/phases.h"
 #include "query/query.h"
 #include "query/site_list.h"
@@ -16,6 +17,8 @@ typedef struct {
     uint64_t start_bytes, end_bytes; /* live */
     phi_amount kept;                 /* allocated in it, and live at its end */
     uint64_t allocations, busiest_allocations;
+    phi_variances variances;
+    double kept_variance;
 } phi_phase_figures;
 
 typedef struct {

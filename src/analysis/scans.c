@@ -105,6 +105,9 @@ const char *phi_scan_absence(const phi_scope *scope)
 {
     if (!scope->heap.kind->is_scanned)
         return "a scan reads only the blocks of malloc; leave out --heap";
+    if (scope->trace->recording.sample_bytes)
+        return "a sampled trace cannot tell which blocks are lost; record with --scan in place of "
+               "--sample";
     if (!scope->trace->recording.scan)
         return "the heap was not scanned; record with --scan";
     if (scope->until.frame <= scope->frames)

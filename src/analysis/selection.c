@@ -25,6 +25,7 @@ typedef struct {
     uint32_t stack, thread;
     uint16_t tag;
     bool is_used;
+    uint32_t variance; /* its position, counting from 1; 0 unless the heap is sampled */
 } tally;
 
 typedef struct {
@@ -37,6 +38,8 @@ typedef struct {
     phi_map parts;             /* by id: how many parts a block of the right size now has */
     bool has_parts, has_begun;
     uint64_t first_id, last_id; /* allocated in the range */
+    bool is_sampled;
+    PHI_VECTOR(double) variances;
 } selector;
 
 static bool has_size(const phi_selection_desc *desc, uint64_t size)
@@ -53,7 +56,7 @@ static bool is_part(const phi_event *event)
 static bool follow_parts(selector *self, const phi_event *event)
 {
     bool is_new = event->kind != PHI_EVENT_FREE && !is_part(event);
-    if (is_new ? !has_size(self->desc, event->block.size)
+    if (is_new ? !has_size(self->desc, phi_block_own_size(&event->block))
                : !phi_map_find(&self->parts, event->block.id))
         return false;
     if (phi_is_transfer(event))
@@ -67,7 +70,7 @@ static bool follow_parts(selector *self, const phi_event *event)
 
 PHI_NOINLINE static tally *find_tally(selector *self, const phi_block *block)
 {
-    tally empty = {.stack = block->stack, block->thread, block->tag, true};
+    tally empty = {.stack = block->stack, block->thread, block->tag, .is_used = true};
     tally *first = &self->by_stack[block->stack];
     if (!first->is_used) {
         *first = empty;
@@ -80,11 +83,13 @@ PHI_NOINLINE static tally *find_tally(selector *self, const phi_block *block)
     return &self->others.items[at];
 }
 
-/* `added` and `removed` are what comes to life and what is freed. */
-PHI_INLINE void count(selector *self, const phi_block *block, phi_amount added, phi_amount removed)
+/* `added` and `removed` are what comes to life and what is freed. Returns NULL if it is filtered
+ * out. */
+PHI_INLINE tally *count(selector *self, const phi_block *block, phi_amount added,
+                        phi_amount removed)
 {
     if (self->threads && !self->threads[block->thread])
-        return;
+        return NULL;
     tally *site = &self->by_stack[block->stack];
     if (PHI_UNLIKELY(!site->is_used || site->thread != block->thread || site->tag != block->tag))
         site = find_tally(self, block);
@@ -94,6 +99,7 @@ PHI_INLINE void count(selector *self, const phi_block *block, phi_amount added, 
                    : blocks == PHI_BLOCKS_FREED
                        ? removed
                        : (phi_amount){added.bytes - removed.bytes, added.blocks - removed.blocks});
+    return site;
 }
 
 /* Whether the question is about this event, or the sums that it stands for. */
@@ -122,6 +128,34 @@ PHI_INLINE void take_block(selector *self, const phi_event *event)
     phi_amount removed = {block->size & -frees, frees};
     count(self, block, (phi_amount){block->size - removed.bytes, !frees && !phi_is_transfer(event)},
           removed);
+}
+
+static void take_sampled_block(selector *self, const phi_event *event)
+{
+    const phi_block *block = &event->block;
+    bool frees = event->kind == PHI_EVENT_FREE;
+    bool fits = self->has_parts ? follow_parts(self, event)
+                                : has_size(self->desc, phi_block_own_size(block));
+    phi_amount all = phi_block_amount(block), none = {0};
+    tally *site = fits && is_asked_for(self, event)
+                      ? count(self, block, frees ? none : all, frees ? all : none)
+                      : NULL;
+    if (!site)
+        return;
+    if (!site->variance) {
+        *PHI_PUSH(&self->variances) = 0;
+        site->variance = (uint32_t)self->variances.count;
+    }
+    enum phi_selected blocks = self->desc->blocks;
+    bool is_flow = blocks == PHI_BLOCKS_ALLOCATED || blocks == PHI_BLOCKS_FREED;
+    bool cancels = frees && !is_flow && (blocks < PHI_BLOCKS_GROWN || block->id >= self->first_id);
+    if (!is_flow || frees == (blocks == PHI_BLOCKS_FREED))
+        self->variances.items[site->variance - 1] += (cancels ? -1 : 1) * phi_block_variance(block);
+}
+
+static double variance_of(const selector *self, const tally *one)
+{
+    return one->variance ? self->variances.items[one->variance - 1] : 0;
 }
 
 PHI_INLINE void note_ids(selector *self, uint64_t first, uint64_t last)
@@ -164,12 +198,31 @@ static void feed_late(void *self, const phi_event *event)
         take_block(self, event);
 }
 
+static void feed_sampled(void *context, const phi_event *event)
+{
+    selector *self = context;
+    if (self->has_begun && event->kind == PHI_EVENT_ALLOC)
+        note_ids(self, event->block.id, event->block.id);
+    if (event->kind <= PHI_EVENT_FREE || event->kind == PHI_EVENT_INHERIT)
+        take_sampled_block(self, event);
+}
+
+static void feed_sampled_late(void *self, const phi_event *event)
+{
+    if (event->kind == PHI_EVENT_FREE || is_part(event))
+        take_sampled_block(self, event);
+}
+
 static void begin(void *self) { ((selector *)self)->has_begun = true; }
 
 static phi_consumer consumer_of(selector *self)
 {
     const phi_selection_desc *desc = self->desc;
     bool is_kept = desc->blocks == PHI_BLOCKS_KEPT;
+    if (self->is_sampled)
+        return (phi_consumer){self, .feed = feed_sampled, .begin = begin,
+                              .feed_late = is_kept ? feed_sampled_late : NULL,
+                              .gets_late_frees = is_kept};
     bool takes_whole_classes =
         phi_starts_size_class(desc->min_bytes) && phi_starts_size_class(desc->below_bytes);
     uint8_t by_site = takes_whole_classes ? PHI_SUMS_BY_SITE : 0;
@@ -193,8 +246,9 @@ static uint32_t system_of(phi_selection *result, const tally *one)
 }
 
 /* A stack's sites start at `first`, and are kept in the order of their systems' names. */
-static void add_tally(phi_selection *result, const tally *one, size_t first)
+static void add_tally(const selector *self, const tally *one, size_t first)
 {
+    phi_selection *result = self->result;
     if (is_zero(one->amount))
         return;
     phi_sites *sites = &result->sites;
@@ -210,6 +264,7 @@ static void add_tally(phi_selection *result, const tally *one, size_t first)
         sites->items[at] = (phi_site){.stack = one->stack, .category = system};
     }
     phi_amount_add(&sites->items[at].amount, one->amount);
+    sites->items[at].variance += variance_of(self, one);
 }
 
 static int compare_tallies(const void *left, const void *right)
@@ -230,11 +285,12 @@ static void sum_by_system(selector *self)
         while (end < self->others.count && self->others.items[end].stack == stack)
             end++;
         if (end > other || scope->typed.system)
-            add_tally(result, own, first);
+            add_tally(self, own, first);
         else if (!is_zero(own->amount))
-            *PHI_PUSH(&result->sites) = (phi_site){own->amount, stack, .category = PHI_TOTAL};
+            *PHI_PUSH(&result->sites) = (phi_site){own->amount, stack, .category = PHI_TOTAL,
+                                                   .variance = variance_of(self, own)};
         while (other < end)
-            add_tally(result, &self->others.items[other++], first);
+            add_tally(self, &self->others.items[other++], first);
     }
 }
 
@@ -341,7 +397,10 @@ static void list_sites(selector *self)
         phi_site site = result->sites.items[i];
         site.amount = (phi_amount){part_in(site.amount.bytes, self->desc->blocks),
                                    part_in(site.amount.blocks, self->desc->blocks)};
-        if (!is_zero(site.amount) && (system < 0 || site.category == (uint32_t)system) &&
+        bool may_be_chance = self->is_sampled && self->desc->blocks >= PHI_BLOCKS_GROWN &&
+                             site.amount.bytes <= phi_chance_bytes(site.variance);
+        if (!is_zero(site.amount) && !may_be_chance &&
+            (system < 0 || site.category == (uint32_t)system) &&
             (!text || !*text || stack_has_text(scope, site.stack, text, known)))
             result->sites.items[kept++] = site;
     }
@@ -397,6 +456,7 @@ phi_selection *phi_query_selection(const phi_scope *scope, const phi_selection_d
                      threads,
                      by_stack,
                      .first_id = UINT64_MAX,
+                     .is_sampled = phi_scope_sample_bytes(scope),
                      .has_parts = !phi_heap_is_malloc(&scope->heap) &&
                                   (desc->min_bytes || desc->below_bytes)};
     phi_query_add(&result->query, consumer_of(&self));
@@ -404,6 +464,7 @@ phi_selection *phi_query_selection(const phi_scope *scope, const phi_selection_d
     if (!*result->query.refusal.text)
         list_sites(&self);
     free(self.others.items);
+    free(self.variances.items);
     phi_map_fini(&self.owners);
     phi_map_fini(&self.positions);
     phi_map_fini(&self.parts);

@@ -108,7 +108,7 @@ static void rank_by_collections(phi_spikes_result *all)
 
 bool phi_spikes_blames_collector(const phi_spikes_result *all, const phi_frame_row *row)
 {
-    return phi_frame_causes_of(&all->usual, row).cause == PHI_CAUSE_OTHER &&
+    return phi_frame_causes_of(&all->usual, row).cause >= PHI_CAUSE_OTHER && !row->paused_ns &&
            phi_explains_frame(&all->usual, row, phi_collections_ns(&all->collections, row->frame));
 }
 
@@ -122,7 +122,7 @@ phi_spikes_result *phi_query_spikes(const phi_scope *scope, size_t kept)
     phi_query_run(&all->query);
     all->worst =
         phi_query_own(&all->query, phi_timeline_rank(&all->timeline, phi_row_allocator_ns));
-    all->worst_count = scope->heap.kind->is_timed ? PHI_MIN(all->timeline.rows.count, kept) : 0;
+    all->worst_count = phi_scope_is_timed(scope) ? PHI_MIN(all->timeline.rows.count, kept) : 0;
     if (scope->heap.kind == &phi_script_kind)
         rank_by_collections(all);
 

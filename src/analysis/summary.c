@@ -21,11 +21,13 @@ static phi_steady_growth find_growth(const phi_timeline *timeline)
                                 phi_excess(last->mapped_bytes, before->mapped_bytes),
                                 .rss_bytes =
                                     phi_excess(rss_bytes, before->end_rss_bytes ?: UINT64_MAX)};
-    uint64_t heaps_bytes = growth.malloc_bytes + growth.mapped_bytes;
+    growth.malloc_error_bytes = phi_error_bytes(timeline->sample_bytes, timeline->variances.grown);
+    uint64_t most_malloc_bytes = growth.malloc_bytes + growth.malloc_error_bytes;
+    uint64_t heaps_bytes = most_malloc_bytes + growth.mapped_bytes;
     growth.is_mostly_unexplained =
         growth.rss_bytes > 2 * heaps_bytes && growth.rss_bytes >= RSS_GROWTH_MIN;
     growth.is_mostly_mapped = !growth.is_mostly_unexplained &&
-                              growth.mapped_bytes > growth.malloc_bytes &&
+                              growth.mapped_bytes > most_malloc_bytes &&
                               growth.mapped_bytes >= MAPPED_GROWTH_MIN;
     return growth;
 }
@@ -43,12 +45,14 @@ static void add_malloc_row(phi_summary *all)
     }
     all->growth = find_growth(&timeline);
     const phi_frame_row *total = &timeline.total;
-    *PHI_PUSH(&all->heaps) = (phi_heap_row){scope.heap.kind,
-                                            scope.heap.name,
-                                            total->peak_bytes,
-                                            total->live.bytes,
-                                            total->flow.allocated.blocks,
-                                            total->frame};
+    *PHI_PUSH(&all->heaps) =
+        (phi_heap_row){scope.heap.kind,
+                       scope.heap.name,
+                       total->peak_bytes,
+                       total->live.bytes,
+                       total->flow.allocated.blocks,
+                       total->frame,
+                       phi_errors_of(&timeline.variances, timeline.sample_bytes)};
     phi_query_free(own);
 }
 
@@ -64,7 +68,8 @@ static void add_rows(phi_summary *all, const phi_heap_stats *heaps)
                                                     heap->peak.bytes,
                                                     heap->live.bytes,
                                                     heap->flow.allocated.blocks,
-                                                    heap->peak_frame};
+                                                    heap->peak_frame,
+                                                    phi_stats_errors(&heaps->stats, heap)};
     }
 }
 

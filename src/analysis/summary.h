@@ -14,11 +14,13 @@ typedef struct {
     const char *name;
     uint64_t peak_bytes, live_bytes, allocations;
     uint32_t peak_frame;
+    phi_errors errors;
 } phi_heap_row;
 
 /* Over the steady frames; 0 for what did not grow. */
 typedef struct {
     uint64_t malloc_bytes, mapped_bytes, rss_bytes;
+    uint64_t malloc_error_bytes;
     bool is_mostly_mapped;
     bool is_mostly_unexplained; /* RSS grew by much more than both heaps */
 } phi_steady_growth;

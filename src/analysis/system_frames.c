@@ -35,7 +35,8 @@ static phi_system_row system_row(const walk *frames, uint32_t number, bool chang
                             .automatic = origin != PHI_ORIGIN_CONFIG && origin != PHI_ORIGIN_TAG,
                             .changed = changed,
                             .live = category->live,
-                            .peak_bytes = category->live.bytes};
+                            .peak_bytes = category->live.bytes,
+                            .live_variance = category->variances.now.live};
 }
 
 static int compare_categories(const void *a, const void *b)

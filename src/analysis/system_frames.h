@@ -12,6 +12,7 @@ typedef struct {
     phi_flow flow;
     phi_amount live;
     uint64_t peak_bytes, allocator_ns;
+    double live_variance; /* in a sampled heap */
 } phi_system_row;
 
 enum phi_visited_systems { PHI_CHANGED_SYSTEMS, PHI_IDLE_SYSTEMS_TOO };

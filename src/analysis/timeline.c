@@ -8,6 +8,7 @@
 static void open_row(phi_timeline *timeline, uint32_t frame)
 {
     phi_amount live = timeline->now.live;
+    timeline->variances.now.allocated = timeline->variances.now.freed = 0;
     timeline->now = (phi_frame_row){
         .frame = frame, .start_ns = timeline->time_ns, .live = live, .peak_bytes = live.bytes};
 }
@@ -42,6 +43,7 @@ static void close_row(phi_timeline *timeline)
     row->paused_ns = phi_pauses_within(&timeline->scope->pauses, row->start_ns, timeline->time_ns);
     row->rss_bytes = row->rss_bytes ? row->rss_bytes : timeline->rss_bytes;
     row->mapped_bytes = timeline->mapped_bytes;
+    row->variances = timeline->variances.now;
     row->end_rss_bytes = timeline->rss_level_bytes;
     add_to_total(&timeline->total, row);
     *(row->frame > timeline->scope->frames ? &timeline->shutdown : PHI_PUSH(&timeline->rows)) =
@@ -81,6 +83,20 @@ static bool is_background(const phi_timeline *timeline, const phi_event *event)
     return timeline->frame_thread && event->thread != timeline->frame_thread;
 }
 
+/* After the event has been counted as one block. */
+static void take_weight(phi_timeline *timeline, const phi_event *event)
+{
+    phi_frame_row *now = &timeline->now;
+    uint64_t others = phi_block_count(&event->block) - 1;
+    bool frees = event->kind == PHI_EVENT_FREE;
+    now->live.blocks += frees ? -others : others;
+    if (event->kind != PHI_EVENT_INHERIT)
+        phi_flow_part(&now->flow, frees)->blocks += others;
+    phi_variances_take(&timeline->variances, event,
+                       phi_growth_variance_of(&timeline->growth_frames, event));
+    phi_variances_note_peak(&timeline->variances, timeline->sample_bytes, event);
+}
+
 static void feed(void *self, const phi_event *event)
 {
     phi_timeline *timeline = self;
@@ -96,6 +112,8 @@ static void feed(void *self, const phi_event *event)
     case PHI_EVENT_INHERIT:
         phi_amount_add(&now->live, (phi_amount){event->block.size, !phi_is_transfer(event)});
         now->peak_bytes = PHI_MAX(now->peak_bytes, now->live.bytes);
+        if (timeline->sample_bytes)
+            take_weight(timeline, event);
         break;
     case PHI_EVENT_SUM:
     case PHI_EVENT_TOTALS:
@@ -125,7 +143,8 @@ static void feed(void *self, const phi_event *event)
     case PHI_EVENT_MARK:
         if (timeline->begun && timeline->mark_count++ < PHI_MARKS_KEPT)
             *PHI_PUSH(&timeline->marks) =
-                (phi_mark){phi_strdup(event->text), event->frame, event->time_ns, now->live.bytes};
+                (phi_mark){phi_strdup(event->text), event->frame, event->time_ns, now->live.bytes,
+                           phi_error_bytes(timeline->sample_bytes, timeline->variances.now.live)};
         break;
     default:
         break;
@@ -160,6 +179,8 @@ static void feed_calls(void *self, phi_calls calls)
     now->live = (phi_amount){live_bytes, now->live.blocks + allocated.blocks - freed.blocks};
     now->peak_bytes = peak_bytes;
     now->allocator_ns += allocator_ns;
+    for (size_t i = 0; ((phi_timeline *)self)->sample_bytes && i < calls.count; i++)
+        take_weight(self, phi_calls_at(calls, i));
 }
 
 static void feed_mapped(void *self, const phi_heap *heap, const phi_event *event)
@@ -171,7 +192,9 @@ static void feed_mapped(void *self, const phi_heap *heap, const phi_event *event
 static void begin(void *self)
 {
     phi_timeline *timeline = self;
-    timeline->begun = true;
+    timeline->begun = timeline->growth_frames.has_begun = true;
+    timeline->variances = phi_variances_restart(&timeline->variances);
+    phi_variances_note_peak(&timeline->variances, timeline->sample_bytes, NULL);
     open_row(timeline, timeline->now.frame);
 }
 
@@ -180,8 +203,10 @@ static void finish(void *self)
     phi_timeline *timeline = self;
     const phi_scope *scope = timeline->scope;
     bool has_shutdown = scope->replay.frame_source != PHI_FRAMES_TIME;
+    const phi_flow *flow = &timeline->now.flow;
+    bool has_samples = timeline->sample_bytes && (flow->allocated.blocks || flow->freed.blocks);
     if (timeline->now.frame > PHI_MIN(scope->to.frame, scope->frames + has_shutdown) &&
-        !timeline->now.allocator_ns && timeline->total.frame)
+        !timeline->now.allocator_ns && !has_samples && timeline->total.frame)
         return;
     if (!scope->to.mark)
         timeline->time_ns = PHI_MAX(timeline->time_ns, phi_scope_process(scope)->end_ns);
@@ -199,8 +224,10 @@ static void release(void *self)
 
 void phi_timeline_init(phi_timeline *timeline, phi_query *query)
 {
-    *timeline =
-        (phi_timeline){.scope = query->scope, .time_ns = phi_scope_process(query->scope)->start_ns};
+    *timeline = (phi_timeline){.scope = query->scope,
+                               .time_ns = phi_scope_process(query->scope)->start_ns,
+                               .sample_bytes = phi_scope_sample_bytes(query->scope),
+                               .growth_frames = phi_steady_growth_frames(query->scope)};
     open_row(timeline, 1);
     phi_query_add(query,
                   (phi_consumer){timeline, .sums_before = PHI_SUMS_BY_FRAME | PHI_SUMS_BY_SITE,

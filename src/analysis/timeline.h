@@ -24,12 +24,14 @@ typedef struct {
     uint64_t kernel_ns;                       /* CPU time; 0 if unknown */
     uint64_t longest_mapping_ns;
     uint32_t mapping_stack; /* of that call */
+    phi_frame_variances variances;
 } phi_frame_row;
 
 typedef struct {
     char *name;
     uint32_t frame;
     uint64_t time_ns, live_bytes;
+    uint64_t error_bytes;
 } phi_mark;
 
 enum { PHI_MARKS_KEPT = 10000 };
@@ -47,6 +49,10 @@ typedef struct {
     uint64_t high_water_bytes, rss_level_bytes, kernel_us;
     uint32_t frame_thread; /* that ended the last frame; 0 if unknown */
     bool begun;
+
+    uint64_t sample_bytes; /* 0 unless the heap is sampled */
+    phi_variances variances;
+    phi_growth_frames growth_frames;
 } phi_timeline;
 
 void phi_timeline_init(phi_timeline *timeline, phi_query *query);

@@ -23,6 +23,10 @@ enum {
     FLUSH_NS = 250000000,
     WATCHED_FLUSH_NS = 30000000,
     SLICE_NS = 16000000,
+
+    /* A sampled recording lasts for hours, and has few records to hurry for. */
+    SAMPLED_SLEEP_NS_MAX = 25000000,
+    SAMPLED_FLUSH_FACTOR = 8,
 };
 
 #define ATTACHED                                                                                   \
@@ -313,8 +317,10 @@ void phi_collector_step(phi_collector *collector)
 
     /* A thread that rang the doorbell is waiting for its last record to be read. */
     uint64_t count = run_round(collector, was_called ? 0 : SETTLE_NS, samples);
+    bool is_sampled = collector->desc.recording.sample_bytes;
+    long most_ns = is_sampled ? SAMPLED_SLEEP_NS_MAX : SLEEP_NS_MAX;
     collector->sleep_ns =
-        count >= BUSY_RECORDS ? SLEEP_NS_MIN : PHI_MIN(2 * collector->sleep_ns, SLEEP_NS_MAX);
+        count >= BUSY_RECORDS ? SLEEP_NS_MIN : PHI_MIN(2 * collector->sleep_ns, most_ns);
 
     phi_scanner_run(&collector->sources.scanner, catch_up, collector);
     if (phi_snapshot_source_plan(&collector->sources.snapshots))
@@ -324,8 +330,9 @@ void phi_collector_step(phi_collector *collector)
     if (problem)
         phi_control_stop(&collector->control, problem);
     bool hurries = collector->desc.is_watched || collector->tables.has_faults;
+    uint64_t flush_ns = hurries ? WATCHED_FLUSH_NS : FLUSH_NS;
     if (collector->control.has_stopped ||
-        now_ns - collector->flushed_ns >= (hurries ? WATCHED_FLUSH_NS : FLUSH_NS))
+        now_ns - collector->flushed_ns >= flush_ns * (is_sampled ? SAMPLED_FLUSH_FACTOR : 1))
         flush(collector);
 }
 
@@ -451,10 +458,12 @@ static void describe_game(const phi_collector *collector, phi_run_outcome *outco
         phi_process_frame_source(game, collector->desc.recording.frame_source);
     snprintf(outcome->name, sizeof outcome->name, "%s", game->name);
     outcome->pid = game->pid;
-    outcome->allocations = game->allocations;
+    outcome->allocations = phi_process_allocations(game);
+    outcome->is_sampled = collector->desc.recording.sample_bytes;
+    outcome->samples = game->allocations;
     outcome->totals = collector->images.totals.items[index];
     outcome->frames = source == PHI_FRAMES_TIME ? 0 : game->frames[source];
-    outcome->knows_bytes = game->forked_from < 0;
+    outcome->knows_bytes = game->forked_from < 0 && !outcome->is_sampled;
 }
 
 static void write_end(phi_collector *collector, phi_run_outcome *outcome)

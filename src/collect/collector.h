@@ -25,6 +25,8 @@ typedef struct {
     uint32_t pid;
     size_t process_count;
     uint64_t allocations, frames; /* real frames; 0 if there were none */
+    bool is_sampled; /* then `allocations` is an estimate, and `samples` were recorded */
+    uint64_t samples;
     phi_totals totals;
     bool knows_bytes; /* not for a forked child, whose inherited blocks only a replay finds */
     uint64_t duration_ns, file_bytes;

@@ -3,6 +3,7 @@
 #include "collect/game/heartbeat.h"
 #include "collect/game/sandbox.h"
 #include "collect/game/unwind_parts.h"
+#include "collect/sources/calls.h"
 #include "collect/sources/marks.h"
 #include "symbols/elf_file.h"
 
@@ -185,6 +186,8 @@ static void dispatch(phi_sources *sources, phi_received_note *note)
         return phi_faults_pace_sweep(&sources->faults, true);
     case PHI_NOTE_MARK:
         return phi_marks_take(images, note);
+    case PHI_NOTE_FORBIDDEN:
+        return phi_calls_take_forbidden(note);
     case PHI_NOTE_MAP:
     case PHI_NOTE_UNMAP:
     case PHI_NOTE_REMAPPING:

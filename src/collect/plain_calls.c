@@ -154,7 +154,8 @@ size_t phi_plain_calls_take(phi_active_ring *ring, uint64_t until, uint64_t tick
 {
     const uint64_t *start = phi_ring_next(&ring->reader), *record = start;
     phi_control *control = ring->image->control;
-    if (!phi_call_words[(uint8_t)phi_ring_load(start)] || ring->thread->no_alloc_scopes.count)
+    if (!phi_call_words[(uint8_t)phi_ring_load(start)] || ring->thread->no_alloc_scopes.count ||
+        ring->image->sampling)
         return 0;
     phi_stream *stream = &ring->image->stream;
     series all = {stream,

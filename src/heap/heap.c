@@ -2,7 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-const phi_heap_kind phi_malloc_kind = {"malloc", .is_timed = true, .is_scanned = true};
+const phi_heap_kind phi_malloc_kind = {"malloc", .is_timed = true, .is_scanned = true,
+                                       .is_sampled = true};
 
 const char *phi_heap_call_name(const phi_heap *heap, unsigned call)
 {

@@ -17,6 +17,7 @@ typedef struct {
     bool is_timed;                      /* calls have a duration */
     bool is_scanned;                    /* `record --scan` reads its blocks */
 
+    bool is_sampled; /* by `record --sample`; otherwise it stays exact */
     const char *realloc_name;
     bool lacks_addresses; /* those of its blocks are only numbers */
 

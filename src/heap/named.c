@@ -1,6 +1,7 @@
 /* Named heaps: the game's allocators that were hooked, and those of its scripts. */
 #include "heap/heap.h"
 #include "trace/bytes.h"
+#include "trace/weights.h"
 #include <stdlib.h>
 
 /* The blocks of a pool form a ring with a head, so that a reset costs only what it frees. */
@@ -91,11 +92,16 @@ static phi_block *add(phi_tracker *tracker, named_heap *heap, uint64_t address, 
 static void allocate(phi_tracker *tracker, named_heap *heap, uint64_t address, uint64_t size,
                      uint64_t pool)
 {
-    if (address)
-        phi_tracker_emit(tracker, heap->number, PHI_EVENT_ALLOC,
-                         add(tracker, heap, address, size, pool));
-    else if (size)
-        phi_tracker_emit(tracker, heap->number, PHI_EVENT_CALL, &(phi_block){.size = size});
+    if (!address) {
+        if (size)
+            phi_tracker_emit(tracker, heap->number, PHI_EVENT_CALL, &(phi_block){.size = size});
+        return;
+    }
+    phi_block *block = add(tracker, heap, address, size, pool);
+    if (tracker->kind->is_sampled && tracker->trace->recording.sample_bytes &&
+        tracker->cause->as.heap.call != PHI_HEAP_ADOPT)
+        phi_block_weigh(block, &tracker->trace->recording);
+    phi_tracker_emit(tracker, heap->number, PHI_EVENT_ALLOC, block);
 }
 
 /* Lua says how large a freed block was. If we never saw it, it was a part of the adopted one. */
@@ -273,6 +279,7 @@ const phi_heap_kind phi_script_kind = {"script",
                                        "alloc",
                                        "free",
                                        "Scripts, inside the heap or its mappings",
+                                       .is_sampled = true,
                                        .realloc_name = "realloc",
                                        .state_bytes = PHI_NAMED_HEAPS_MAX * sizeof(named_heap),
                                        .feed = feed,

@@ -65,6 +65,8 @@ char *phi_part_kind_detail(const phi_scope *scope, const phi_split *split, enum 
         return describe_mappers(scope, split);
     if (kind != PHI_PART_ALLOCATOR)
         return name_largest(scope, split, kind);
+    if (phi_scope_sample_bytes(scope))
+        return NULL;
     return phi_format("%s beside and between blocks, %s in pages without any",
                       phi_show_bytes(split->totals.by_kind[kind] - split->free_page_bytes).text,
                       phi_show_bytes(split->free_page_bytes).text);
@@ -98,6 +100,8 @@ char *phi_part_kind_next_step(const phi_scope *scope, const phi_split *split,
         return phi_format("`panoheap peak %s --from %u --to %u` shows who holds them", trace, frame,
                           frame);
     case PHI_PART_ALLOCATOR:
+        if (phi_scope_sample_bytes(scope))
+            return phi_strdup("a recording without --sample tells free pages from fragmentation");
         return phi_format("%s; `panoheap replay %s` tries other allocators on this run",
                           split->free_page_bytes > bytes / 2
                               ? "most is free pages, which glibc's malloc_trim(0) gives back"

@@ -170,6 +170,10 @@ phi_texts phi_advice_cautions(const phi_advice *advice, const phi_advice_item *i
             *PHI_PUSH(&out) = caution;
         return out;
     }
+    if (item->usage.recorded)
+        *PHI_PUSH(&out) = phi_format("This rests on %s samples. Other blocks may live longer or "
+                                     "have other sizes, so confirm it without --sample.",
+                                     COUNT(item->usage.recorded));
     caution_on_call_site(advice, item, &out);
     if (item->kind != PHI_ADVICE_FLYWEIGHT &&
         item->usage.steady_calls < item->usage.allocated.blocks / 2)

@@ -38,6 +38,9 @@ void phi_print_chart(const phi_scope *scope, const phi_timeline *timeline)
     phi_table table = phi_table_start("<|<|>median|>p99|>worst|>in");
     for (size_t i = 0; i < PHI_COUNT(lines) - (scope->replay.frame_source == PHI_FRAMES_TIME);
          i++) {
+        if (timeline->sample_bytes &&
+            (lines[i].figure == phi_row_allocator_ns || lines[i].figure == phi_row_allocations))
+            continue;
         phi_spread spread = phi_timeline_spread(timeline, lines[i].figure);
         PHI_AUTO char *bars = draw(timeline, lines[i].figure, steady, spread.worst);
         phi_table_cell(&table, "%s", lines[i].name);
@@ -49,34 +52,38 @@ void phi_print_chart(const phi_scope *scope, const phi_timeline *timeline)
     phi_table_print(&table);
 }
 
-static void put_row(phi_table *table, const phi_scope *scope, const phi_frame_row *row)
+static void put_row(phi_table *table, const phi_scope *scope, uint64_t sample_bytes,
+                    const phi_frame_row *row)
 {
     if (row->frame > scope->frames)
         phi_table_cell(table, "shutdown");
     else
         phi_table_cell(table, "%u", row->frame);
-    PHI_CELLS(table, phi_show_time(row->duration_ns).text, phi_show_time(row->allocator_ns).text,
+    PHI_CELLS(table, phi_show_time(row->duration_ns).text,
+              phi_scope_sample_bytes(scope) ? "" : phi_show_time(row->allocator_ns).text,
               phi_show_count(phi_row_faults(row)).text,
               phi_show_count(row->flow.allocated.blocks).text,
               phi_show_bytes(row->flow.allocated.bytes).text, phi_show_bytes(row->peak_bytes).text,
               phi_show_bytes(row->live.bytes).text,
+              phi_show_error(phi_error_bytes(sample_bytes, row->variances.live)).text,
               row->arena_allocations ? phi_show_count(row->arena_allocations).text : "");
     phi_table_styled(table, PHI_YELLOW, "%s", row->wait_ns ? phi_show_time(row->wait_ns).text : "");
     phi_table_styled(table, PHI_YELLOW, "%s",
                      row->paused_ns ? phi_show_time(row->paused_ns).text : "");
 }
 
-void phi_print_rows(const phi_scope *scope, const phi_frame_row *rows, const uint32_t *positions,
-                    size_t count)
+void phi_print_rows(const phi_timeline *timeline, const phi_frame_row *rows,
+                    const uint32_t *positions, size_t count)
 {
+    const phi_scope *scope = timeline->scope;
     PHI_AUTO char *titles =
         phi_format(">%s|>time|>allocator|>faults|>calls|>allocated|>peak|>at its "
-                   "end|>in arenas|>profiler|>paused",
+                   "end|<|>in arenas|>profiler|>paused",
                    phi_frame_word(scope));
     for (size_t first = 0; first < count; first += ROWS_A_TABLE) {
         phi_table table = phi_table_start(titles);
         for (size_t i = first; i < PHI_MIN(count, first + ROWS_A_TABLE); i++)
-            put_row(&table, scope, &rows[positions ? positions[i] : i]);
+            put_row(&table, scope, timeline->sample_bytes, &rows[positions ? positions[i] : i]);
         phi_table_print(&table);
     }
 }

@@ -8,7 +8,7 @@
 void phi_print_chart(const phi_scope *scope, const phi_timeline *timeline);
 
 /* A table of rows, given by their positions, or in order if `positions` is NULL. */
-void phi_print_rows(const phi_scope *scope, const phi_frame_row *rows, const uint32_t *positions,
-                    size_t count);
+void phi_print_rows(const phi_timeline *timeline, const phi_frame_row *rows,
+                    const uint32_t *positions, size_t count);
 
 #endif

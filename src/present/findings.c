@@ -73,6 +73,14 @@ static phi_shown show_figure(const phi_verdict *verdict, uint64_t value)
     return verdict->order == PHI_BY_BYTES ? phi_show_bytes(value) : phi_show_count(value);
 }
 
+static phi_shown show_measured(const phi_verdict *verdict)
+{
+    phi_shown figure = show_figure(verdict, verdict->measured);
+    return verdict->error
+               ? phi_show("%s ± %s", figure.text, show_figure(verdict, verdict->error).text)
+               : figure;
+}
+
 static phi_shown show_increase(const phi_verdict *verdict)
 {
     return phi_show_growth(verdict->baseline, verdict->measured);
@@ -80,7 +88,7 @@ static phi_shown show_increase(const phi_verdict *verdict)
 
 static char *describe_measurement(const phi_scope *scope, const phi_verdict *verdict)
 {
-    phi_shown measured = show_figure(verdict, verdict->measured);
+    phi_shown measured = show_measured(verdict);
     phi_shown frame = phi_show_frame(scope, verdict->frame);
     phi_steady steady =
         verdict->subject.stats ? verdict->subject.stats->steady : phi_scope_steady(scope);
@@ -181,7 +189,10 @@ static char *describe_sites(const phi_scope *scope, const phi_verdict *verdict, 
             verdict->kind == PHI_LIMIT_INCREASE || phi_limit_base(verdict->kind) == PHI_LIMIT_GROWTH
                 ? "+"
                 : "",
-            phi_show_amount(site->amount, verdict->order == PHI_BY_BYTES ? "block" : "call").text,
+            phi_show_estimated_amount(
+                site->amount, phi_error_bytes(verdict->subject.stats->sample_bytes, site->variance),
+                verdict->order == PHI_BY_BYTES ? "block" : "call")
+                .text,
             stack);
     }
     if (verdict->sites.count > top)
@@ -196,8 +207,7 @@ void phi_findings_add_verdict(phi_findings *findings, const phi_scope *scope,
     bool has_limit = verdict->kind < PHI_LIMITS, is_increase = verdict->kind == PHI_LIMIT_INCREASE;
     phi_shown limit = has_limit ? phi_limit_show(verdict->kind, budget->limits[verdict->kind].value)
                                 : (phi_shown){""};
-    phi_shown measured =
-        is_increase ? show_increase(verdict) : show_figure(verdict, verdict->measured);
+    phi_shown measured = is_increase ? show_increase(verdict) : show_measured(verdict);
     const char *part = verdict->order == PHI_BY_BYTES ? " (peak)" : " (calls)";
     add(findings,
         (phi_finding){
@@ -208,7 +218,7 @@ void phi_findings_add_verdict(phi_findings *findings, const phi_scope *scope,
             .test = phi_format("%s%s", has_limit ? phi_limit_key(verdict->kind) : "matches",
                                is_increase ? part : ""),
             .limit = phi_strdup(limit.text),
-            .measured = phi_strdup(verdict->reason ? "" : measured.text),
+            .measured = phi_strdup(verdict->reason && !verdict->error ? "" : measured.text),
             .sentence = describe_verdict(scope, verdict, limit.text),
             .stacks = describe_sites(scope, verdict, top, depth),
             .verdict = verdict});
@@ -275,7 +285,7 @@ phi_findings phi_findings_of_check(const phi_check *check, size_t top, size_t de
 
 static char *describe_so_far(const phi_verdict *verdict, const char *when)
 {
-    phi_shown measured = show_figure(verdict, verdict->measured);
+    phi_shown measured = show_measured(verdict);
     const char *plural = phi_plural(verdict->measured);
     switch (verdict->kind) {
     case PHI_LIMIT_RSS:

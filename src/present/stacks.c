@@ -5,6 +5,7 @@
 #include "util/text.h"
 
 #include "attribute/groups.h"
+#include "present/estimates.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -118,6 +119,7 @@ void phi_json_sites(phi_json *json, const char *key, const phi_site_list *list)
         const phi_site *site = wholes.items ? &wholes.items[i].sum : &list->sites->items[i];
         phi_json_object(json, NULL);
         phi_json_uint(json, "bytes", site->amount.bytes);
+        phi_json_error(json, "error_bytes", phi_error_bytes(list->sample_bytes, site->variance));
         phi_json_uint(json, list->counts_calls ? "allocations" : "blocks", site->amount.blocks);
         if (list->lost)
             phi_json_uint(json, "unreachable_bytes", *phi_map_put(&lost, site->stack));
@@ -357,6 +359,8 @@ static void put_figures(printer *out, enum phi_style style, const phi_site *sum)
     const phi_site_list *list = out->list;
     phi_table *table = &out->table;
     phi_table_styled(table, style, "%s", phi_show_bytes(sum->amount.bytes).text);
+    phi_table_styled(table, PHI_DIM, "%s",
+                     phi_show_error(phi_error_bytes(list->sample_bytes, sum->variance)).text);
     phi_table_styled(table, style, "%s", phi_show_count(sum->amount.blocks).text);
     phi_table_styled(table, style, "%s",
                      list->grown_ns ? phi_show_bytes_each(sum->amount.bytes, list->per_frames).text
@@ -495,8 +499,8 @@ void phi_print_sites(const phi_site_list *list)
         .list = list,
         .table = phi_table_start(
             list->counts_calls
-                ? ">bytes|>calls|>a frame|>an hour|>share|>frames|~allocated by|~source"
-                : ">bytes|>blocks|>a frame|>an hour|>share|>frames|~allocated by|~source"),
+                ? ">bytes|<|>calls|>a frame|>an hour|>share|>frames|~allocated by|~source"
+                : ">bytes|<|>blocks|>a frame|>an hour|>share|>frames|~allocated by|~source"),
         .whole = phi_amount_by(phi_sites_total(list->sites), list->order)};
     branch of[PHI_PARTIES] = {0};
     PHI_AUTO phi_site_ref *refs = phi_sites_by_stack(list->sites);

@@ -28,7 +28,14 @@ typedef struct {
     const char *owner;
     const phi_systems *systems; /* or else, if this is set, its system */
     const phi_sites *lost;      /* if set, JSON gives each site's part of these */
+    uint64_t sample_bytes;      /* of their heap; 0 if it is exact */
 } phi_site_list;
+
+/* Of all its sites together. */
+static inline uint64_t phi_site_list_error(const phi_site_list *list)
+{
+    return phi_error_bytes(list->sample_bytes, phi_sites_variance(list->sites));
+}
 
 static inline uint64_t phi_bytes_per_hour(uint64_t bytes, uint64_t ns)
 {

@@ -27,7 +27,7 @@ void phi_json_process(phi_json *json, const char *key, const phi_process *proces
         phi_json_uint(json, process->ending == PHI_ENDING_EXIT ? "exit_status" : "signal",
                       process->status);
     phi_json_uint(json, "duration_ns", phi_process_duration_ns(process));
-    phi_json_uint(json, "allocations", process->allocations);
+    phi_json_uint(json, "allocations", phi_process_allocations(process));
     phi_json_uint(json, "events", process->events);
     if (*process->unseen)
         phi_json_string(json, "not_recorded", process->unseen);
@@ -62,7 +62,13 @@ void phi_json_scope(phi_json *json, const phi_query *query)
         phi_json_uint(json, "slice_ns", scope->replay.slice_ns);
     phi_json_string(json, "heap", scope->heap.name);
     phi_json_string(json, "heap_kind", scope->heap.kind->name);
-    phi_json_bool(json, "timed", scope->heap.kind->is_timed);
+    phi_json_bool(json, "timed", phi_scope_is_timed(scope));
+    json->has_errors = scope->trace->recording.sample_bytes ||
+                       (scope->baseline && scope->baseline->trace->recording.sample_bytes);
+    if (scope->trace->recording.sample_bytes) {
+        phi_json_uint(json, "sample_bytes", scope->trace->recording.sample_bytes);
+        phi_json_bool(json, "estimated", scope->heap.kind->is_sampled);
+    }
     phi_json_uint(json, "from", scope->from.frame);
     phi_json_uint(json, "to", scope->to.frame);
     write_pauses(json, scope);
@@ -79,8 +85,12 @@ phi_json phi_json_start(const phi_query *query)
 
 phi_shown phi_show_amount(phi_amount amount, const char *unit)
 {
-    return phi_show("%s in %s %s%s", phi_show_bytes(amount.bytes).text,
-                    phi_show_count(amount.blocks).text, unit, phi_plural(amount.blocks));
+    return phi_show_estimated_amount(amount, 0, unit);
+}
+
+phi_shown phi_show_listed(const phi_site_list *list, const char *unit)
+{
+    return phi_show_estimated_amount(phi_sites_total(list->sites), phi_site_list_error(list), unit);
 }
 
 char *phi_thread_label(const phi_trace *trace, uint32_t thread)
@@ -127,7 +137,8 @@ phi_site_list phi_list_sites(const phi_scope *scope, const phi_view *view, const
     return (phi_site_list){.callstacks = scope->callstacks,
                            .sites = sites,
                            .top = view->json ? view->top : phi_view_rows(view, usual),
-                           .depth = view->depth};
+                           .depth = view->depth,
+                           .sample_bytes = phi_scope_sample_bytes(scope)};
 }
 
 void phi_print_section(const phi_site_list *list, const char *format, ...)
@@ -157,6 +168,7 @@ void phi_json_category(phi_json *json, const phi_stats *stats, const phi_categor
     phi_json_uint(json, "max_allocations_per_frame", category->busiest_allocations);
     phi_json_uint(json, "max_allocations_frame", category->busiest_frame);
     phi_json_int(json, "growth_bytes", (int64_t)(category->final_bytes - category->settled_bytes));
+    phi_json_errors(json, phi_stats_errors(stats, category));
 }
 
 void phi_json_arenas(phi_json *json, const phi_heap_stats *arenas, size_t top)
@@ -191,11 +203,13 @@ void phi_print_heaps(const phi_scope *scope, const phi_heap_stats *heaps, size_t
         const phi_category *category = phi_stats_category(&heaps->stats, ranked[i]);
         const phi_heap_figures *figures = &heaps->list.items[ranked[i]];
         uint64_t capacity = figures->capacity_bytes;
-        PHI_CELLS(&table, category->name, phi_show_bytes(category->peak.bytes).text,
+        phi_errors errors = phi_stats_errors(&heaps->stats, category);
+        PHI_CELLS(&table, category->name,
+                  phi_show_estimate(category->peak.bytes, errors.peak_bytes, phi_show_bytes).text,
                   capacity ? phi_show_bytes(capacity).text : "",
                   capacity ? phi_show_share(category->peak.bytes, capacity).text : "",
                   phi_show_frame(scope, category->peak_frame).text,
-                  phi_show_bytes(category->live.bytes).text,
+                  phi_show_estimate(category->live.bytes, errors.live_bytes, phi_show_bytes).text,
                   phi_show_count(category->flow.allocated.blocks).text,
                   phi_show_rate(phi_stats_rate(&heaps->stats, category)).text,
                   figures->moves ? phi_show_count(figures->moves).text : "");
@@ -225,6 +239,8 @@ void phi_json_parties(phi_json *json, const phi_party_totals *totals)
         phi_json_uint(json, "peak_frame", own->peak_frame);
         phi_json_uint(json, "live_bytes", own->live_bytes);
         phi_json_uint(json, "allocations", own->allocations);
+        phi_json_error(json, "error_bytes",
+                       phi_peak_error_bytes(&own->variances, totals->sample_bytes));
         phi_json_end(json);
     }
     phi_json_end(json);

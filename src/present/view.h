@@ -4,6 +4,7 @@
 
 #include "analysis/parties.h"
 #include "present/caveat_text.h"
+#include "present/estimates.h"
 #include "present/stacks.h"
 #include "query/breakdown.h"
 #include "query/describe.h"
@@ -41,6 +42,9 @@ void phi_print_subject(const phi_scope *scope);
 
 /* "48.0 MiB in 3 blocks". */
 phi_shown phi_show_amount(phi_amount amount, const char *unit);
+
+/* The same for all the sites of a list, with their error. */
+phi_shown phi_show_listed(const phi_site_list *list, const char *unit);
 
 /* A thread's name and number; to be freed. */
 char *phi_thread_label(const phi_trace *trace, uint32_t thread);

@@ -114,6 +114,7 @@ enum phi_note_kind {
     PHI_NOTE_SCRIPT_CALL, /* key, its caller's, line, function's first line, C functions between it
                            * and its callee, is compiled, instructions, "function\nchunk" */
     PHI_NOTE_GPU,         /* phi_gpu_note, "label" */
+    PHI_NOTE_FORBIDDEN,   /* enum phi_call, address, size; unsampled, in a no-allocation scope */
     PHI_NOTE_KINDS
 };
 

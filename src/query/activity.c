@@ -1,6 +1,7 @@
 #include "query/activity.h"
 
 #include "query/pass.h"
+#include "trace/weights.h"
 
 typedef struct {
     const phi_scope *scope;
@@ -29,7 +30,7 @@ static uint64_t take(meter *own, const phi_event *event)
     if (phi_party_of(scope->callstacks, block->stack) == PHI_PARTY_DRIVER)
         return 0;
 
-    uint64_t weight = block->size + PHI_BLOCK_WEIGHT;
+    uint64_t weight = block->size + PHI_BLOCK_WEIGHT * phi_block_count(block);
     bool is_workers =
         scope->trace->threads.items[block->thread].tid != phi_scope_process(scope)->pid;
     uint64_t *for_good = &born->kept[PHI_LIFETIME_CLASSES - 1];

@@ -14,7 +14,7 @@ enum { PHI_LIFETIME_CLASSES = 8 };
 
 typedef struct {
     uint64_t kept[PHI_LIFETIME_CLASSES]; /* the weight of the frame's blocks */
-    uint64_t kept_blocks;
+    uint64_t kept_blocks;                /* like `calls`, it counts a sample as one */
     uint64_t kept_by_workers; /* the weight of those from other threads than the main one */
     uint64_t handled;         /* the weight of all its blocks, kept or not */
     uint64_t released;        /* the weight of kept blocks that were freed in this frame */

@@ -81,6 +81,7 @@ static void open_systems(phi_breakdown *breakdown, const phi_scope *scope)
 void phi_breakdown_init_systems(phi_breakdown *breakdown, phi_query *query)
 {
     open_systems(breakdown, query->scope);
+    breakdown->stats.sample_bytes = phi_scope_sample_bytes(query->scope);
     phi_query_add(query, (phi_consumer){breakdown, .sums_before = PHI_SUMS_BY_SITE, .feed = feed,
                                         .feed_calls = feed_calls, .begin = begin, .finish = finish,
                                         .release = release});

@@ -1,6 +1,7 @@
 #include "query/caveats.h"
 
 #include "query/describe.h"
+#include "query/estimates.h"
 #include "query/launcher.h"
 #include "util/text.h"
 
@@ -308,6 +309,24 @@ static void add_estimates(phi_caveats *caveats, const phi_scope *scope)
                        "formats; a driver may pad or compress them"));
 }
 
+static void add_sampling(phi_caveats *caveats, const phi_scope *scope)
+{
+    uint64_t bytes = scope->trace->recording.sample_bytes;
+    if (!bytes)
+        return;
+    char *message = phi_format("malloc and lua were sampled about every %s, so their figures are "
+                               "estimates (± holds 95%% of the time)",
+                               phi_show_bytes(bytes).text);
+    if (scope->heap.kind->is_sampled)
+        phi_append(&message,
+                   ", and a place without a sample may still hold %s; call times, a single frame's "
+                   "calls and lost blocks need a recording without --sample",
+                   phi_show_bytes(phi_error_bytes(bytes, 0)).text);
+    else
+        phi_append(&message, "; every call of the heap %s was recorded", scope->heap.name);
+    add(caveats, PHI_CAVEAT_SAMPLED, PHI_EFFECT_STATED, message);
+}
+
 /* What the heap lua or gpu lacks is of no concern to the others. */
 static bool is_relevant(const phi_scope *scope, enum phi_caveat_kind kind)
 {
@@ -397,6 +416,7 @@ static phi_caveats find_own(const phi_scope *scope)
     else
         add_from_notices(&caveats, scope);
     add_estimates(&caveats, scope);
+    add_sampling(&caveats, scope);
     add_other_processes(&caveats, scope);
     add_faults_elsewhere(&caveats, scope);
     return caveats;

@@ -87,6 +87,7 @@ void phi_heap_stats_init(phi_heap_stats *heaps, phi_query *query, const phi_heap
 {
     *heaps = (phi_heap_stats){.kind = kind};
     phi_stats_init(&heaps->stats, query->scope);
+    heaps->stats.sample_bytes = phi_kind_sample_bytes(query->scope->trace, kind);
     bool is_malloc = kind == &phi_malloc_kind;
     if (is_malloc)
         feed_heap(heaps, &PHI_MALLOC_HEAP, &(phi_event){.kind = PHI_EVENT_CAPACITY});

@@ -102,7 +102,7 @@ static bool may_be_the_game(const phi_process *other, const phi_process *chosen,
     bool is_waited_for = other->start_ns > working_until_ns;
     /* A supervisor forks the game; any other fork is a helper. */
     if (other->forked_from >= 0 && strcmp(other->path, chosen->path) == 0)
-        return is_waited_for && other->allocations >= WORKING_ALLOCATIONS_MIN;
+        return is_waited_for && phi_process_allocations(other) >= WORKING_ALLOCATIONS_MIN;
     if (phi_process_is_shell(chosen))
         return true;
     if (phi_process_is_system_program(chosen) && !phi_process_is_system_program(other))

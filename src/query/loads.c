@@ -25,9 +25,10 @@ static const uint64_t long_frame_ns = 50000000, worker_gap_ns = 250000000;
 typedef struct {
     const phi_frame_activity *frames;
     uint32_t count;
-    bool is_sliced;
+    bool is_sliced, is_sampled;
     uint32_t lifetime, gap;
     uint64_t usual_ns, usual_handled;
+    uint64_t usual_samples; /* that are kept in SHORT frames, if the trace is sampled */
     phi_frame_spans loads;
 } finder;
 
@@ -161,6 +162,26 @@ static bool is_large_enough(const finder *run, phi_frame_span burst, sieve by)
            PHI_MAX(long_frame_ns, 4 * run->usual_ns * length(burst));
 }
 
+/* Samples come in clusters even when the game allocates evenly. */
+static bool may_be_chance(const finder *run, phi_frame_span burst)
+{
+    enum { DEVIATIONS = 5 };
+    uint64_t samples = 0, expected = run->usual_samples * length(burst) / SHORT + 1;
+    for (uint32_t frame = burst.first; frame <= burst.last; frame++)
+        samples += run->frames[frame].kept_blocks;
+    uint64_t excess = phi_excess(samples, expected);
+    return burst.first > 1 && samples >= FEW_BLOCKS &&
+           (__uint128_t)excess * excess < (__uint128_t)DEVIATIONS * DEVIATIONS * (expected + 2);
+}
+
+static uint64_t median_samples(const finder *run)
+{
+    numbers sums = {0};
+    for (uint32_t frame = 1; frame <= run->count; frame++)
+        *PHI_AT(&sums, (frame - 1) / SHORT) += run->frames[frame].kept_blocks;
+    return quantile(&sums, 2);
+}
+
 /* A wave of enemies or sparks replaces the last one bit by bit. A load either adds to the heap, or
  * is far denser than the frames around it. */
 static bool stands_out(const finder *run, phi_frame_span burst)
@@ -215,7 +236,8 @@ static void judge(finder *run, phi_frame_span burst, sieve by, bool has_play_aft
         search(run, burst, (sieve){by.class + 1, by.usual}, true);
     } else {
         burst = trim(run, burst, by);
-        if (is_large_enough(run, burst, by) && stands_out(run, burst))
+        if (is_large_enough(run, burst, by) && stands_out(run, burst) &&
+            !(run->is_sampled && may_be_chance(run, burst)))
             *PHI_PUSH(&run->loads) = burst;
     }
 }
@@ -329,6 +351,8 @@ phi_frame_spans phi_loads_find(const phi_scope *scope)
     }
     PHI_AUTO phi_frame_activity *frames = phi_activity_measure(scope, run.lifetime);
     run.frames = frames;
+    run.is_sampled = scope->trace->recording.sample_bytes;
+    run.usual_samples = run.is_sampled ? median_samples(&run) : 0;
 
     numbers weights = {0}, times = {0}, handled = {0};
     for (uint32_t frame = 2; frame <= run.count; frame++) {

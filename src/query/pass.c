@@ -2,6 +2,7 @@
 
 #include "heap/kinds.h"
 #include "query/prefetch.h"
+#include "trace/weights.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -34,6 +35,7 @@ struct phi_pass {
     PHI_VECTOR(untimed_free) untimed; /* by a thread's first entry */
     PHI_VECTOR(phi_tracker *) trackers;
     PHI_VECTOR(phi_block) live; /* of a heap that has a tracker, once the pass is done */
+    phi_block *weighed;         /* for phi_pass_next_live; NULL unless the trace is sampled */
 };
 
 static void enter(phi_pass *pass, enum phase phase)
@@ -193,10 +195,31 @@ static void deliver_sum(phi_pass *pass, const phi_event *event)
             pass->for_calls.items[i].feed(pass->for_calls.items[i].self, event);
 }
 
+/* Here the weights of malloc's samples enter every analysis. The time of such a call is not real.
+ */
+PHI_NOINLINE static void deliver_sampled(phi_pass *pass, phi_calls events)
+{
+    for (size_t i = 0; i < events.count; i++) {
+        phi_event event = {.text = ""};
+        bool is_call = events.first->kind <= PHI_EVENT_FREE;
+        memcpy(&event, phi_calls_at(events, i), is_call ? PHI_CALL_BYTES : sizeof event);
+        event.duration_ns = 0;
+        if (event.kind != PHI_EVENT_CALL)
+            phi_block_weigh(&event.block, &pass->scope->trace->recording);
+        if (is_call)
+            deliver_calls(pass, (phi_calls){&event, 1});
+        else if (event.kind != PHI_EVENT_CALL || event.as.call.outcome == PHI_OUTCOME_FAILED)
+            deliver_other(pass, &event);
+    }
+}
+
 /* Takes a run of calls, or any one event. */
 static void deliver(phi_pass *pass, phi_calls events)
 {
-    if (events.first->kind <= PHI_EVENT_FREE)
+    unsigned kind = events.first->kind;
+    if (PHI_UNLIKELY(pass->weighed) && (kind <= PHI_EVENT_CALL || kind == PHI_EVENT_INHERIT))
+        deliver_sampled(pass, events);
+    else if (events.first->kind <= PHI_EVENT_FREE)
         deliver_calls(pass, events);
     else if (events.first->kind >= PHI_EVENT_SUM)
         deliver_sum(pass, events.first);
@@ -269,6 +292,8 @@ phi_pass *phi_pass_open(const phi_scope *scope, const phi_consumer *consumers, s
     *pass = (phi_pass){
         .scope = scope, .consumers = phi_zalloc(count, sizeof *consumers), .count = count};
     memcpy(pass->consumers, consumers, count * sizeof *consumers);
+    if (scope->trace->recording.sample_bytes)
+        pass->weighed = phi_zalloc(1, sizeof *pass->weighed);
     agree_on_sums(pass);
     phi_replay_desc with_sums = desc;
     with_sums.choose_sums = pass->sums[BEFORE] ? choose_sums : NULL;
@@ -291,7 +316,11 @@ const phi_block *phi_pass_next_live(const phi_pass *pass, size_t *cursor)
                 : *cursor < pass->live.count           ? &pass->live.items[(*cursor)++]
                                                        : NULL;
     } while (block && !is_of_party(pass, block->stack));
-    return block;
+    if (!block || !pass->weighed || !phi_heap_is_malloc(&pass->scope->heap))
+        return block;
+    *pass->weighed = *block;
+    phi_block_weigh(pass->weighed, &pass->scope->trace->recording);
+    return pass->weighed;
 }
 
 void phi_pass_drain(phi_pass *pass)
@@ -341,6 +370,7 @@ void phi_pass_close(phi_pass *pass)
         phi_tracker_close(pass->trackers.items[i]);
     free(pass->trackers.items);
     free(pass->live.items);
+    free(pass->weighed);
     free(pass->consumers);
     free(pass->for_calls.items);
     free(pass->for_others.items);

@@ -7,7 +7,8 @@
 typedef struct phi_pass phi_pass;
 
 /* An analysis, as the pass sees it. Any function may be NULL. Blocks are those of the scope's heap,
- * whatever its kind. */
+ * whatever its kind. If it is sampled they have weights (trace/weights.h): sizes add up as ever,
+ * but count blocks with phi_block_count. */
 typedef struct {
     void *self;
     bool ignores_calls;   /* it need not be fed ALLOC and FREE, which saves time */

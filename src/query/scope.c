@@ -5,6 +5,8 @@
 static bool is_empty(phi_trace *trace, phi_replay_desc desc)
 {
     const phi_process *process = &trace->processes.items[desc.process];
+    if (trace->recording.sample_bytes && !*process->unseen)
+        return false; /* it may just have had no sample */
     if (process->allocations || !process->events)
         return !process->allocations;
     desc.ignores_calls = true;

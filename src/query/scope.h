@@ -72,6 +72,23 @@ static inline const phi_process *phi_scope_process(const phi_scope *scope)
     return &scope->trace->processes.items[scope->replay.process];
 }
 
+/* The mean distance between two samples of such a heap; 0 if it is exact. */
+static inline uint64_t phi_kind_sample_bytes(const phi_trace *trace, const phi_heap_kind *kind)
+{
+    return kind->is_sampled ? trace->recording.sample_bytes : 0;
+}
+
+static inline uint64_t phi_scope_sample_bytes(const phi_scope *scope)
+{
+    return phi_kind_sample_bytes(scope->trace, scope->heap.kind);
+}
+
+/* Whether the calls of its heap have a duration. */
+static inline bool phi_scope_is_timed(const phi_scope *scope)
+{
+    return scope->heap.kind->is_timed && !phi_scope_sample_bytes(scope);
+}
+
 /* A sentence, to be freed, if the range reaches past the most frames that a replay tells apart. */
 char *phi_scope_overflow(const phi_scope *scope);
 

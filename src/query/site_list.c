@@ -10,6 +10,7 @@ void phi_site_add(phi_site *site, const phi_site *more)
         site->first_frame = more->first_frame;
     site->last_frame = PHI_MAX(site->last_frame, more->last_frame);
     phi_amount_add(&site->amount, more->amount);
+    site->variance += more->variance;
 }
 
 void phi_site_sums_add_block(phi_site_sums *sums, uint32_t category, const phi_block *block)
@@ -17,9 +18,8 @@ void phi_site_sums_add_block(phi_site_sums *sums, uint32_t category, const phi_b
     size_t at = phi_map_number(&sums->positions, (uint64_t)category << 32 | block->stack) - 1;
     if (at == sums->sites.count)
         *PHI_PUSH(&sums->sites) = (phi_site){.stack = block->stack, .category = category};
-    phi_site_add(
-        &sums->sites.items[at],
-        &(phi_site){{block->size, 1}, .first_frame = block->frame, .last_frame = block->frame});
+    phi_site one = phi_site_of_block(block);
+    phi_site_add(&sums->sites.items[at], &one);
 }
 
 void phi_site_sums_fini(phi_site_sums *sums)
@@ -70,6 +70,14 @@ phi_amount phi_sites_total(const phi_sites *sites)
     for (size_t i = 0; i < sites->count; i++)
         phi_amount_add(&total, sites->items[i].amount);
     return total;
+}
+
+double phi_sites_variance(const phi_sites *sites)
+{
+    double variance = 0;
+    for (size_t i = 0; i < sites->count; i++)
+        variance += sites->items[i].variance;
+    return variance;
 }
 
 phi_sites phi_sites_of_category(const phi_sites *sites, uint32_t category, enum phi_order order)

@@ -5,7 +5,7 @@
 #include "util/map.h"
 #include "util/memory.h"
 
-#include "trace/event.h"
+#include "trace/weights.h"
 #include <stdint.h>
 
 enum { PHI_TOTAL = UINT32_MAX }; /* the number of the category that sums the others */
@@ -19,11 +19,25 @@ typedef struct {
     uint32_t stack;
     uint32_t category; /* the system or arena; the largest, if the stack served several */
     uint32_t first_frame, last_frame; /* where the analysis knows them; else 0 */
+    double variance;                  /* of its bytes, in a sampled heap; see estimates.h */
 } phi_site;
 
 typedef PHI_VECTOR(phi_site) phi_sites;
 
 enum phi_order { PHI_BY_BYTES, PHI_BY_BLOCKS };
+
+/* What a block stands for, which in a sampled heap is more than itself. */
+static inline phi_amount phi_block_amount(const phi_block *block)
+{
+    return (phi_amount){block->size, phi_block_count(block)};
+}
+
+/* To be added to a site. */
+static inline phi_site phi_site_of_block(const phi_block *block)
+{
+    return (phi_site){phi_block_amount(block), .first_frame = block->frame,
+                      .last_frame = block->frame, .variance = phi_block_variance(block)};
+}
 
 static inline void phi_amount_add(phi_amount *sum, phi_amount more)
 {
@@ -64,6 +78,7 @@ void phi_sites_rank(phi_sites *sites, enum phi_order order);
 phi_sites phi_sites_of_category(const phi_sites *sites, uint32_t category, enum phi_order order);
 
 phi_amount phi_sites_total(const phi_sites *sites);
+double phi_sites_variance(const phi_sites *sites);
 
 typedef struct {
     uint64_t stack;

@@ -5,10 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A site keeps growing if its floor never falls from one window of the steady frames to the next,
- * and rises several times, late in the run too. Floors, so that a sawtooth never qualifies. */
-enum { WINDOWS = 8, RISES_NEEDED = 3 };
-
 void phi_stats_init(phi_stats *stats, const phi_scope *scope)
 {
     *stats = (phi_stats){.frame = 1,
@@ -16,7 +12,8 @@ void phi_stats_init(phi_stats *stats, const phi_scope *scope)
                          .is_counted = true,
                          .counted = scope->counted,
                          .rounds = 1,
-                         .frames = scope->frames};
+                         .frames = scope->frames,
+                         .growth_frames = phi_steady_growth_frames(scope)};
     stats->total = (phi_category){.name = "total", .slow_ns = UINT64_MAX};
 }
 
@@ -247,6 +244,12 @@ PHI_INLINE bool find_targets(phi_stats *stats, phi_calls calls, phi_classifier *
 void phi_stats_take_calls(phi_stats *stats, phi_calls calls, phi_classifier *classify,
                           void *context)
 {
+    if (PHI_UNLIKELY(stats->sample_bytes)) {
+        for (size_t i = 0; i < calls.count; i++)
+            phi_stats_take(stats, classify(context, &phi_calls_at(calls, i)->block),
+                           phi_calls_at(calls, i));
+        return;
+    }
     PHI_ASSERT(calls.count <= PHI_RUN_CALLS);
     call_target targets[PHI_RUN_CALLS];
     while (!find_targets(stats, calls, classify, context, targets))
@@ -315,10 +318,43 @@ static void take_transfer(phi_stats *stats, phi_site_stats *site, const phi_even
     }
 }
 
+static void take_variances(phi_stats *stats, const phi_site_stats *site, const phi_event *event)
+{
+    phi_category *both[] = {&stats->categories.items[site->category], &stats->total};
+    size_t position = (size_t)(site - stats->sites.items);
+    double grown = phi_growth_variance_of(&stats->growth_frames, event);
+    phi_site_variances_take(
+        PHI_AT(&stats->site_variances, position), event, grown,
+        (phi_stats_moment){stats->frame, stats->is_steady, both[0]->epoch, both[1]->epoch});
+    for (size_t i = 0; i < PHI_COUNT(both); i++) {
+        phi_variances_take(&both[i]->variances, event, grown);
+        if (stats->is_counted)
+            phi_variances_note_peak(&both[i]->variances, stats->sample_bytes, event);
+    }
+}
+
+static void take_weighted_call(phi_stats *stats, phi_site_stats *site, const phi_event *event)
+{
+    phi_category *owner = &stats->categories.items[site->category];
+    phi_amount all = phi_block_amount(&event->block);
+    bool frees = event->kind == PHI_EVENT_FREE;
+    change_live(stats, site, owner, frees ? (phi_amount){-all.bytes, -all.blocks} : all,
+                event->time_ns);
+    phi_amount_add(phi_flow_part(&site->now, frees), all);
+    phi_amount_add(phi_flow_part(&owner->now.flow, frees), all);
+    phi_amount_add(phi_flow_part(&stats->total.now.flow, frees), all);
+}
+
 void phi_stats_take(phi_stats *stats, uint32_t category, const phi_event *event)
 {
     phi_amount one = {event->block.size, 1};
     phi_site_stats *site = open_site(stats, category, event->block.stack);
+    if (PHI_UNLIKELY(stats->sample_bytes)) {
+        take_variances(stats, site, event);
+        if (event->kind != PHI_EVENT_INHERIT)
+            return take_weighted_call(stats, site, event);
+        one = phi_block_amount(&event->block);
+    }
     if (event->kind == PHI_EVENT_SUM) {
         phi_amount_add(&site->now.allocated, phi_sum_flow(event).allocated);
         change_live(stats, site, &stats->categories.items[category], phi_sum_gained(event), 0);
@@ -369,8 +405,10 @@ static void open_frame(phi_stats *stats)
     bool was_counted = stats->is_counted;
     stats->is_counted = is_counted(stats);
     phi_category *category;
-    for (size_t i = 0; stats->is_counted && !was_counted && (category = each(stats, i)); i++)
+    for (size_t i = 0; stats->is_counted && !was_counted && (category = each(stats, i)); i++) {
         note_peak(stats, category, 0);
+        phi_variances_note_peak(&category->variances, stats->sample_bytes, NULL);
+    }
     stats->is_steady = stats->begun && stats->is_counted && stats->frame >= stats->steady.first &&
                        stats->frame <= stats->steady.last;
     if (!stats->is_steady || stats->has_settled)
@@ -389,7 +427,7 @@ void phi_stats_begin(phi_stats *stats)
 {
     bool starts_counted = is_counted(stats);
     phi_category *category;
-    for (size_t i = 0; (category = each(stats, i)); i++)
+    for (size_t i = 0; (category = each(stats, i)); i++) {
         *category = (phi_category){.name = category->name,
                                    .is_declared = category->is_declared,
                                    .has_had_blocks = category->has_had_blocks,
@@ -397,14 +435,21 @@ void phi_stats_begin(phi_stats *stats)
                                    .peak = starts_counted ? category->live : (phi_amount){0},
                                    .peak_frame = stats->frame,
                                    .epoch = category->epoch + 1,
-                                   .slow_ns = category->slow_ns};
+                                   .slow_ns = category->slow_ns,
+                                   .variances = phi_variances_restart(&category->variances)};
+        if (starts_counted)
+            phi_variances_note_peak(&category->variances, stats->sample_bytes, NULL);
+    }
+    for (size_t i = 0; i < stats->site_variances.count; i++)
+        stats->site_variances.items[i] =
+            (phi_site_variances){.now.live = stats->site_variances.items[i].now.live};
     for (size_t i = 0; i < stats->sites.count; i++) {
         phi_site_stats *site = &stats->sites.items[i];
         *site =
             (phi_site_stats){.live = site->live, .category = site->category, .stack = site->stack};
     }
     stats->touched_sites.count = stats->touched_categories.count = stats->changed_sites.count = 0;
-    stats->begun = true;
+    stats->begun = stats->growth_frames.has_begun = true;
     open_frame(stats);
 }
 
@@ -420,6 +465,7 @@ static void close_category(phi_stats *stats, phi_category *category, uint32_t nu
         category->skipped_bytes +=
             category->now.flow.allocated.bytes - category->now.flow.freed.bytes;
     memset(&category->now, 0, sizeof category->now);
+    category->variances.now.allocated = category->variances.now.freed = 0;
 
     if (category->peak_frame == stats->frame)
         category->peak_frame_allocated.count = category->peak_frame_freed.count = 0;
@@ -433,21 +479,30 @@ static void close_category(phi_stats *stats, phi_category *category, uint32_t nu
     }
 }
 
-static void note_site(phi_sites *sites, const phi_site_stats *site, phi_amount amount)
+const phi_site_variances *phi_stats_site_variances(const phi_stats *stats,
+                                                   const phi_site_stats *site)
+{
+    static const phi_site_variances none;
+    size_t position = (size_t)(site - stats->sites.items);
+    return position < stats->site_variances.count ? &stats->site_variances.items[position] : &none;
+}
+
+static void note_site(phi_sites *sites, const phi_site_stats *site, phi_amount amount,
+                      double variance)
 {
     if (amount.blocks)
-        *PHI_PUSH(sites) =
-            (phi_site){.amount = amount, .stack = site->stack, .category = site->category};
+        *PHI_PUSH(sites) = (phi_site){amount, site->stack, site->category, .variance = variance};
 }
 
 static void note_frame(const phi_stats *stats, phi_category *category, const phi_site_stats *site)
 {
+    const phi_frame_variances *now = &phi_stats_site_variances(stats, site)->now;
     if (stats->lists_peak_frames && category->peak_frame == stats->frame) {
-        note_site(&category->peak_frame_allocated, site, site->now.allocated);
-        note_site(&category->peak_frame_freed, site, site->now.freed);
+        note_site(&category->peak_frame_allocated, site, site->now.allocated, now->allocated);
+        note_site(&category->peak_frame_freed, site, site->now.freed, now->freed);
     }
     if (category->busiest_frame == stats->frame)
-        note_site(&category->busiest_sites, site, site->now.allocated);
+        note_site(&category->busiest_sites, site, site->now.allocated, now->allocated);
 }
 
 static void close_site(phi_stats *stats, phi_site_stats *site)
@@ -521,7 +576,8 @@ static void close_frame(phi_stats *stats)
     if (!stats->is_steady)
         return;
     uint64_t done = stats->frame - stats->steady.first + 1;
-    while (stats->window < done * WINDOWS / (stats->steady.last - stats->steady.first + 1ull))
+    while (stats->window <
+           done * PHI_GROWTH_WINDOWS / (stats->steady.last - stats->steady.first + 1ull))
         close_window(stats);
 }
 
@@ -539,7 +595,7 @@ void phi_stats_finish(phi_stats *stats)
     bool was_changed = stats->touched_sites.count || stats->total.now.allocator_ns;
     if (was_changed)
         close_frame(stats);
-    if (stats->has_settled && stats->window < WINDOWS)
+    if (stats->has_settled && stats->window < PHI_GROWTH_WINDOWS)
         close_window(stats);
 
     phi_category *category;
@@ -548,96 +604,6 @@ void phi_stats_finish(phi_stats *stats)
         phi_sites_rank(&category->peak_frame_freed, PHI_BY_BYTES);
         phi_sites_rank(&category->busiest_sites, PHI_BY_BLOCKS);
     }
-}
-
-static phi_amount recall(const phi_snapshot *snapshot, const phi_category *category,
-                         phi_amount live)
-{
-    return snapshot->epoch == category->epoch ? snapshot->held : live;
-}
-
-static phi_amount grown(const phi_site_stats *site, phi_amount later)
-{
-    uint64_t bytes = phi_excess(later.bytes, site->settled.bytes);
-    return (phi_amount){bytes, bytes ? phi_excess(later.blocks, site->settled.blocks) : 0};
-}
-
-phi_amount phi_stats_measure(const phi_stats *stats, uint32_t category, const phi_site_stats *site,
-                             enum phi_measure measure)
-{
-    const phi_amount none = {0};
-    if (measure == PHI_AT_PEAK && category != PHI_TOTAL)
-        return recall(&site->own_peak, &stats->categories.items[category], site->live);
-    switch (measure) {
-    case PHI_AT_PEAK:
-    case PHI_AT_TOTAL_PEAK:
-        return recall(&site->total_peak, &stats->total, site->live);
-    case PHI_LIVE:
-        return site->live;
-    case PHI_ALLOCATED:
-        return site->allocated;
-    case PHI_STEADY:
-        return site->steady;
-    case PHI_GROWN:
-        return grown(site, site->final);
-    case PHI_GROWING:
-        return !site->fell && __builtin_popcount(site->rises) >= RISES_NEEDED &&
-                       site->rises >> WINDOWS / 2 && site->final.bytes >= site->last_floor_bytes
-                   ? grown(site, site->final)
-                   : none;
-    case PHI_THIS_FRAME:
-        return site->now.allocated;
-    case PHI_GROWN_SO_FAR:
-        return grown(site, site->live);
-    case PHI_EVERY_FRAME:
-        return site->steady_frames == phi_steady_count(stats->steady) ? site->steady : none;
-    }
-    return none;
-}
-
-phi_sites phi_stats_sites(const phi_stats *stats, uint32_t category, enum phi_measure measure,
-                          enum phi_order order)
-{
-    phi_sites sites = {0};
-    for (size_t i = 0; i < stats->sites.count; i++) {
-        const phi_site_stats *site = &stats->sites.items[i];
-        if (category != PHI_TOTAL && site->category != category)
-            continue;
-        phi_amount amount = phi_stats_measure(stats, category, site, measure);
-        if (amount.bytes || amount.blocks)
-            *PHI_PUSH(&sites) =
-                (phi_site){.amount = amount, .stack = site->stack, .category = site->category};
-    }
-    phi_sites_rank(&sites, order);
-    return sites;
-}
-
-typedef struct {
-    const phi_stats *stats;
-    enum phi_order order;
-} category_order;
-
-static int compare_categories(const void *left, const void *right, void *context)
-{
-    const category_order *by = context;
-    const phi_category *a = phi_stats_category(by->stats, *(const uint32_t *)left);
-    const phi_category *b = phi_stats_category(by->stats, *(const uint32_t *)right);
-    int result = by->order == PHI_BY_BYTES
-                     ? phi_descending(a->peak.bytes, b->peak.bytes)
-                     : phi_descending(a->flow.allocated.blocks, b->flow.allocated.blocks);
-    return result ? result : strcmp(a->name, b->name);
-}
-
-uint32_t *phi_stats_rank(const phi_stats *stats, enum phi_order order, size_t *count)
-{
-    uint32_t *ranked = phi_zalloc(stats->categories.count + 1, sizeof *ranked);
-    *count = 0;
-    for (uint32_t i = 0; i < stats->categories.count; i++)
-        if (stats->categories.items[i].is_declared ||
-            phi_category_is_used(&stats->categories.items[i]))
-            ranked[(*count)++] = i;
-    qsort_r(ranked, *count, sizeof *ranked, compare_categories, &(category_order){stats, order});
-    return ranked;
 }
 
 void phi_stats_fini(phi_stats *stats)
@@ -651,6 +617,7 @@ void phi_stats_fini(phi_stats *stats)
     free(stats->categories.items);
     free(stats->sites.items);
     free(stats->recent_sites.items);
+    free(stats->site_variances.items);
     free(stats->touched_sites.items);
     free(stats->changed_sites.items);
     free(stats->touched_categories.items);

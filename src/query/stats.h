@@ -8,8 +8,11 @@
 
 #include "query/scope.h"
 #include "query/site_list.h"
+#include "query/stats_errors.h"
 #include "trace/calls.h"
 #include "util/strings.h"
+
+enum { PHI_GROWTH_WINDOWS = 8 }; /* into which the steady frames are cut */
 
 typedef struct {
     phi_amount allocated, freed;
@@ -79,6 +82,7 @@ typedef struct {
     uint64_t settled_bytes, final_bytes; /* live before the first steady frame and after the last */
     uint64_t skipped_bytes; /* the change in uncounted frames since then, which wraps around */
     phi_sites peak_frame_allocated, peak_frame_freed, busiest_sites;
+    phi_variances variances;
 } phi_category;
 
 typedef struct {
@@ -134,6 +138,10 @@ struct phi_stats {
     PHI_VECTOR(phi_recent_site) recent_sites; /* by stack */
     phi_map other_sites;                      /* of stacks that serve several categories */
     PHI_VECTOR(uint32_t) touched_sites, touched_categories, changed_sites;
+
+    uint64_t sample_bytes;                         /* set it if the heap is sampled */
+    PHI_VECTOR(phi_site_variances) site_variances; /* then beside `sites`, but it may end early */
+    phi_growth_frames growth_frames;
 };
 
 void phi_stats_init(phi_stats *stats, const phi_scope *scope);
@@ -189,7 +197,20 @@ enum phi_measure {
 phi_amount phi_stats_measure(const phi_stats *stats, uint32_t category, const phi_site_stats *site,
                              enum phi_measure measure);
 
-/* Ranked; free(sites.items) releases them. */
+/* All zero unless the heap is sampled. */
+const phi_site_variances *phi_stats_site_variances(const phi_stats *stats,
+                                                   const phi_site_stats *site);
+
+/* Of the bytes of phi_stats_measure. */
+double phi_stats_variance(const phi_stats *stats, uint32_t category, const phi_site_stats *site,
+                          enum phi_measure measure);
+
+static inline phi_errors phi_stats_errors(const phi_stats *stats, const phi_category *category)
+{
+    return phi_errors_of(&category->variances, stats->sample_bytes);
+}
+
+/* Ranked; free(sites.items) releases them. Growth that may be chance is left out. */
 phi_sites phi_stats_sites(const phi_stats *stats, uint32_t category, enum phi_measure measure,
                           enum phi_order order);
 

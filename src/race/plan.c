@@ -44,6 +44,12 @@ int phi_race_enter(phi_race *race, const phi_words *names, const char *reserve, 
 phi_query *phi_query_script(const phi_scope *scope, phi_race *race)
 {
     phi_query *query = phi_query_new(scope, sizeof *query);
+    if (phi_scope_sample_bytes(scope)) {
+        phi_fail(&query->refusal,
+                 "%s is sampled, and a replay needs every call; record without --sample",
+                 scope->trace->path);
+        return query;
+    }
     if (phi_script_write(&race->script, query, &query->refusal) < 0)
         return query;
     if (!race->script.calls)

@@ -1,5 +1,7 @@
 #include "supervise/options.h"
 
+#include "base/sampling.h"
+#include "collect/game/clock.h"
 #include "util/text.h"
 #include "util/units.h"
 
@@ -7,6 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 enum { SLICE_NS_MIN = 100000, FILE_BYTES_MIN = 1 << 20 };
 
@@ -58,6 +61,10 @@ bool phi_record_options_init(phi_record_options *typed)
              .value = &typed->heaps},
             {"mark", "function:NAME", "set a mark at each entry to this function; may repeat",
              .list = &typed->marks},
+            {"sample", "SIZE", "record a block for about each SIZE allocated (default: 512KiB)",
+             .value = &typed->sample, .implied = "512KiB"},
+            {"sample-seed", "N", "choose the same samples in each run of a repeatable game",
+             .value = &typed->sample_seed},
             {"malloc", NULL, "run the game on libpanoheap-malloc.so", .flag = &typed->own_malloc},
             {"scan", NULL, "at exit, find lost, identical and untouched blocks",
              .flag = &typed->scan},
@@ -279,6 +286,29 @@ static int parse_scans(phi_record_options *typed, phi_collector_desc *desc, phi_
     return 0;
 }
 
+static int parse_sampling(const phi_record_options *typed, phi_recording *recording,
+                          phi_error *error)
+{
+    phi_error why;
+    if (!typed->sample)
+        return typed->sample_seed ? phi_fail(error, "--sample-seed needs --sample") : 0;
+    if (phi_parse_bytes(typed->sample, &recording->sample_bytes, &why) != 0)
+        return phi_fail(error, "--sample: %s", why.text);
+    if (!recording->sample_bytes || recording->sample_bytes > PHI_SAMPLE_BYTES_MAX)
+        return phi_fail(error, "--sample cannot be %s; use 1 B to 64 MiB", typed->sample);
+    if (recording->guard)
+        return phi_fail(error, "--guard cannot go with --sample, since a fault is explained by the "
+                               "stacks of blocks that a sample would lack; leave out one of them");
+    if (recording->scan)
+        return phi_fail(error, "--scan and --scan-at cannot go with --sample, since a scan follows "
+                               "pointers through every block; leave out one of them");
+    if (!typed->sample_seed)
+        recording->sample_seed = phi_scramble(phi_monotonic_ns()) ^ (uint64_t)getpid();
+    else if (phi_parse_count(typed->sample_seed, &recording->sample_seed, &why) != 0)
+        return phi_fail(error, "--sample-seed: %s", why.text);
+    return 0;
+}
+
 bool phi_record_options_has_heap(const phi_record_options *typed, const char *word)
 {
     for (const char *at = typed->heaps ? typed->heaps : "auto"; *(at += strspn(at, ", "));) {
@@ -313,9 +343,10 @@ int phi_record_options_parse(phi_record_options *typed, phi_collector_desc *desc
         .symbol_folders = typed->symbol_folders.items,
         .symbol_folder_count = typed->symbol_folders.count};
     if (account < 0 || parse_frames(typed->frames, &desc->recording, error) != 0 ||
-        parse_guards(&typed->guard, desc, error) != 0 || parse_sizes(typed, desc, error) != 0)
+        parse_guards(&typed->guard, desc, error) != 0 || parse_sizes(typed, desc, error) != 0 ||
+        parse_scans(typed, desc, error) != 0)
         return -1;
-    return parse_scans(typed, desc, error);
+    return parse_sampling(typed, &desc->recording, error);
 }
 
 int phi_record_options_check_late(const phi_record_options *typed, phi_error *error)

@@ -14,12 +14,12 @@ typedef struct {
 /* As the user typed them. */
 typedef struct {
     const char *output, *frames, *config, *unwinder, *clock, *max_size, *checkpoint_events;
-    const char *account, *heaps;
+    const char *account, *heaps, *sample, *sample_seed;
     bool free_stacks, times_all, own_malloc, report, paused, quiet, scan;
     phi_words symbol_folders, scan_at, marks;
     phi_guard_options guard;
 
-    phi_option list[40];            /* for phi_options_parse; it points to the fields above */
+    phi_option list[48];            /* for phi_options_parse; it points to the fields above */
     PHI_VECTOR(char *) scan_points; /* `scan_at`, split at commas */
 } phi_record_options;
 

@@ -44,6 +44,14 @@ static bool needs_watch(const phi_recording_job *job)
     return job->options.config && (has_limit || !has_hooks);
 }
 
+static void warn_of_limits_on_calls(const phi_config *config)
+{
+    if (phi_config_has_limit(config, PHI_LIMIT_ALLOCATIONS_PER_FRAME) ||
+        phi_config_has_limit(config, PHI_LIMIT_CALL_TIME))
+        phi_say("with --sample, max_allocations_per_frame and max_call_time cannot be judged for "
+                "malloc or lua, and give no live warning");
+}
+
 bool phi_recording_open(phi_recording_job *job, const char *game)
 {
     phi_error error;
@@ -59,8 +67,11 @@ bool phi_recording_open(phi_recording_job *job, const char *game)
         (!job->command || phi_hook_check(&desc, job->command, &error) == 0) &&
         (!(desc.is_watched = needs_watch(job)) ||
          (job->watch = phi_watch_start(job->path, &job->hooks.own, &error))) &&
-        (job->collector = phi_collector_open(&desc, &error)))
+        (job->collector = phi_collector_open(&desc, &error))) {
+        if (desc.recording.sample_bytes)
+            warn_of_limits_on_calls(&job->hooks.own);
         return true;
+    }
     phi_say("%s", error.text);
     release(job);
     return false;
@@ -104,8 +115,13 @@ static void say_figures(const phi_run_outcome *outcome, bool is_attached)
         outcome->process_count > 1
             ? phi_format(" (pid %u, one of %zu programs)", outcome->pid, outcome->process_count)
             : phi_strdup("");
-    phi_say("%s%s made %s allocation%s in %s", outcome->name, among,
-            phi_show_count(outcome->allocations).text, phi_plural(outcome->allocations), frames);
+    if (outcome->is_sampled)
+        phi_say("%s%s had %s allocation%s sampled in %s", outcome->name, among,
+                phi_show_count(outcome->samples).text, phi_plural(outcome->samples), frames);
+    else
+        phi_say("%s%s made %s allocation%s in %s", outcome->name, among,
+                phi_show_count(outcome->allocations).text, phi_plural(outcome->allocations),
+                frames);
     if (outcome->knows_bytes)
         phi_say("%speak %s; %s in %s block%s still live at the end",
                 is_attached ? "of those: " : "", phi_show_bytes(outcome->totals.peak_bytes).text,

@@ -68,7 +68,7 @@ bool phi_process_is_system_program(const phi_process *process)
 /* A game with an allocator of its own may never call malloc. */
 static uint64_t allocations_of(const phi_process *process)
 {
-    return process->allocations + process->hooked_allocations;
+    return phi_process_allocations(process) + process->hooked_allocations;
 }
 
 bool phi_process_is_tool(const phi_process *process)

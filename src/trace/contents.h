@@ -107,6 +107,12 @@ typedef struct {
     uint64_t frames[PHI_FRAME_SOURCES]; /* frame ends from each source */
 } phi_process;
 
+/* In a sampled trace, an estimate. */
+static inline uint64_t phi_process_allocations(const phi_process *process)
+{
+    return process->allocations + process->unsampled_allocations;
+}
+
 /* How the recording was made. */
 typedef struct {
     uint64_t started_unix_s;

@@ -228,13 +228,14 @@ static void replay_ancestors(phi_replay *replay)
     replay->inheriting = replay->live.last_id != 0;
 }
 
-/* A forked child has no index: which blocks it frees is known only by replaying its parent. */
+/* A forked child has no index: which blocks it frees is known only by replaying its parent. Nor
+ * has a sampled trace, whose few blocks each have a weight of their own. */
 static bool open_index(phi_replay *replay)
 {
     const phi_replay_desc *desc = &replay->desc;
     uint64_t stretch_events = phi_stretch_events();
     if (!desc->choose_sums || !desc->ignores_addresses || desc->follow || !stretch_events ||
-        process_of(replay)->forked_from >= 0)
+        process_of(replay)->forked_from >= 0 || replay->trace->recording.sample_bytes)
         return false;
     const phi_chunk_list *chunks = &replay->trace->file->streams.items[desc->process];
     uint64_t events = 0, spared = 0;

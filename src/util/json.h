@@ -19,7 +19,8 @@ enum { PHI_JSON_DEPTH_MAX = 32 };
 typedef struct {
     FILE *out;
     unsigned depth;
-    bool has_items; /* the innermost open container has some */
+    bool has_items;  /* the innermost open container has some */
+    bool has_errors; /* the figures are estimates, so their writers add errors */
     char closers[PHI_JSON_DEPTH_MAX];
 } phi_json;
 

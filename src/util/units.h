@@ -9,7 +9,7 @@
 
 /* Returned by value, so that `printf("%s", phi_show_bytes(size).text)` needs no buffer. */
 typedef struct {
-    char text[48];
+    char text[64];
 } phi_shown;
 
 phi_shown phi_show(const char *format, ...) PHI_PRINTF(1, 2); /* cut to fit */

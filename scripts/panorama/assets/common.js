@@ -1,7 +1,7 @@
 // What all scripts of the panorama and the explorer share. A game's text only ever enters a page as
 // a text node.
 /* exported all, clamp, element, button, swatch, showSize, showTime, showCount, showShare,
-   roundStep, readoutRow, showReadout, hideReadout */
+   showError, roundStep, readoutRow, showReadout, hideReadout */
 const readout = document.getElementById('readout');
 document.body.classList.add('live');
 
@@ -31,6 +31,8 @@ function scaled(value, step, units) {
 
 const showSize = value => scaled(value, 1024, ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB', 'EiB']);
 const showTime = value => scaled(value, 1000, ['ns', 'µs', 'ms', 's']);
+// What follows an estimate from a sampled trace.
+const showError = ({error_bytes: error}) => error ? ` ± ${showSize(error)}` : '';
 const showCount = value => value.toLocaleString('en-US');
 
 function showShare(part, whole) {

@@ -54,6 +54,8 @@ static void take_snapshot(phi_account *self, const phi_event *event)
 
     phi_split split = phi_split_snapshot(snapshot, event, &self->blocks, &self->owners,
                                          self->scope->trace->is_attached);
+    if (phi_scope_sample_bytes(self->scope))
+        phi_unsampled_correct(&self->unsampled, snapshot, self->scope->callstacks, &split);
     split.gpu_bytes = self->gpu_bytes;
     split.software_gpu_bytes = self->software_gpu_bytes;
     *PHI_PUSH(&self->history) = split.totals;
@@ -93,7 +95,7 @@ static void look_for_moment(phi_account *self, const phi_event *event)
         return;
     self->moment_frame = event->frame;
     self->moment_ns = event->time_ns;
-    self->moment_live_bytes = self->blocks.live_bytes;
+    self->moment_live_bytes = self->blocks.live_bytes + self->unsampled_bytes;
     if (self->moment == PHI_MOMENT_END || event->frame != self->bound.frame)
         return;
 
@@ -109,13 +111,32 @@ static void look_for_moment(phi_account *self, const phi_event *event)
         self->moment == PHI_MOMENT_MARK || (event->kind == PHI_EVENT_FRAME && !self->bound.mark);
 }
 
-static void take_call(phi_account *self, const phi_event *event)
+static void take_block(phi_account *self, const phi_event *event)
 {
     if (event->kind != PHI_EVENT_FREE)
         return phi_block_pages_add(&self->blocks, &event->block);
     phi_block_pages_remove(&self->blocks, &event->block);
     if (event->block.size >= PHI_LARGE_BLOCK_BYTES)
         phi_range_owners_take(&self->owners, event);
+}
+
+PHI_NOINLINE static void take_weighted_block(phi_account *self, const phi_event *event)
+{
+    phi_unsampled_take(&self->unsampled, event);
+    phi_event itself = {.text = ""};
+    memcpy(&itself, event, PHI_CALL_BYTES);
+    itself.block.size = phi_block_own_size(&event->block);
+    itself.block.align_log2 = 0;
+    self->unsampled_bytes += phi_live_change(event) - phi_live_change(&itself);
+    take_block(self, &itself);
+}
+
+static void take_call(phi_account *self, const phi_event *event)
+{
+    if (phi_block_is_weighted(&event->block))
+        take_weighted_block(self, event);
+    else
+        take_block(self, event);
 }
 
 static void feed_calls(void *self, phi_calls calls)
@@ -160,6 +181,7 @@ static void release(void *context)
     free(self->history.items);
     phi_split_fini(&self->chosen);
     phi_block_pages_fini(&self->blocks);
+    phi_unsampled_fini(&self->unsampled);
     phi_range_owners_fini(&self->owners);
     phi_snapshot_reader_fini(&self->reader);
 }
@@ -268,6 +290,11 @@ static void conclude(phi_query *query, phi_account *self)
         phi_caveats_state(&query->caveats, PHI_CAVEAT_INEXACT,
                           phi_strdup("what was allocated during a pause counts as the allocator's "
                                      "or as unknown; record without a pause"));
+    if (phi_scope_sample_bytes(scope))
+        phi_caveats_state(&query->caveats, PHI_CAVEAT_INEXACT,
+                          phi_strdup("RSS is exact, but the line between the heap, the allocator "
+                                     "and the unknown is an estimate, and only sampled blocks are "
+                                     "listed as never touched"));
     if (scope->trace->recording.guard)
         phi_caveats_state(
             &query->caveats, PHI_CAVEAT_INEXACT,

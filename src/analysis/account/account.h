@@ -2,7 +2,7 @@
 #ifndef PHI_ANALYSIS_ACCOUNT_ACCOUNT_H
 #define PHI_ANALYSIS_ACCOUNT_ACCOUNT_H
 
-#include "analysis/account/split.h"
+#include "analysis/account/unsampled.h"
 #include "query/query.h"
 
 enum phi_account_moment { PHI_MOMENT_PEAK, PHI_MOMENT_END, PHI_MOMENT_FRAME, PHI_MOMENT_MARK };
@@ -23,6 +23,8 @@ typedef struct {
     const char *typed;
     phi_bound bound;
     phi_block_pages blocks;
+    phi_unsampled unsampled;
+    uint64_t unsampled_bytes; /* live */
     phi_range_owners owners;
     phi_snapshot_reader reader;
     phi_split_totals sampled; /* the RSS at the moment, for when there is no snapshot */

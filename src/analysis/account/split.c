@@ -187,6 +187,20 @@ phi_split phi_split_snapshot(const phi_memory_snapshot *snapshot, const phi_even
     return all.split;
 }
 
+void phi_split_add_part(phi_split *split, phi_part more)
+{
+    size_t at = 0;
+    while (at < split->parts.count && split->parts.items[at].kind != more.kind)
+        at++;
+    if (at == split->parts.count)
+        *PHI_PUSH(&split->parts) = (phi_part){more.kind, .name = more.name};
+    split->parts.items[at].resident_bytes += more.resident_bytes;
+    split->parts.items[at].untouched_bytes += more.untouched_bytes;
+    split->totals = (phi_split_totals){split->totals.frame, .time_ns = split->totals.time_ns};
+    split->untouched_bytes = split->untouched_mapped_bytes = 0;
+    sum_parts(split);
+}
+
 phi_split phi_split_unknown(phi_split_totals totals)
 {
     phi_split split = {.totals = {.frame = totals.frame, .time_ns = totals.time_ns}};

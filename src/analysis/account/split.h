@@ -30,6 +30,7 @@ typedef struct {
     uint64_t live_bytes;                    /* of the heap, resident or not */
     phi_sites untouched_sites;              /* large blocks only; ranked */
     uint64_t gpu_bytes, software_gpu_bytes; /* live, and the part of it that lies in `parts` */
+    double heap_variance;                   /* in a sampled trace */
 } phi_split;
 
 /* `end` is the event that completed the snapshot. `lacks_blocks`: the recording began late, so what
@@ -39,6 +40,9 @@ phi_split phi_split_snapshot(const phi_memory_snapshot *snapshot, const phi_even
 
 /* One part, for a process of which only the RSS is known. */
 phi_split phi_split_unknown(phi_split_totals totals);
+
+/* Adds to the first part of that kind, and works out the totals again. */
+void phi_split_add_part(phi_split *split, phi_part more);
 
 void phi_split_fini(phi_split *split);
 

@@ -12,6 +12,7 @@ enum {
     POOL_FRAMES = 10,
     SHARED_BYTES_MIN = 16 << 10,
     SHARED_BLOCKS_MIN = 4,
+    SAMPLES_MIN = 20,
 };
 
 /* A run of stacks that agree up to some caller. */
@@ -71,6 +72,11 @@ static bool grows_enough(const judge *all, const phi_growth *growth)
 {
     return growth->steady_steps >= all->calls_min ||
            (growth->steady_steps >= STEPS_MIN && growth->steady_copied_bytes >= COPIED_BYTES_MIN);
+}
+
+static bool has_too_few_samples(const judge *all, const phi_site_usage *sum)
+{
+    return phi_scope_sample_bytes(all->advice->scope) && sum->recorded < SAMPLES_MIN;
 }
 
 /* How much of a run's calls comes from stacks that need more than a simpler allocator gives. */
@@ -168,7 +174,8 @@ static size_t length_of_run(const member *run, size_t count)
 static void judge_run(judge *all, member *run, size_t count, size_t callers)
 {
     survey found = survey_run(all, run, count);
-    if (found.sum.steady_calls < all->calls_min && !grows_enough(all, &found.sum.growth))
+    if ((found.sum.steady_calls < all->calls_min && !grows_enough(all, &found.sum.growth)) ||
+        has_too_few_samples(all, &found.sum))
         return;
     bool can_split = count > 1 && run[0].key;
     unsigned kind = choose_kind(all, &found, can_split);
@@ -204,7 +211,8 @@ static void judge_call_site(judge *all, member *run, size_t count)
 static void judge_script_line(judge *all, member *run, size_t count)
 {
     phi_site_usage sum = survey_run(all, run, count).sum;
-    if (sum.steady_calls < all->calls_min || sum.steady_frees < sum.steady_calls / 4)
+    if (sum.steady_calls < all->calls_min || sum.steady_frees < sum.steady_calls / 4 ||
+        has_too_few_samples(all, &sum))
         return;
     advise(all, PHI_ADVICE_REUSE, run, count, 0);
     phi_amount *saves = &all->advice->items.items[all->advice->items.count - 1].saves;

@@ -52,9 +52,12 @@ static void note_alloc(meter *all, gauge *item, const phi_event *event)
     demand->active_frames += is_steady && !item->bytes;
 
     /* A stricter alignment may waste up to its own size. */
-    uint64_t align = (uint64_t)1 << PHI_MIN(event->block.align_log2, 40);
-    item->bytes += (PHI_MAX(event->block.size, 1) + ARENA_ALIGN - 1) / ARENA_ALIGN * ARENA_ALIGN +
-                   phi_excess(align, ARENA_ALIGN);
+    const phi_block *block = &event->block;
+    uint64_t align =
+        phi_block_is_weighted(block) ? 1 : (uint64_t)1 << PHI_MIN(block->align_log2, 40);
+    uint64_t size = PHI_MAX(phi_block_own_size(block), 1);
+    item->bytes += phi_block_count(block) * ((size + ARENA_ALIGN - 1) / ARENA_ALIGN * ARENA_ALIGN +
+                                             phi_excess(align, ARENA_ALIGN));
     if (item->bytes > demand->frame_bytes) {
         demand->frame_bytes = item->bytes;
         demand->fullest_frame = event->frame;
@@ -93,7 +96,8 @@ static void feed(void *self, const phi_event *event)
     gauge *item = all->gauge_of[event->block.stack];
     if (!item)
         return;
-    item->live_blocks += event->kind == PHI_EVENT_FREE ? UINT64_MAX : 1;
+    uint64_t count = phi_block_count(&event->block);
+    item->live_blocks += event->kind == PHI_EVENT_FREE ? -count : count;
     if (all->has_begun && event->kind != PHI_EVENT_INHERIT)
         note_call(all, item, event);
 }

@@ -12,6 +12,8 @@ void phi_site_usage_add(phi_site_usage *sum, const phi_site_usage *more)
         sum->min_size = more->min_size;
     sum->max_size = PHI_MAX(sum->max_size, more->max_size);
     phi_amount_add(&sum->allocated, more->allocated);
+    sum->recorded += more->recorded;
+    sum->variance += more->variance;
     sum->steady_calls += more->steady_calls;
     sum->steady_frees += more->steady_frees;
     sum->past_frame += more->past_frame;
@@ -166,8 +168,9 @@ static void note_lifetime(phi_site_usages *usage, const phi_block *block, uint32
 {
     phi_site_usage *stack = &entry_of(usage, block->stack)->usage;
     uint32_t frames = (uint32_t)phi_excess(now, PHI_MAX(block->frame, 1));
-    stack->past_frame += frames > 0;
-    stack->past_next_frame += frames > 1;
+    uint64_t count = phi_block_count(block);
+    stack->past_frame += frames > 0 ? count : 0;
+    stack->past_next_frame += frames > 1 ? count : 0;
     stack->longest_frames = PHI_MAX(stack->longest_frames, frames);
 }
 
@@ -192,6 +195,32 @@ static void feed(void *self, const phi_event *event)
         note_free(usage, event);
     else if (event->kind == PHI_EVENT_FRAME)
         usage->frames_ended = event->frame;
+}
+
+/* A sample seldom has the block before it in the trace, so no growing buffer can be followed. */
+static void feed_sampled(void *self, const phi_event *event)
+{
+    phi_site_usages *usage = self;
+    if (event->kind > PHI_EVENT_FREE)
+        return feed(self, event);
+    const phi_block *block = &event->block;
+    phi_site_usage *stack = &entry_of(usage, block->stack)->usage;
+    uint64_t size = phi_block_own_size(block), count = phi_block_count(block);
+    uint64_t steady_count = is_steady(usage, event->frame) ? count : 0;
+    bool is_resized = event->call == PHI_CALL_REALLOC || event->call == PHI_CALL_REALLOCARRAY;
+    if (event->kind == PHI_EVENT_FREE) {
+        note_lifetime(usage, block, event->frame);
+        stack->steady_frees += steady_count;
+        stack->resized += is_resized;
+        return;
+    }
+    phi_site_usage_add(stack, &(phi_site_usage){.allocated = phi_block_amount(block),
+                                                .min_size = size,
+                                                .max_size = size,
+                                                .steady_calls = steady_count,
+                                                .resized = is_resized,
+                                                .recorded = 1,
+                                                .variance = phi_block_variance(block)});
 }
 
 static void begin(void *self)
@@ -232,6 +261,8 @@ void phi_site_usages_init(phi_site_usages *usage, phi_query *query)
     *usage = (phi_site_usages){.entry_of = phi_zalloc(count, sizeof *usage->entry_of),
                                .scope = query->scope,
                                .steady = phi_scope_steady(query->scope)};
-    phi_query_add(query, (phi_consumer){usage, .reads_addresses = true, .feed = feed,
-                                        .begin = begin, .stop = stop, .release = release});
+    phi_query_add(query,
+                  (phi_consumer){usage, .reads_addresses = true,
+                                 .feed = phi_scope_sample_bytes(query->scope) ? feed_sampled : feed,
+                                 .begin = begin, .stop = stop, .release = release});
 }

@@ -26,6 +26,8 @@ typedef struct {
     uint32_t longest_frames;
     uint8_t align_log2;
     phi_growth growth;
+    uint64_t recorded; /* in a sampled heap: the blocks that all this rests on */
+    double variance;   /* and that of `allocated` */
 } phi_site_usage;
 
 void phi_site_usage_add(phi_site_usage *sum, const phi_site_usage *more);

@@ -77,7 +77,9 @@ static void measure(const gate *all, candidate *own)
         phi_subject subject = find_in(run, own);
         if (!subject.stats)
             continue;
-        phi_run_spread_add(&own->peak, phi_subject_category(subject)->peak.bytes);
+        const phi_category *category = phi_subject_category(subject);
+        phi_run_spread_add_estimate(&own->peak, category->peak.bytes,
+                                    phi_stats_errors(subject.stats, category).peak_bytes);
         if (!subject.is_arena) {
             own->peak.has_workers |= phi_gate_has_workers(&all->runs[i], subject);
             own->unseen_bytes =

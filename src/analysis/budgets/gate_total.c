@@ -128,9 +128,11 @@ static total_figures gather(const phi_starter_run *runs, size_t count)
         all.peak.has_workers |= phi_gate_has_workers(run, phi_breakdown_total(&run->breakdown));
         all.mapped.has_workers = all.rss.has_workers = all.peak.has_workers;
         phi_run_spread_add(&all.frames, scope->frames);
-        phi_run_spread_add(&all.peak, total->peak.bytes);
+        phi_errors errors = phi_stats_errors(&run->breakdown.stats, total);
+        phi_run_spread_add_estimate(&all.peak, total->peak.bytes, errors.peak_bytes);
         phi_run_spread_add(&all.busiest, total->busiest_allocations);
-        phi_run_spread_add(&all.growth, phi_excess(total->final_bytes, total->settled_bytes));
+        phi_run_spread_add_estimate(
+            &all.growth, phi_excess(total->final_bytes, total->settled_bytes), errors.growth_bytes);
         if (rss)
             phi_run_spread_add(&all.rss, rss);
         if (!mapped)
@@ -146,12 +148,13 @@ void phi_gate_put_total(char **text, const phi_starter_run *runs, size_t count)
 {
     total_figures all = gather(runs, count);
     play_figures play = {0};
-    for (size_t i = 0; all.has_steady_frames && i < count; i++)
+    bool counts_calls = all.has_steady_frames && !all.peak.error;
+    for (size_t i = 0; counts_calls && i < count; i++)
         measure_play(&play, runs[i].breakdown.scope);
     bool keeps_to_play =
         play.has_late_loading && !play.lacks_play && play.loads.least == play.loads.most;
     PHI_AUTO char *calls = phi_strdup("");
-    if (all.has_steady_frames)
+    if (counts_calls)
         put_calls(&calls, keeps_to_play ? &play.busiest : &all.busiest,
                   keeps_to_play ? " in play" : "", all.is_threaded);
 

@@ -18,18 +18,21 @@ enum { RULE_TRIALS_MAX = 2 };
 enum { CLOSING_BYTES_MAX = 1024 }; /* the comments after the last section */
 
 /* A limit above an arena's capacity could never be broken. `arena` may be NULL. */
-static void put_max_bytes(char **text, const phi_scope *scope, const phi_category *category,
+static void put_max_bytes(char **text, const phi_scope *scope, phi_subject subject,
                           const phi_heap_figures *arena)
 {
+    const phi_category *category = phi_subject_category(subject);
+    uint64_t room = phi_starter_error_room(phi_stats_errors(subject.stats, category).peak_bytes);
     phi_error ignored;
     uint64_t limit = 0, capacity = arena ? arena->capacity_bytes : 0;
-    phi_shown spelt = phi_starter_spell_bytes(phi_starter_headroom(category->peak.bytes));
+    phi_shown spelt = phi_starter_spell_bytes(phi_starter_headroom(category->peak.bytes) + room);
     phi_parse_bytes(spelt.text, &limit, &ignored);
     bool is_capped = capacity && category->peak.bytes <= capacity && limit > capacity;
     if (is_capped)
         snprintf(spelt.text, sizeof spelt.text, "%" PRIu64, capacity);
-    phi_append(text, "max_bytes = %-28s ; %speaked at %s in %s\n", spelt.text,
-               is_capped ? "its capacity; " : "", phi_show_bytes(category->peak.bytes).text,
+    phi_append(text, "max_bytes = %-28s ; %speaked at %s%s in %s\n", spelt.text,
+               is_capped ? "its capacity; " : "", room ? "about " : "",
+               phi_show_bytes(category->peak.bytes).text,
                phi_show_frame(scope, category->peak_frame).text);
 }
 
@@ -50,25 +53,32 @@ static void put_limits(char **text, const phi_breakdown *breakdown, phi_subject 
     const phi_heap_figures *arena =
         subject.is_arena ? &breakdown->arenas.list.items[subject.category] : NULL;
     bool is_total = subject.category == PHI_TOTAL;
-    put_max_bytes(text, scope, category, arena);
+    put_max_bytes(text, scope, subject, arena);
     if (scope->replay.frame_source == PHI_FRAMES_TIME || !phi_steady_count(phi_scope_steady(scope)))
         return;
 
     /* Which frame a thread's work falls into varies from run to run, so a system's count is only
      * suggested. */
-    phi_append(text, "%smax_allocations_per_frame = %-*" PRIu64 " ; at most %s, on average %s\n",
-               is_total ? "" : "; ", is_total ? 12 : 10,
-               phi_starter_headroom(category->busiest_allocations),
-               phi_show_count(category->busiest_allocations).text,
-               phi_show_rate(phi_stats_rate(subject.stats, category)).text);
+    bool is_exact = !subject.stats->sample_bytes;
+    if (is_exact)
+        phi_append(text,
+                   "%smax_allocations_per_frame = %-*" PRIu64 " ; at most %s, on average %s\n",
+                   is_total ? "" : "; ", is_total ? 12 : 10,
+                   phi_starter_headroom(category->busiest_allocations),
+                   phi_show_count(category->busiest_allocations).text,
+                   phi_show_rate(phi_stats_rate(subject.stats, category)).text);
     if (!is_total)
         return;
     uint64_t growth = phi_excess(category->final_bytes, category->settled_bytes);
     phi_append(text, "; max_growth = %-25s ; grew by %s\n",
-               phi_starter_spell_bytes(phi_starter_headroom(growth)).text,
+               phi_starter_spell_bytes(
+                   phi_starter_headroom(growth) +
+                   phi_starter_error_room(phi_stats_errors(subject.stats, category).growth_bytes))
+                   .text,
                phi_show_bytes(growth).text);
-    phi_append(text, "; max_call_time = %-22s ; the slowest call took %s\n", "1 ms",
-               phi_show_time(category->slowest.duration_ns).text);
+    if (is_exact)
+        phi_append(text, "; max_call_time = %-22s ; the slowest call took %s\n", "1 ms",
+                   phi_show_time(category->slowest.duration_ns).text);
 }
 
 /* Both come in whole pages and chunks, so a small figure needs more room than its share. */

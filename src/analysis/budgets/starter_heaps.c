@@ -28,7 +28,9 @@ static measured measure(const phi_starter_run *runs, size_t count, const char *n
             int at = phi_stats_find(&heaps->stats, name);
             if (at < 0 || !heaps->stats.categories.items[at].has_had_blocks)
                 continue;
-            phi_run_spread_add(&found.peak, heaps->stats.categories.items[at].peak.bytes);
+            const phi_category *heap = &heaps->stats.categories.items[at];
+            phi_run_spread_add_estimate(&found.peak, heap->peak.bytes,
+                                        phi_stats_errors(&heaps->stats, heap).peak_bytes);
             found.is_doubted |= is_doubted(run->breakdown.scope, heaps->kind, name);
             found.needs_gpu = heaps->kind == &phi_gpu_kind;
             break;
@@ -73,7 +75,8 @@ static void put_heap(char **text, const phi_starter_run *runs, size_t count, con
     if (!heap.peak.runs)
         return;
     uint64_t limit =
-        count > 1 ? phi_run_spread_limit(&heap.peak, 0) : phi_starter_headroom(heap.peak.most);
+        count > 1 ? phi_run_spread_limit(&heap.peak, 0)
+                  : phi_starter_headroom(heap.peak.most) + phi_starter_error_room(heap.peak.error);
     phi_append(text, "%smax_bytes = %-*s ; %s %s\n", off, *off ? 26 : 28,
                phi_starter_spell_bytes(limit).text,
                heap.is_doubted ? "a caveat keeps it from being judged; peaked at"

@@ -79,6 +79,9 @@ void phi_starter_put_settings(char **text, phi_query *query)
         phi_append(text, "; The total and the systems are those of a part: check with%s\n",
                    options);
     }
+    if (query->scope->trace->recording.sample_bytes)
+        phi_append(text, "; Sampled: limits on malloc and lua also leave room for the error, and "
+                         "none is on calls.\n");
     phi_append(text, "\n[panoheap]\nwarmup = %-31u ; %s\n", config->warmup,
                "frames exempt from per-frame, growth and time limits");
     phi_append(text, "%-40s ; %s\n", "guesses = yes",

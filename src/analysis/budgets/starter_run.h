@@ -25,6 +25,9 @@ bool phi_starter_is_whole_game(const phi_scope *scope);
 /* The limit for what a single run used. */
 static inline uint64_t phi_starter_headroom(uint64_t used) { return used + (3 * used + 9) / 10; }
 
+/* More room for an estimate: this run's may be too low, and `check` adds the next one's error. */
+static inline uint64_t phi_starter_error_room(uint64_t error_bytes) { return 2 * error_bytes; }
+
 /* After the pass: the peak of RSS, or 0; and the mappings, or NULL. Those stand for a figure that
  * `check` could not judge, or that is not about the scope's part of the game. */
 uint64_t phi_starter_rss(const phi_starter_run *run);

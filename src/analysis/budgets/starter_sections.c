@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { USUAL_GROUPS = 12 };
+enum { USUAL_GROUPS = 12, SURE_SAMPLES = 20 };
 
 /* The names of one kind, to tell which differ only in letter case. */
 typedef struct {
@@ -173,6 +173,8 @@ char *phi_starter_section_head(const phi_breakdown *breakdown, const phi_starter
         phi_append(&text, "%-40s ; a driver, which another machine may lack\n", "optional = yes");
     else if (!subject.is_arena && !category->has_had_blocks)
         phi_append(&text, "%-40s ; it matched nothing in this run\n", "optional = yes");
+    else if (category->flow.allocated.bytes < SURE_SAMPLES * subject.stats->sample_bytes)
+        phi_append(&text, "%-40s ; another run may have no sample of it\n", "optional = yes");
     else if (section->kept && section->kept->optional)
         phi_append(&text, "optional = yes\n");
     return text;

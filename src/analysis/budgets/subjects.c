@@ -89,6 +89,10 @@ char *phi_section_explain_no_match(const phi_breakdown *breakdown, const phi_bud
         return explain_no_heap(breakdown, budget, remedy);
     if (budget->build_id && !phi_trace_has_build(breakdown->scope->trace, budget->build_id))
         return phi_format("is for another build of the game; run `panoheap init` again%s", remedy);
+    if (budget->kind == PHI_BUDGET_SYSTEM && breakdown->stats.sample_bytes)
+        return phi_format("matched no sample, so it is small or has the wrong name or rules; "
+                          "compare with `panoheap systems`%s",
+                          remedy);
     if (budget->rules.count && breakdown->scope->config->guesses == PHI_GUESSES_NO)
         return phi_format("matched nothing; compare its rules with the names that `panoheap sites` "
                           "shows, and for a guessed one set guesses = yes in [panoheap]%s",

@@ -4,6 +4,7 @@
 #include "query/caveats.h"
 #include "util/text.h"
 
+#include "analysis/budgets/sampled.h"
 #include "analysis/budgets/subjects.h"
 #include <stdlib.h>
 
@@ -71,6 +72,7 @@ static void measure(const phi_verdicts *verdicts, phi_verdict *verdict)
         base == PHI_LIMIT_BYTES || base == PHI_LIMIT_GROWTH || base == PHI_LIMIT_RSS;
     verdict->order = counts_bytes ? PHI_BY_BYTES : PHI_BY_BLOCKS;
     verdict->outcome = verdict->measured > verdict->allowed ? PHI_FAILED : PHI_PASSED;
+    phi_verdict_allow_for_sampling(verdict, (phi_subject){0});
 }
 
 /* Who held the heap at its peak, and the mappings at theirs. */
@@ -361,6 +363,8 @@ static bool needs_earlier_blocks(const phi_scope *scope, const phi_verdict *verd
 static char *explain_doubt(const phi_verdicts *verdicts, const phi_verdict *verdict)
 {
     const phi_scope *scope = verdicts->breakdown->scope;
+    if (verdict->outcome == PHI_UNJUDGED)
+        return phi_verdict_explain_sampling(verdict);
     if (verdict->kind == PHI_LIMIT_CALL_TIME)
         return explain_untimed(scope, verdict->subject);
     if (verdict->outcome == PHI_PASSED && needs_earlier_blocks(scope, verdict))
@@ -450,7 +454,8 @@ static void judge_increase(const phi_breakdown *breakdown, const phi_breakdown *
         return;
     }
     if (!phi_section_has_matched(baseline, budget, old)) {
-        withhold(verdict, budget->optional ? PHI_SKIPPED : PHI_UNJUDGED,
+        bool may_be_unsampled = budget->kind == PHI_BUDGET_SYSTEM && baseline->stats.sample_bytes;
+        withhold(verdict, budget->optional && !may_be_unsampled ? PHI_SKIPPED : PHI_UNJUDGED,
                  phi_strdup("it matched nothing in the baseline; record a new baseline"));
         return;
     }
@@ -463,6 +468,9 @@ static void judge_increase(const phi_breakdown *breakdown, const phi_breakdown *
     verdict->allowed = (uint64_t)PHI_MIN(allowed, UINT64_MAX);
     verdict->frame = verdict->order == PHI_BY_BYTES ? phi_subject_category(subject)->peak_frame : 0;
     verdict->outcome = verdict->measured > verdict->allowed ? PHI_FAILED : PHI_PASSED;
+    phi_verdict_allow_for_sampling(verdict, old);
+    if (verdict->outcome == PHI_UNJUDGED)
+        verdict->reason = phi_verdict_explain_sampling(verdict);
     if (verdict->outcome == PHI_FAILED) {
         PHI_AUTO phi_changes changes = phi_compare_sites(
             (phi_compared[]){{baseline->scope, old}, {breakdown->scope, subject}}, false);
@@ -499,7 +507,11 @@ static void judge_section(phi_verdicts *verdicts, const phi_budget *budget,
         verdict->subject = phi_limit_is_mapped(verdict->kind) && !subject.is_arena
                                ? phi_section_mappings(breakdown, budget)
                                : subject;
-        if (!matched)
+        if (!matched && budget->optional && phi_verdict_may_hide_in_sampling(breakdown, verdict))
+            withhold(verdict, PHI_UNJUDGED,
+                     phi_strdup("it had no sample, and may still have broken this limit; record "
+                                "with a smaller --sample, or without"));
+        else if (!matched)
             withhold(verdict, budget->optional ? PHI_SKIPPED : PHI_UNJUDGED,
                      phi_section_explain_no_match(breakdown, budget));
         else if (verdict->kind == PHI_LIMIT_LOST)

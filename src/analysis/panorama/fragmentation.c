@@ -281,7 +281,7 @@ void phi_fragmentation_init(phi_fragmentation *self, phi_query *query, phi_break
                                 .breakdown = breakdown,
                                 .cells_max = PHI_MAX(cells_max, 2),
                                 .last_frame = PHI_MIN(scope->to.frame, scope->frames)};
-    if (scope->heap.kind->lacks_addresses)
+    if (scope->heap.kind->lacks_addresses || phi_scope_sample_bytes(scope))
         return phi_query_add(query, (phi_consumer){self, .release = release});
     phi_query_add(query, (phi_consumer){self, .reads_addresses = true, .feed = feed,
                                         .feed_calls = feed_calls, .begin = begin, .stop = stop,

@@ -23,17 +23,22 @@ static void feed(void *self, const phi_event *event)
 {
     phi_histograms *histograms = self;
     const phi_block *block = &event->block;
-    phi_amount one = {block->size, 1};
+    phi_amount one = phi_block_amount(block);
     if (event->kind == PHI_EVENT_ALLOC && histograms->begun) {
         histograms->first_id = PHI_MIN(histograms->first_id, block->id);
-        phi_amount_add(&histograms->sizes[bit_length(phi_excess(block->size, 1))], one);
+        phi_amount_add(&histograms->sizes[bit_length(phi_excess(phi_block_own_size(block), 1))],
+                       one);
     } else if (event->kind == PHI_EVENT_INHERIT && event->replaced) {
         histograms->never_freed.blocks +=
             block->id >= histograms->first_id && !phi_is_transfer(event);
     } else if (event->kind == PHI_EVENT_FREE && block->id >= histograms->first_id) {
         phi_amount_add(&histograms->lifetimes[bit_length(event->frame - block->frame)], one);
-        if (event->frame == block->frame && histograms->breakdown->stats.is_steady)
-            phi_amount_add(&site_of(histograms, block)->amount, one);
+        if (event->frame == block->frame && histograms->breakdown->stats.is_steady) {
+            phi_site *site = site_of(histograms, block);
+            phi_amount_add(&site->amount, one);
+            if (phi_block_is_weighted(block))
+                site->variance += phi_block_variance(block);
+        }
     }
 }
 

@@ -31,9 +31,12 @@ static void copy_sites(phi_notable_frame *frame, const phi_stats *stats)
     for (size_t i = 0; i < stats->touched_sites.count; i++) {
         const phi_site_stats *entry = &stats->sites.items[stats->touched_sites.items[i]];
         phi_site site = {entry->now.allocated, .stack = entry->stack, .category = entry->category};
+        const phi_frame_variances *variances = &phi_stats_site_variances(stats, entry)->now;
+        site.variance = variances->allocated;
         if (site.amount.blocks)
             *PHI_PUSH(&frame->allocated) = site;
         site.amount = entry->now.freed;
+        site.variance = variances->freed;
         if (site.amount.blocks)
             *PHI_PUSH(&frame->freed) = site;
     }

@@ -1,12 +1,13 @@
 #include "analysis/panorama/phase_sites.h"
 
 static void add_excess(phi_sites *sites, const phi_site_stats *site, phi_amount after,
-                       phi_amount before)
+                       phi_amount before, double variance)
 {
     phi_amount amount = {phi_excess(after.bytes, before.bytes),
                          phi_excess(after.blocks, before.blocks)};
     if (amount.bytes)
-        *PHI_PUSH(sites) = (phi_site){amount, .stack = site->stack, .category = site->category};
+        *PHI_PUSH(sites) = (phi_site){amount, .stack = site->stack, .category = site->category,
+                                      .variance = variance};
 }
 
 /* `ended` is NULL where the range starts. */
@@ -15,11 +16,19 @@ static void turn(phi_phase_sites *self, phi_phase_ranking *ended)
     for (size_t i = 0; i < self->stats->sites.count; i++) {
         const phi_site_stats *site = &self->stats->sites.items[i];
         phi_site_so_far *before = PHI_AT(&self->before, i);
-        if (ended) {
-            add_excess(&ended->allocated, site, site->allocated, before->allocated);
-            add_excess(&ended->grown, site, site->live, before->live);
-        }
-        *before = (phi_site_so_far){site->allocated, site->live};
+        const phi_site_variances *variances = phi_stats_site_variances(self->stats, site);
+        phi_site_so_far now = {site->allocated, site->live, variances->allocated,
+                               variances->now.live};
+
+        /* Growth is made of blocks that were live at one end, and that had a call in between. */
+        double allocated = now.allocated_variance - before->allocated_variance;
+        double freed = allocated + before->live_variance - now.live_variance;
+        double grown = PHI_MIN(now.live_variance + before->live_variance, allocated + freed);
+        if (ended)
+            add_excess(&ended->allocated, site, now.allocated, before->allocated, allocated);
+        if (ended && now.live.bytes > before->live.bytes + phi_chance_bytes(grown))
+            add_excess(&ended->grown, site, now.live, before->live, grown);
+        *before = now;
     }
     if (!ended)
         return;

@@ -12,6 +12,7 @@ typedef struct {
 
 typedef struct {
     phi_amount allocated, live;
+    double allocated_variance, live_variance;
 } phi_site_so_far;
 
 typedef struct {

@@ -189,6 +189,9 @@ void phi_image_introduce(phi_images *images, phi_image *image, const uint64_t *v
     inherit(images, image, &process, values);
     if (values[HAS_OWN_MALLOC])
         phi_tables_notice(images->tables, "%s may not be fully recorded: %s", path, OWN_MALLOC);
+
+    /* With or without a sample, it was a call that made the image known. */
+    process.unsampled_allocations = images->desc->recording.sample_bytes && !*process.unseen;
     image->index = phi_images_define(images, process, image->own, image->pid);
     image->is_known = true;
     image->has_gap = control->is_paused || (image->is_forked && control->was_paused);

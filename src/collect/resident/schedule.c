@@ -9,6 +9,9 @@ enum { KIB = 1 << 10, MIB = 1 << 20, MS = 1000000 };
 enum { READING_NS = 400 * MS, TRACE_BYTES = 800 * KIB };
 #define REFILL_NS 40e9
 
+/* A sparing one is this much smaller, and refills this much more slowly: 0.5 KiB a second. */
+enum { SPARING_SIZE = 4, SPARING_PACE = 10 };
+
 enum { POLL_NS = 10 * MS, RISING_NS = 4 * MS, NEAR_PEAK_NS = 30 * MS, PERIOD_NS_MIN = 250 * MS };
 #define PERIOD_NS_MAX ((uint64_t)5000 * MS)
 
@@ -44,7 +47,8 @@ bool phi_schedule_is_due(phi_snapshot_schedule *schedule, phi_vital_signs now, s
     if (!schedule->first_ns)
         schedule->first_ns = now.time_ns;
     double refill = (double)(now.time_ns - before.time_ns) / REFILL_NS / (double)processes;
-    schedule->spent = PHI_MAX(schedule->spent - refill, 0.0);
+    schedule->spent =
+        PHI_MAX(schedule->spent - refill / (schedule->is_sparing ? SPARING_PACE : 1), 0.0);
     watch_growth(schedule, before);
     bool is_rising = now.time_ns - schedule->rose_ns < RISING_NS;
 
@@ -81,5 +85,6 @@ void phi_schedule_note_taken(phi_snapshot_schedule *schedule, phi_vital_signs si
     schedule->taken = signs;
     schedule->highest_bytes = PHI_MAX(schedule->highest_bytes, signs.rss_bytes);
     schedule->read_ns = read_ns;
-    schedule->spent += PHI_MAX((double)read_ns / READING_NS, (double)trace_bytes / TRACE_BYTES);
+    double share = PHI_MAX((double)read_ns / READING_NS, (double)trace_bytes / TRACE_BYTES);
+    schedule->spent += share * (schedule->is_sparing ? SPARING_SIZE : 1);
 }

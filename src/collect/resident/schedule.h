@@ -21,7 +21,8 @@ typedef struct {
     uint64_t alert_until_ns;       /* it may be on its way to a peak */
     uint64_t highest_bytes;        /* of the snapshots */
     uint64_t read_ns;              /* what the latest took */
-    double spent;                  /* of the allowance; 1 is all */
+    bool is_sparing; /* set it for a sampled recording, which has a smaller allowance */
+    double spent;    /* of the allowance; 1 is all */
 } phi_snapshot_schedule;
 
 /* Whether its RSS, which `now` lacks, should be read. */

@@ -37,6 +37,19 @@ static void note_forbidden(const phi_call_record *call, uint64_t address, uint64
                                   .allocated_tag = thread->tag}});
 }
 
+void phi_calls_take_forbidden(const phi_received_note *note)
+{
+    enum { CALL, ADDRESS, SIZE };
+    const phi_game_thread *thread = note->ring->thread;
+    const phi_control *control = note->image->control;
+    if (!thread || !thread->no_alloc_scopes.count || note->values[CALL] >= PHI_CALL_FREE ||
+        control->is_paused)
+        return;
+    note_forbidden(&(phi_call_record){note->ring, .timing.time_us = control->clock.event_us,
+                                      .stack = note->stack, .call = (uint8_t)note->values[CALL]},
+                   note->values[ADDRESS], note->values[SIZE]);
+}
+
 PHI_COLD static void count_unsampled(phi_image *image, phi_block block)
 {
     phi_block_weigh(&block, image->sampling);

@@ -2,7 +2,7 @@
 #ifndef PHI_COLLECT_SOURCES_CALLS_H
 #define PHI_COLLECT_SOURCES_CALLS_H
 
-#include "collect/game/rings.h"
+#include "collect/sources/note.h"
 
 /* A checked copy of an ALLOC, FREE, RESIZING or REALLOC, with its time and stack worked out. */
 typedef struct {
@@ -26,6 +26,9 @@ void phi_calls_take(const phi_call_record *call);
 
 /* Returns the block's size, or 0 if it is unknown. */
 uint64_t phi_calls_take_free(const phi_call_record *call);
+
+/* An allocation in a no-allocation scope is a fault, whether or not it is sampled. */
+void phi_calls_take_forbidden(const phi_received_note *note);
 
 /* Gives its duration to the ring's latest free, which was taken without one. */
 void phi_calls_note_late_time(const phi_call_record *call, uint64_t address);

@@ -118,6 +118,7 @@ static bool poll_image(phi_snapshot_source *source, const phi_image *image, uint
 {
     image_snapshots *state = state_of(source, image->index);
     phi_snapshot_schedule *schedule = &state->schedule;
+    schedule->is_sparing = image->sampling;
     if (state->started > state->done ||
         !phi_schedule_wants_poll(schedule, signs_of(image, now_ns, 0)))
         return false;

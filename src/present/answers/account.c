@@ -3,6 +3,14 @@
 
 enum { USUAL_ROWS = 5, LISTED_BYTES = 1 << 20 };
 
+/* What the heap gains, the allocator loses. */
+static uint64_t error_of(const phi_scope *scope, const phi_split *split, enum phi_part_kind kind)
+{
+    return kind <= PHI_PART_ALLOCATOR
+               ? phi_error_bytes(phi_scope_sample_bytes(scope), split->heap_variance)
+               : 0;
+}
+
 static void write_part(phi_json *json, const phi_scope *scope, const phi_split *split,
                        const phi_part *part)
 {
@@ -10,6 +18,7 @@ static void write_part(phi_json *json, const phi_scope *scope, const phi_split *
     phi_json_string(json, "kind", phi_part_kind_name(part->kind));
     phi_json_owned(json, "name", phi_part_name(scope, part));
     phi_json_uint(json, "resident_bytes", part->resident_bytes);
+    phi_json_error(json, "error_bytes", error_of(scope, split, part->kind));
     if (part->kind == PHI_PART_HEAP || part->kind == PHI_PART_MAPPING)
         phi_json_uint(json, "untouched_bytes", part->untouched_bytes);
     if (part->kind == PHI_PART_HEAP) {
@@ -17,7 +26,7 @@ static void write_part(phi_json *json, const phi_scope *scope, const phi_split *
         for (int party = 0; party < PHI_PARTIES; party++)
             phi_json_uint(json, phi_party_name(party), split->heap_by_party[party]);
         phi_json_end(json);
-    } else if (part->kind == PHI_PART_ALLOCATOR) {
+    } else if (part->kind == PHI_PART_ALLOCATOR && !json->has_errors) {
         phi_json_uint(json, "free_page_bytes", split->free_page_bytes);
     } else if (part->kind == PHI_PART_MAPPING) {
         phi_json_owner(json, scope->callstacks, part->stack);
@@ -32,6 +41,7 @@ static void write_kinds(phi_json *json, const phi_scope *scope, const phi_split 
         phi_json_object(json, NULL);
         phi_json_string(json, "kind", phi_part_kind_name(kind));
         phi_json_uint(json, "resident_bytes", split->totals.by_kind[kind]);
+        phi_json_error(json, "error_bytes", error_of(scope, split, kind));
         phi_json_owned(json, "next", phi_part_kind_next_step(scope, split, kind));
         phi_json_end(json);
     }
@@ -67,6 +77,7 @@ static void write_account(const phi_account_result *all, const phi_view *view)
     if (account->moment != PHI_MOMENT_PEAK)
         phi_json_int(&json, "delay_ns", (int64_t)(split->totals.time_ns - account->moment_ns));
     phi_json_uint(&json, "rss_bytes", split->totals.rss_bytes);
+    phi_json_error(&json, "error_bytes", error_of(scope, split, PHI_PART_HEAP));
     phi_json_uint(&json, "peak_rss_bytes", account->peak_rss_bytes);
     phi_json_uint(&json, "untouched_bytes", split->untouched_bytes);
     phi_json_uint(&json, "untouched_mapped_bytes", split->untouched_mapped_bytes);
@@ -82,6 +93,7 @@ static void write_account(const phi_account_result *all, const phi_view *view)
         write_part(&json, scope, split, &split->parts.items[i]);
     phi_json_end(&json);
     phi_site_list list = phi_list_sites(scope, view, &split->untouched_sites, 0);
+    list.sample_bytes = 0;
     phi_json_sites(&json, "untouched_sites", &list);
     phi_json_uint(&json, "reading_ns", account->reading_ns);
     phi_json_uint(&json, "longest_read_ns", account->longest_call_ns);
@@ -124,11 +136,12 @@ static void print_kinds(const phi_scope *scope, const phi_split *split)
 {
     enum phi_part_kind kinds[PHI_PART_KINDS];
     size_t count = phi_part_kinds_rank(split, kinds);
-    phi_table table = phi_table_start(">resident|>share|<part|~of which");
+    phi_table table = phi_table_start(">resident|<|>share|<part|~of which");
     for (size_t i = 0; i < count; i++) {
         uint64_t bytes = split->totals.by_kind[kinds[i]];
         PHI_AUTO char *detail = phi_part_kind_detail(scope, split, kinds[i]);
         PHI_CELLS(&table, phi_show_bytes(bytes).text,
+                  phi_show_error(error_of(scope, split, kinds[i])).text,
                   phi_show_share(bytes, split->totals.rss_bytes).text,
                   phi_part_kind_title(kinds[i]));
         phi_table_styled(&table, PHI_DIM, "%s", detail ? detail : "");
@@ -193,6 +206,7 @@ static void print_account(const phi_account_result *all, const phi_view *view)
         phi_line(PHI_PLAIN, "Swapped out: %s.", phi_show_bytes(split->swapped_bytes).text);
 
     phi_site_list list = phi_list_sites(scope, view, &all->mappings, USUAL_ROWS);
+    list.sample_bytes = 0;
     if (view->has_top || split->totals.by_kind[PHI_PART_MAPPING] >= LISTED_BYTES)
         phi_print_section(&list, "Resident in mappings");
     print_named_parts(scope, split, view);

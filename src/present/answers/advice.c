@@ -76,6 +76,8 @@ static void print_verdict(const phi_advice *advice)
                     phi_show_share(advice->saves_calls, advice->allocations).text);
     else if (!phi_steady_count(phi_scope_steady(scope)))
         phi_heading("No advice: no %s follows warm-up", phi_frame_word(scope));
+    else if (phi_scope_sample_bytes(scope) && !advice->withheld.count)
+        phi_heading("No advice from these samples; a smaller --sample, or none, may find some");
     else if (advice->withheld.count)
         phi_heading("No advice: nothing can be changed safely as it is");
     else
@@ -114,7 +116,9 @@ static void print_advice(const phi_advice_result *all, const phi_view *view)
         phi_line(PHI_DIM, "--heap gpu gives advice on textures and buffers.");
     if (shown)
         phi_line(PHI_DIM, "The code needs <panoheap/engine.h> and libpanoheap-engine.");
-    if (!advice->scans.moments.count)
+    if (phi_scope_sample_bytes(advice->scope))
+        phi_line(PHI_DIM, "Growing buffers and identical blocks show only without --sample.");
+    else if (!advice->scans.moments.count)
         phi_line(PHI_DIM, "To find identical blocks too, record with --scan or --scan-at FRAME.");
 }
 
@@ -156,6 +160,8 @@ static void write_figures(phi_json *json, const phi_advice_item *item)
 static void write_call_site(phi_json *json, const phi_advice *advice, const phi_advice_item *item)
 {
     phi_json_uint(json, "allocations", item->usage.allocated.blocks);
+    phi_json_error(json, "error_bytes",
+                   phi_error_bytes(phi_scope_sample_bytes(advice->scope), item->usage.variance));
     phi_json_uint(json, "steady_allocations", item->usage.steady_calls);
     phi_json_uint(json, "min_size", item->usage.min_size);
     phi_json_uint(json, "max_size", item->usage.max_size);

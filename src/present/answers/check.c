@@ -20,18 +20,22 @@ static void write_verdict(phi_json *json, const phi_check *all, const phi_view *
     phi_json_string(json, "phase", phi_phase_name_show(limit->phase).text);
     if (verdict->kind == PHI_LIMIT_INCREASE)
         phi_json_real(json, "limit_percent", (double)limit->value / 10000);
-    if (verdict->kind != PHI_LIMIT_INCREASE || !verdict->reason)
+    bool has_figure = !verdict->reason || verdict->error;
+    if (verdict->kind != PHI_LIMIT_INCREASE || has_figure)
         phi_json_uint(json, "limit", verdict->allowed);
-    if (verdict->reason)
+    if (!has_figure)
         return;
     if (verdict->kind == PHI_LIMIT_INCREASE)
         phi_json_uint(json, "baseline", verdict->baseline);
     phi_json_uint(json, "measured", verdict->measured);
+    phi_json_error(json, verdict->order == PHI_BY_BYTES ? "error_bytes" : "allocations_error",
+                   verdict->error);
     phi_json_uint(json, "excess", phi_excess(verdict->measured, verdict->allowed));
     phi_json_uint(json, "frame", verdict->frame);
     phi_json_uint(json, "first_frame", verdict->first_frame);
     phi_json_uint(json, "times", verdict->times);
     phi_site_list list = phi_list_sites(all->query.scope, view, &verdict->sites, 0);
+    list.sample_bytes = verdict->subject.stats->sample_bytes;
     list.counts_calls = verdict->order == PHI_BY_BLOCKS;
     phi_json_sites(json, "sites", &list);
 }
@@ -78,6 +82,7 @@ static void print_details(const phi_check *all, const phi_view *view, const phi_
     }
     phi_site_list list = phi_list_sites(all->query.scope, view, &verdict->sites, USUAL_SITES);
     list.order = verdict->order;
+    list.sample_bytes = verdict->subject.stats ? verdict->subject.stats->sample_bytes : 0;
     list.counts_calls = verdict->order == PHI_BY_BLOCKS;
     phi_print_sites(&list);
 }

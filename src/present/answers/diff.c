@@ -27,6 +27,7 @@ static void write_pair(phi_json *json, const char *key, const phi_pair *both)
                  new->busiest_allocations);
     write_figure(json, "allocator_ns", old->allocator_ns, new->allocator_ns);
     write_figure(json, "max_call_ns", old->slowest.duration_ns, new->slowest.duration_ns);
+    phi_json_errors(json, both->errors);
     phi_json_end(json);
 }
 
@@ -36,6 +37,21 @@ static void write_pairs(phi_json *json, const char *key, const phi_pairs *list, 
     for (size_t i = 0; i < PHI_MIN(list->count, top); i++)
         write_pair(json, NULL, &list->items[i]);
     phi_json_end(json);
+}
+
+static phi_errors errors_of_change(const phi_change *change)
+{
+    phi_errors both = {0};
+    for (int side = 0; side < PHI_RUNS; side++) {
+        __auto_type in = &change->in[side];
+        both.peak_bytes = phi_error_of_both(both.peak_bytes,
+                                            phi_error_bytes(in->sample_bytes, in->peak_variance));
+        both.live_bytes = phi_error_of_both(both.live_bytes,
+                                            phi_error_bytes(in->sample_bytes, in->live_variance));
+        both.allocated_bytes = phi_error_of_both(
+            both.allocated_bytes, phi_error_bytes(in->sample_bytes, in->allocated_variance));
+    }
+    return both;
 }
 
 static void write_change(phi_json *json, const phi_diff *all, const phi_change *change)
@@ -52,6 +68,10 @@ static void write_change(phi_json *json, const phi_diff *all, const phi_change *
     write_figure(json, "allocations", old->allocated.blocks, new->allocated.blocks);
     write_figure(json, "allocated_bytes", old->allocated.bytes, new->allocated.bytes);
     write_figure(json, "live_bytes", old->live.bytes, new->live.bytes);
+    phi_errors errors = errors_of_change(change);
+    phi_json_error(json, "error_bytes", errors.peak_bytes);
+    phi_json_error(json, "live_error_bytes", errors.live_bytes);
+    phi_json_error(json, "allocated_error_bytes", errors.allocated_bytes);
     phi_json_owner(json, breakdown->scope->callstacks, change->in[side].stack);
     phi_json_end(json);
 }
@@ -73,32 +93,37 @@ static void write_diff(const phi_diff *all, const phi_view *view)
     phi_json_end(&json);
 }
 
-static void put_change(phi_table *table, uint64_t old, uint64_t new, phi_shown (*show)(uint64_t))
+static void put_change(phi_table *table, uint64_t old, uint64_t new, uint64_t error,
+                       phi_shown (*show)(uint64_t))
 {
     PHI_CELLS(table, show(old).text, show(new).text);
-    enum phi_style style = new > old ? PHI_RED : PHI_GREEN;
-    phi_table_styled(table, style, "%s", old == new ? "" : phi_show_change(old, new, show).text);
+    enum phi_style style = new > old + error ? PHI_RED : old > new + error ? PHI_GREEN : PHI_DIM;
+    phi_table_styled(table, style, "%s%s%s", old == new ? "" : phi_show_change(old, new, show).text,
+                     error ? " ± " : "", error ? show(error).text : "");
     phi_table_styled(table, style, "%s", old == new ? "" : phi_show_growth(old, new).text);
 }
 
 static void print_total(const phi_diff *all)
 {
     const phi_category *old = all->total.in[PHI_OLD], *new = all->total.in[PHI_NEW];
+    phi_errors errors = all->total.errors;
     const struct {
         const char *name;
         uint64_t old, new;
         phi_shown (*show)(uint64_t);
+        uint64_t error; /* 0 for what sampling cannot tell */
     } rows[] = {
-        {"Heap peak", old->peak.bytes, new->peak.bytes, phi_show_bytes},
-        {"Live at the end", old->live.bytes, new->live.bytes, phi_show_bytes},
-        {"Allocations", old->flow.allocated.blocks, new->flow.allocated.blocks, phi_show_count},
-        {"Most in a frame", old->busiest_allocations, new->busiest_allocations, phi_show_count},
-        {"Allocator time", old->allocator_ns, new->allocator_ns, phi_show_time},
-        {"Slowest call", old->slowest.duration_ns, new->slowest.duration_ns, phi_show_time}};
+        {"Heap peak", old->peak.bytes, new->peak.bytes, phi_show_bytes, errors.peak_bytes},
+        {"Live at the end", old->live.bytes, new->live.bytes, phi_show_bytes, errors.live_bytes},
+        {"Allocations", old->flow.allocated.blocks, new->flow.allocated.blocks, phi_show_count,
+         errors.allocations},
+        {"Most in a frame", old->busiest_allocations, new->busiest_allocations, phi_show_count, 0},
+        {"Allocator time", old->allocator_ns, new->allocator_ns, phi_show_time, 0},
+        {"Slowest call", old->slowest.duration_ns, new->slowest.duration_ns, phi_show_time, 0}};
     phi_table table = phi_table_start("<|>old|>new|>change|>");
-    for (size_t i = 0; i < PHI_COUNT(rows); i++) {
+    for (size_t i = 0; i < PHI_COUNT(rows) && (rows[i].error || !errors.peak_bytes); i++) {
         phi_table_cell(&table, "%s", rows[i].name);
-        put_change(&table, rows[i].old, rows[i].new, rows[i].show);
+        put_change(&table, rows[i].old, rows[i].new, rows[i].error, rows[i].show);
     }
     putchar('\n');
     phi_table_print(&table);
@@ -118,9 +143,10 @@ static void print_pairs(const phi_view *view, const char *what, const phi_pairs 
     for (size_t i = 0; i < PHI_MIN(changed, top); i++) {
         const phi_category *const *in = list->items[i].in;
         phi_table_cell(&table, "%s", list->items[i].name);
-        put_change(&table, in[PHI_OLD]->peak.bytes, in[PHI_NEW]->peak.bytes, phi_show_bytes);
+        put_change(&table, in[PHI_OLD]->peak.bytes, in[PHI_NEW]->peak.bytes,
+                   list->items[i].errors.peak_bytes, phi_show_bytes);
         put_change(&table, in[PHI_OLD]->flow.allocated.blocks, in[PHI_NEW]->flow.allocated.blocks,
-                   phi_show_count);
+                   list->items[i].errors.allocations, phi_show_count);
     }
     phi_table_print(&table);
 }
@@ -132,6 +158,8 @@ static void print_sites(const phi_diff *all, const phi_view *view, int side, enu
     phi_site_list list = phi_list_sites(all->query.scope, view, &sites, USUAL_SITES);
     list.callstacks = all->breakdowns[side]->scope->callstacks;
     list.order = order;
+    list.sample_bytes =
+        PHI_MAX(list.sample_bytes, phi_scope_sample_bytes(all->query.scope->baseline));
     list.counts_calls = order == PHI_BY_BLOCKS;
     phi_print_section(&list, "%s", heading);
 }

@@ -15,7 +15,8 @@ static const struct {
               {"peak", "highest", phi_row_peak_bytes},
               {"faults", "most faulting", phi_row_faults}};
 
-static void write_row(phi_json *json, const char *key, const phi_frame_row *row)
+static void write_row(phi_json *json, const char *key, const phi_frame_row *row,
+                      uint64_t sample_bytes)
 {
     phi_json_object(json, key);
     phi_json_uint(json, "frame", row->frame);
@@ -26,6 +27,9 @@ static void write_row(phi_json *json, const char *key, const phi_frame_row *row)
     phi_json_uint(json, "frees", row->flow.freed.blocks);
     phi_json_uint(json, "freed_bytes", row->flow.freed.bytes);
     phi_json_uint(json, "live_bytes", row->live.bytes);
+    phi_json_error(json, "error_bytes", phi_error_bytes(sample_bytes, row->variances.live));
+    phi_json_error(json, "allocated_error_bytes",
+                   phi_error_bytes(sample_bytes, row->variances.allocated));
     phi_json_uint(json, "live_blocks", row->live.blocks);
     phi_json_uint(json, "peak_bytes", row->peak_bytes);
     phi_json_uint(json, "allocator_ns", row->allocator_ns);
@@ -48,10 +52,11 @@ static void write_frames(const phi_frames_result *all, const phi_view *view, phi
     phi_json json = phi_json_start(&all->query);
     phi_json_array(&json, "frames");
     for (size_t i = 0; i < PHI_MIN(count, view->top); i++)
-        write_row(&json, NULL, &timeline->rows.items[ranked ? ranked[i] : i]);
+        write_row(&json, NULL, &timeline->rows.items[ranked ? ranked[i] : i],
+                  timeline->sample_bytes);
     phi_json_end(&json);
     if (timeline->shutdown.frame)
-        write_row(&json, "shutdown", &timeline->shutdown);
+        write_row(&json, "shutdown", &timeline->shutdown, timeline->sample_bytes);
     phi_json_end(&json);
 }
 
@@ -61,7 +66,7 @@ static void print_ranked(const phi_frames_result *all, const phi_view *view, siz
     size_t count = timeline->rows.count;
     PHI_AUTO uint32_t *ranked = phi_timeline_rank(timeline, orders[order].figure);
     phi_heading("The %s %ss", orders[order].heading, phi_frame_word(all->query.scope));
-    phi_print_rows(all->query.scope, timeline->rows.items, ranked,
+    phi_print_rows(timeline, timeline->rows.items, ranked,
                    PHI_MIN(count, phi_view_rows(view, USUAL_ROWS)));
 }
 
@@ -86,7 +91,7 @@ static void print_frames(const phi_frames_result *all, const phi_view *view, siz
         for (size_t i = 0; i <= count; i++)
             rows[i] = i < count ? timeline->rows.items[i] : timeline->shutdown;
         putchar('\n');
-        phi_print_rows(scope, rows, NULL, count + (timeline->shutdown.frame != 0));
+        phi_print_rows(timeline, rows, NULL, count + (timeline->shutdown.frame != 0));
     } else {
         if (scope->replay.frame_source != PHI_FRAMES_TIME)
             print_ranked(all, view, 0);

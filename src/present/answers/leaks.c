@@ -33,6 +33,12 @@ static phi_site_list with_rates(phi_site_list list, const phi_leaks *leaks)
     return list;
 }
 
+static uint64_t total_error(const phi_leaks_result *all)
+{
+    return phi_error_bytes(phi_scope_sample_bytes(all->query.scope),
+                           phi_sites_variance(&all->leaks.sites));
+}
+
 static void write_leaks(const phi_leaks_result *all, const phi_view *view)
 {
     const phi_scope *scope = all->query.scope;
@@ -40,6 +46,7 @@ static void write_leaks(const phi_leaks_result *all, const phi_view *view)
     phi_json json = phi_json_start(&all->query);
     phi_json_uint(&json, "alive_at", scope->until.frame);
     phi_json_uint(&json, "total_bytes", leaks->total.bytes);
+    phi_json_error(&json, "error_bytes", total_error(all));
     phi_json_uint(&json, "total_blocks", leaks->total.blocks);
     phi_amount sums[PHI_PARTIES] = {0};
     phi_sites_by_party(&leaks->sites, scope->callstacks, sums);
@@ -71,6 +78,7 @@ static void write_leaks(const phi_leaks_result *all, const phi_view *view)
     list.sites = &leaks->in_arenas;
     list.stats = &all->breakdown.arenas.stats;
     list.owner = "arena";
+    list.sample_bytes = 0;
     phi_json_uint(&json, "arena_bytes", phi_sites_total(list.sites).bytes);
     phi_json_sites(&json, "arena_sites", &list);
     list.sites = &leaks->in_ended_arenas;
@@ -117,6 +125,7 @@ static void print_by_arena(const phi_leaks_result *all, const phi_view *view,
             end++;
         phi_sites part = {sites->items + first, end - first, 0};
         phi_site_list list = phi_list_sites(all->query.scope, view, &part, 3);
+        list.sample_bytes = 0;
         phi_print_section(&list, "Still in the arena %s%s: %s",
                           phi_stats_category(&all->breakdown.arenas.stats, category)->name,
                           have_ended ? " when it ended" : "",
@@ -143,8 +152,12 @@ static void print_verdict(const phi_leaks_result *all)
     if (scope->is_empty)
         phi_heading("There is nothing to judge");
     else if (all->leaks.total.blocks)
-        phi_heading("%s%s still live %s", phi_show_amount(all->leaks.total, "block").text, which,
-                    when);
+        phi_heading("%s%s still live %s",
+                    phi_show_estimated_amount(all->leaks.total, total_error(all), "block").text,
+                    which, when);
+    else if (total_error(all))
+        phi_heading("No sample%s was still live %s, so it is likely under %s", which, when,
+                    phi_show_bytes(total_error(all)).text);
     else if (all->leaks.in_ended_arenas.count && !phi_heap_is_malloc(&scope->heap))
         phi_heading("No block%s was live %s, but the arena ended with some", which, when);
     else if (all->leaks.in_arenas.count || all->leaks.in_ended_arenas.count)
@@ -180,7 +193,8 @@ static void print_leaks(const phi_leaks_result *all, const phi_view *view)
     phi_site_list growing = with_rates(list, &all->leaks);
     uint64_t bytes = phi_sites_total(growing.sites).bytes;
     phi_print_section(&growing, "Kept growing over %s, by %s: %s a %s, or %s an hour at this pace",
-                      frames.text, phi_show_bytes(bytes).text,
+                      frames.text,
+                      phi_show_estimate(bytes, phi_site_list_error(&growing), phi_show_bytes).text,
                       phi_show_bytes_each(bytes, growing.per_frames).text, phi_frame_word(scope),
                       phi_show_bytes(phi_bytes_per_hour(bytes, growing.grown_ns)).text);
     list.sites = &all->leaks.every_frame;

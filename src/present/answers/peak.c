@@ -6,6 +6,16 @@
 
 enum { USUAL_ROWS = 8, MINOR_ROWS = 3 };
 
+static uint64_t error_of_peak(const phi_peak *all)
+{
+    return phi_stats_errors(all->subject.stats, all->category).peak_bytes;
+}
+
+static uint64_t error_of_share(const phi_peak *all, const phi_site *share)
+{
+    return phi_error_bytes(all->subject.stats->sample_bytes, share->variance);
+}
+
 /* Past the rows that `systems` has, the rest is one. */
 static void write_systems(phi_json *json, const phi_peak *all, size_t top)
 {
@@ -29,6 +39,7 @@ static void write_systems(phi_json *json, const phi_peak *all, size_t top)
                             share == &small ? PHI_SMALL_SYSTEMS : systems[share->category].name);
             phi_json_string(json, "party", phi_party_name(all->parties[share->category]));
             phi_json_uint(json, "bytes", share->amount.bytes);
+            phi_json_error(json, "error_bytes", error_of_share(all, share));
             phi_json_uint(json, "blocks", share->amount.blocks);
             phi_json_end(json);
             rows++;
@@ -42,10 +53,12 @@ static void write_peak(const phi_peak *all, const phi_view *view)
     const phi_category *category = all->category;
     phi_json json = phi_json_start(&all->query);
     phi_json_uint(&json, "peak_bytes", category->peak.bytes);
+    phi_json_error(&json, "error_bytes", error_of_peak(all));
     phi_json_uint(&json, "peak_blocks", category->peak.blocks);
     phi_json_uint(&json, "peak_frame", category->peak_frame);
     phi_site_list list = phi_list_sites(all->query.scope, view, &all->held, 0);
     list.stats = all->subject.stats;
+    list.sample_bytes = list.stats->sample_bytes;
     list.owner = phi_subject_kind(all->subject);
     phi_json_sites(&json, "sites", &list);
 
@@ -64,6 +77,7 @@ static void write_peak(const phi_peak *all, const phi_view *view)
     phi_json_uint(&json, "peak_mapped_bytes", mapped->peak.bytes);
     phi_json_uint(&json, "peak_mapped_frame", mapped->peak_frame);
     list = phi_list_sites(all->query.scope, view, &all->mapped, 0);
+    list.sample_bytes = 0;
     phi_json_sites(&json, "mappings", &list);
     phi_json_arenas(&json, &all->breakdown.arenas, view->top);
     phi_json_end(&json);
@@ -75,13 +89,14 @@ static void print_systems(const phi_peak *all, const phi_view *view)
     if (all->by_system.count < 2)
         return;
     phi_heading("By system");
-    phi_table table = phi_table_start(">bytes|>blocks|>share|~system");
+    phi_table table = phi_table_start(">bytes|<|>blocks|>share|~system");
     for (size_t i = 0, rows = 0; i < all->by_system.count; i++) {
         const phi_site *share = &all->by_system.items[i];
         if ((all->parties[share->category] == PHI_PARTY_DRIVER && !all->query.scope->has_party) ||
             rows++ >= phi_view_rows(view, SHOWN))
             continue;
         PHI_CELLS(&table, phi_show_bytes(share->amount.bytes).text,
+                  phi_show_error(error_of_share(all, share)).text,
                   phi_show_count(share->amount.blocks).text,
                   phi_show_share(share->amount.bytes, all->category->peak.bytes).text,
                   phi_stats_category(all->subject.stats, share->category)->name);
@@ -96,9 +111,11 @@ static void print_peak(const phi_peak *all, const phi_view *view)
     bool is_total = all->subject.category == PHI_TOTAL;
     phi_shown frame = phi_show_frame(scope, category->peak_frame);
     phi_print_title(&all->query);
-    phi_heading("%s peaked in %s, at %s (%s bytes)", is_total ? "The heap" : category->name,
-                frame.text, phi_show_amount(category->peak, "block").text,
-                phi_show_count(category->peak.bytes).text);
+    uint64_t error = error_of_peak(all);
+    phi_heading("%s peaked in %s, at %s%s", is_total ? "The heap" : category->name, frame.text,
+                phi_show_estimated_amount(category->peak, error, "block").text,
+                error ? ""
+                      : phi_show(" (%s bytes)", phi_show_count(category->peak.bytes).text).text);
     phi_print_site_parties(scope, &all->held, PHI_BY_BYTES);
     if (all->gpu.total.bytes) {
         phi_print_gpu_parts(&all->gpu);
@@ -106,20 +123,22 @@ static void print_peak(const phi_peak *all, const phi_view *view)
         phi_heading("By site");
     }
     phi_site_list list = phi_list_sites(all->query.scope, view, &all->held, USUAL_ROWS);
+    list.sample_bytes = all->subject.stats->sample_bytes;
     phi_print_sites(&list);
     print_systems(all, view);
 
     list = phi_list_sites(all->query.scope, view, &category->peak_frame_allocated, MINOR_ROWS);
+    list.sample_bytes = all->subject.stats->sample_bytes;
     phi_print_section(&list, "Allocated in %s: %s", frame.text,
-                      phi_show_amount(phi_sites_total(list.sites), "block").text);
+                      phi_show_listed(&list, "block").text);
     list.sites = &category->peak_frame_freed;
-    phi_print_section(&list, "Freed in %s: %s", frame.text,
-                      phi_show_amount(phi_sites_total(list.sites), "block").text);
+    phi_print_section(&list, "Freed in %s: %s", frame.text, phi_show_listed(&list, "block").text);
     if (!is_total)
         return;
 
     const phi_category *mapped = phi_stats_category(&all->mappings.stats, PHI_MAPPED);
     list.sites = &all->mapped;
+    list.sample_bytes = 0;
     if (phi_heap_is_malloc(&scope->heap))
         phi_print_section(&list, "Beside the heap, mappings peaked in %s, at %s",
                           phi_show_frame(scope, mapped->peak_frame).text,

@@ -22,7 +22,7 @@ static char *leaks_command(const phi_phases_result *all, const phi_left_behind *
     return command;
 }
 
-static void write_phase(phi_json *json, const phi_phase_figures *figures)
+static void write_phase(phi_json *json, const phi_phase_figures *figures, uint64_t sample_bytes)
 {
     const phi_phase *phase = &figures->phase;
     phi_json_object(json, NULL);
@@ -40,6 +40,8 @@ static void write_phase(phi_json *json, const phi_phase_figures *figures)
     phi_json_int(json, "growth_bytes", (int64_t)(figures->end_bytes - figures->start_bytes));
     phi_json_uint(json, "allocations", figures->allocations);
     phi_json_uint(json, "max_allocations_per_frame", figures->busiest_allocations);
+    phi_json_errors(json, phi_errors_of(&figures->variances, sample_bytes));
+    phi_json_error(json, "kept_error_bytes", phi_error_bytes(sample_bytes, figures->kept_variance));
     phi_json_end(json);
 }
 
@@ -48,7 +50,7 @@ static void write_phases(const phi_phases_result *all, const phi_view *view)
     phi_json json = phi_json_start(&all->query);
     phi_json_array(&json, "phases");
     for (size_t i = 0; i < all->phases.count; i++)
-        write_phase(&json, &all->phases.items[i]);
+        write_phase(&json, &all->phases.items[i], phi_scope_sample_bytes(all->query.scope));
     phi_json_end(&json);
     phi_json_array(&json, "left_behind");
     for (size_t i = 0; i < all->levels.count; i++) {
@@ -62,6 +64,7 @@ static void write_phases(const phi_phases_result *all, const phi_view *view)
         phi_json_uint(&json, "suppressed_bytes", level->suppressed.bytes);
         phi_json_owned(&json, "command", leaks_command(all, level, view));
         phi_site_list list = phi_list_sites(all->query.scope, view, &level->sites, 0);
+        phi_json_error(&json, "error_bytes", phi_site_list_error(&list));
         phi_json_sites(&json, "sites", &list);
         phi_json_end(&json);
     }
@@ -73,8 +76,9 @@ static void print_table(const phi_phases_result *all, const phi_view *view)
 {
     const char *unit = phi_frame_word(all->query.scope);
     PHI_AUTO char *titles = phi_format(
-        "<phase|>%ss|>time|>peak|>kept|>change|>calls a %s|>at most|>left behind", unit, unit);
+        "<phase|>%ss|>time|>peak|<|>kept|<|>change|>calls a %s|>at most|>left behind", unit, unit);
     phi_table table = phi_table_start(titles);
+    uint64_t sample_bytes = phi_scope_sample_bytes(all->query.scope);
     size_t rows = PHI_MIN(all->phases.count, phi_view_rows(view, USUAL_PHASES)), level = 0;
     for (size_t i = 0; i < rows; i++) {
         const phi_phase_figures *figures = &all->phases.items[i];
@@ -89,10 +93,12 @@ static void print_table(const phi_phases_result *all, const phi_view *view)
                                          : phi_show("%u-%u", phase->first, phase->last))
                 .text,
             phi_show_time(figures->duration_ns).text, phi_show_bytes(figures->peak_bytes).text,
+            phi_show_error(phi_peak_error_bytes(&figures->variances, sample_bytes)).text,
             phi_show_bytes(figures->kept.bytes).text,
+            phi_show_error(phi_error_bytes(sample_bytes, figures->kept_variance)).text,
             phi_show_change(figures->start_bytes, figures->end_bytes, phi_show_bytes).text,
             phi_show_rate((double)figures->allocations / (phase->last - phase->first + 1)).text,
-            phi_show_count(figures->busiest_allocations).text,
+            sample_bytes ? "" : phi_show_count(figures->busiest_allocations).text,
             ends_level ? phi_show_bytes(all->levels.items[level++].total.bytes).text : "");
     }
     putchar('\n');
@@ -116,16 +122,18 @@ static int compare_levels(const void *left, const void *right)
 static void print_level(const phi_phases_result *all, const phi_left_behind *level,
                         const phi_view *view)
 {
+    phi_site_list list = phi_list_sites(all->query.scope, view, &level->sites, USUAL_SITES);
     phi_heading("%s and %s left %s behind, once %s was over",
                 phi_phase_name_show(level->loading.name).text,
                 phi_phase_name_show(level->play.name).text,
-                level->total.blocks ? phi_show_amount(level->total, "block").text : "nothing",
+                level->total.blocks ? phi_show_listed(&list, "block").text
+                : list.sample_bytes ? "no sample"
+                                    : "nothing",
                 phi_phase_name_show(level->next_loading.name).text);
     if (!level->total.blocks)
         return;
     if (level->loading.first == 1)
         phi_line(PHI_DIM, "That includes start-up, so much of it may be meant to stay.");
-    phi_site_list list = phi_list_sites(all->query.scope, view, &level->sites, USUAL_SITES);
     phi_print_sites(&list);
     PHI_AUTO char *command = leaks_command(all, level, view);
     phi_line(PHI_DIM, "All of it: %s", command);

@@ -20,6 +20,10 @@ void phi_present_sites(const phi_ranking *all, const phi_view *view)
     list.counts_calls = by->measure == PHI_ALLOCATED;
     list.stats = subject.stats;
     list.owner = phi_subject_kind(subject);
+    list.sample_bytes = subject.stats->sample_bytes;
+    uint64_t error = by->measure == PHI_AT_PEAK
+                         ? phi_stats_errors(subject.stats, phi_subject_category(subject)).peak_bytes
+                         : phi_site_list_error(&list);
     /* An average over start-up too would describe no frame at all. */
     if (list.counts_calls && scope->from.frame > 1)
         list.per_frames =
@@ -29,6 +33,7 @@ void phi_present_sites(const phi_ranking *all, const phi_view *view)
         phi_json json = phi_json_start(&all->query);
         phi_json_string(&json, "metric", by->name);
         phi_json_uint(&json, "total_bytes", total.bytes);
+        phi_json_error(&json, "error_bytes", error);
         phi_json_uint(&json, list.counts_calls ? "total_allocations" : "total_blocks",
                       total.blocks);
         phi_json_sites(&json, "sites", &list);
@@ -36,10 +41,11 @@ void phi_present_sites(const phi_ranking *all, const phi_view *view)
     } else {
         bool is_total = subject.category == PHI_TOTAL;
         phi_print_title(&all->query);
-        phi_heading("%s%s%s: %s, from %s stack%s", headings[by->measure], is_total ? "" : ", by ",
-                    is_total ? "" : phi_subject_category(subject)->name,
-                    phi_show_amount(total, list.counts_calls ? "call" : "block").text,
-                    phi_show_count(sites.count).text, phi_plural(sites.count));
+        phi_heading(
+            "%s%s%s: %s, from %s stack%s", headings[by->measure], is_total ? "" : ", by ",
+            is_total ? "" : phi_subject_category(subject)->name,
+            phi_show_estimated_amount(total, error, list.counts_calls ? "call" : "block").text,
+            phi_show_count(sites.count).text, phi_plural(sites.count));
         phi_print_site_parties(scope, &sites, by->order);
         phi_print_sites(&list);
     }
@@ -60,6 +66,7 @@ void phi_present_selection(const phi_selection *all, const phi_view *view)
         if (is_kept)
             phi_json_uint(&json, "alive_at", scope->until.frame);
         phi_json_uint(&json, "total_bytes", all->total.bytes);
+        phi_json_error(&json, "error_bytes", phi_site_list_error(&list));
         phi_json_uint(&json, "total_blocks", all->total.blocks);
         phi_json_sites(&json, "sites", &list);
         phi_json_end(&json);
@@ -68,7 +75,7 @@ void phi_present_selection(const phi_selection *all, const phi_view *view)
     phi_print_title(&all->query);
     phi_heading("%s%s%s: %s, from %s stack%s", titles[all->desc.blocks], is_kept ? " through " : "",
                 is_kept ? phi_show_frame(scope, scope->until.frame).text : "",
-                phi_show_amount(all->total, "block").text, phi_show_count(all->sites.count).text,
+                phi_show_listed(&list, "block").text, phi_show_count(all->sites.count).text,
                 phi_plural(all->sites.count));
     phi_print_site_parties(scope, &all->sites, list.order);
     phi_print_sites(&list);

@@ -194,7 +194,9 @@ static void put_slow_frame(phi_table *table, const phi_spikes_result *all, const
     for (enum phi_cause cause = 0; cause < PHI_TIMED_CAUSES; cause++)
         phi_table_styled(
             table, cause == causes.cause ? PHI_BOLD : PHI_PLAIN, "%s",
-            cause == PHI_CAUSE_MAPPING && !all->query.scope->trace->recording.has_map_calls ? "?"
+            (cause == PHI_CAUSE_MAPPING && !all->query.scope->trace->recording.has_map_calls) ||
+                    (cause == PHI_CAUSE_ALLOCATOR && !phi_scope_is_timed(all->query.scope))
+                ? "?"
             : causes.ns[cause] ? phi_show_time(causes.ns[cause]).text
                                : "0");
     if (phi_spikes_blames_collector(all, row))
@@ -215,7 +217,8 @@ static void print_causes(const phi_spikes_result *all)
     for (size_t i = 0; i < all->slow_count; i++)
         collected += phi_spikes_blames_collector(all, &all->timeline.rows.items[all->slow[i]]);
     memcpy(counts, all->slow_by_cause, sizeof counts);
-    counts[PHI_CAUSE_OTHER] -= collected;
+    counts[phi_scope_sample_bytes(all->query.scope) ? PHI_CAUSE_UNKNOWN : PHI_CAUSE_OTHER] -=
+        collected;
     PHI_AUTO char *tally =
         collected ? phi_format("Lua's garbage collector (%s)", phi_show_count(collected).text)
                   : phi_strdup("");
@@ -270,18 +273,21 @@ static void print_spikes(const phi_spikes_result *all, const phi_view *view)
     phi_print_title(&all->query);
     print_slow_frames(all);
     print_collections(all, view);
-    if (all->collections.frames.count && !scope->heap.kind->is_timed)
+    if (all->collections.frames.count && !phi_scope_is_timed(scope))
         return;
     if (!all->spikes.slowest.count) {
-        phi_heading("%s", scope->heap.kind->is_timed ? "No call was made"
-                                                     : "Calls to this heap are not timed");
+        phi_heading("%s",
+                    phi_scope_is_timed(scope) ? "No call was made"
+                    : scope->heap.kind->is_timed
+                        ? "Calls are not timed with --sample; record without it to find the slowest"
+                        : "Calls to this heap are not timed");
         return;
     }
     print_calls(all, view);
     print_latencies(&all->spikes);
     if (all->worst_count)
         phi_heading("The %ss that lost most time to the allocator", phi_frame_word(scope));
-    phi_print_rows(scope, all->timeline.rows.items, all->worst, all->worst_count);
+    phi_print_rows(&all->timeline, all->timeline.rows.items, all->worst, all->worst_count);
 
     size_t outside = 0;
     for (size_t i = 0; i < all->spikes.slowest.count; i++)

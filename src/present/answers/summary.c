@@ -12,6 +12,11 @@ static const phi_category *mapped(const phi_summary *all, uint32_t category)
     return phi_stats_category(&all->mappings->stats, category);
 }
 
+static phi_errors errors_of(const phi_summary *all)
+{
+    return phi_errors_of(&all->timeline.variances, all->timeline.sample_bytes);
+}
+
 static void write_figures(phi_json *json, const phi_summary *all)
 {
     const phi_frame_row *total = &all->timeline.total;
@@ -24,6 +29,7 @@ static void write_figures(phi_json *json, const phi_summary *all)
     phi_json_uint(json, "peak_frame", total->frame);
     phi_json_uint(json, "live_bytes", total->live.bytes);
     phi_json_uint(json, "live_blocks", total->live.blocks);
+    phi_json_errors(json, errors_of(all));
     phi_json_uint(json, "lost_events", all->query.scope->trace->lost_events);
     phi_json_uint(json, "duration_ns", total->duration_ns);
     phi_json_uint(json, "allocator_ns", total->allocator_ns);
@@ -97,6 +103,9 @@ static void write_heaps(phi_json *json, const phi_summary *all)
         phi_json_uint(json, "peak_frame", heap->peak_frame);
         phi_json_uint(json, "live_bytes", heap->live_bytes);
         phi_json_uint(json, "allocations", heap->allocations);
+        if (json->has_errors)
+            phi_json_bool(json, "estimated", heap->kind->is_sampled);
+        phi_json_errors(json, heap->errors);
         phi_json_end(json);
     }
     phi_json_end(json);
@@ -106,6 +115,7 @@ static void write_growth(phi_json *json, const phi_steady_growth *growth)
 {
     phi_json_object(json, "growth");
     phi_json_uint(json, "malloc_bytes", growth->malloc_bytes);
+    phi_json_error(json, "error_bytes", growth->malloc_error_bytes);
     phi_json_uint(json, "mapped_bytes", growth->mapped_bytes);
     phi_json_uint(json, "rss_bytes", growth->rss_bytes);
     phi_json_bool(json, "mostly_outside_malloc",
@@ -152,6 +162,7 @@ static void write_summary(const phi_summary *all, const phi_view *view)
         phi_json_uint(&json, "frame", mark->frame);
         phi_json_uint(&json, "time_ns", mark->time_ns);
         phi_json_uint(&json, "live_bytes", mark->live_bytes);
+        phi_json_error(&json, "error_bytes", mark->error_bytes);
         phi_json_end(&json);
     }
     phi_json_end(&json);
@@ -217,22 +228,29 @@ static void print_facts(const phi_summary *all)
     const phi_process *process = phi_scope_process(all->query.scope);
     size_t threads = all->call_counts.threads.count;
     const phi_party_total *game = &all->parties.of[PHI_PARTY_GAME];
+    phi_errors errors = errors_of(all);
     phi_table table = phi_table_start("<|<");
     if (all->parties.of[PHI_PARTY_DRIVER].peak_bytes && !all->query.scope->has_party)
         FACT(&table, "The game's peak", PHI_BOLD, "%s in %s, without libraries and driver",
-             phi_show_bytes(game->peak_bytes).text,
+             phi_show_estimate(game->peak_bytes,
+                               phi_peak_error_bytes(&game->variances, all->parties.sample_bytes),
+                               phi_show_bytes)
+                 .text,
              phi_show_frame(all->query.scope, game->peak_frame).text);
-    FACT(&table, "Heap peak", PHI_BOLD, "%s in %s", phi_show_bytes(total->peak_bytes).text,
+    FACT(&table, "Heap peak", PHI_BOLD, "%s in %s",
+         phi_show_estimate(total->peak_bytes, errors.peak_bytes, phi_show_bytes).text,
          phi_show_frame(all->query.scope, total->frame).text);
     put_parties(&table, all, false);
-    FACT(&table, "Live at the end", PHI_PLAIN, "%s", phi_show_amount(total->live, "block").text);
-    FACT(&table, "Allocations", PHI_PLAIN, "%s (%s) and %s frees, on %s thread%s",
-         phi_show_count(total->flow.allocated.blocks).text,
-         phi_show_bytes(total->flow.allocated.bytes).text,
-         phi_show_count(total->flow.freed.blocks).text, phi_show_count(threads).text,
-         phi_plural(threads));
+    FACT(&table, "Live at the end", PHI_PLAIN, "%s",
+         phi_show_estimated_amount(total->live, errors.live_bytes, "block").text);
+    FACT(
+        &table, "Allocations", PHI_PLAIN, "%s (%s) and %s frees, on %s thread%s",
+        phi_show_estimate(total->flow.allocated.blocks, errors.allocations, phi_show_count).text,
+        phi_show_estimate(total->flow.allocated.bytes, errors.allocated_bytes, phi_show_bytes).text,
+        phi_show_count(total->flow.freed.blocks).text, phi_show_count(threads).text,
+        phi_plural(threads));
     put_parties(&table, all, true);
-    if (all->query.scope->heap.kind->is_timed)
+    if (phi_scope_is_timed(all->query.scope))
         FACT(&table, "Allocator time", PHI_PLAIN, "%s, %s of the run",
              phi_show_time(total->allocator_ns).text,
              phi_show_share(total->allocator_ns, total->duration_ns).text);
@@ -272,7 +290,8 @@ static void print_threads(const phi_summary *all, size_t top)
             phi_show_share(tally->flow.allocated.blocks, all->timeline.total.flow.allocated.blocks)
                 .text,
             phi_show_bytes(tally->flow.allocated.bytes).text,
-            phi_show_count(tally->flow.freed.blocks).text, phi_show_time(tally->allocator_ns).text);
+            phi_show_count(tally->flow.freed.blocks).text,
+            all->timeline.sample_bytes ? "" : phi_show_time(tally->allocator_ns).text);
     }
     print_part("Threads", &table, all->call_counts.threads.count, top);
 }
@@ -297,7 +316,7 @@ static void print_marks(const phi_summary *all, size_t top)
     for (size_t i = 0; i < PHI_MIN(all->timeline.marks.count, top); i++) {
         const phi_mark *mark = &all->timeline.marks.items[i];
         PHI_CELLS(&table, mark->name, phi_show_frame(all->query.scope, mark->frame).text,
-                  phi_show_bytes(mark->live_bytes).text);
+                  phi_show_estimate(mark->live_bytes, mark->error_bytes, phi_show_bytes).text);
     }
     print_part("Marks", &table, all->timeline.mark_count, PHI_MIN(top, PHI_MARKS_KEPT));
 }
@@ -314,7 +333,8 @@ static void print_processes(const phi_summary *all, size_t top)
         phi_table_cell(&table, "%s#%zu", is_shown ? "shown: " : "", i + 1);
         phi_table_cell(&table, "%u", process->pid);
         PHI_CELLS(&table,
-                  *process->unseen ? "not recorded" : phi_show_count(process->allocations).text,
+                  *process->unseen ? "not recorded"
+                                   : phi_show_count(phi_process_allocations(process)).text,
                   phi_show_ending(process).text);
         phi_table_styled(&table, is_shown ? PHI_BOLD : PHI_PLAIN, "%s",
                          *process->command ? process->command : process->path);
@@ -340,7 +360,7 @@ static void print_growth(const phi_summary *all)
         phi_show_frames(scope, steady.first, steady.last).text,
         growth->is_mostly_mapped ? "mappings" : "RSS",
         phi_show_bytes(growth->is_mostly_mapped ? growth->mapped_bytes : growth->rss_bytes).text,
-        phi_show_bytes(growth->malloc_bytes).text);
+        phi_show_estimate(growth->malloc_bytes, growth->malloc_error_bytes, phi_show_bytes).text);
     if (growth->is_mostly_mapped)
         phi_line(PHI_PLAIN, "Who mapped them: panoheap leaks %s --heap mapped", trace);
     else

@@ -46,14 +46,21 @@ static const phi_budget *budget_of(const phi_breakdown *breakdown, uint32_t numb
 }
 
 static void put_limit(phi_table *table, const phi_budget *budget, enum phi_limit_kind kind,
-                      uint64_t measured)
+                      uint64_t measured, uint64_t error)
 {
-    if (budget && budget->limits[kind].line)
-        phi_table_styled(table, measured > budget->limits[kind].value ? PHI_RED : PHI_GREEN, "%s%s",
-                         measured > budget->limits[kind].value ? "over " : "",
-                         phi_limit_show(kind, budget->limits[kind].value).text);
-    else
-        phi_table_blanks(table, 1);
+    if (!budget || !budget->limits[kind].line)
+        return phi_table_blanks(table, 1);
+    uint64_t limit = budget->limits[kind].value;
+    bool is_over = phi_excess(measured, error) > limit, is_kept = measured + error <= limit;
+    phi_table_styled(table,
+                     is_over   ? PHI_RED
+                     : is_kept ? PHI_GREEN
+                               : PHI_YELLOW,
+                     "%s%s",
+                     is_over   ? "over "
+                     : is_kept ? ""
+                               : "near ",
+                     phi_limit_show(kind, limit).text);
 }
 
 static void put_system(phi_table *table, const phi_breakdown *breakdown, uint32_t number,
@@ -61,23 +68,33 @@ static void put_system(phi_table *table, const phi_breakdown *breakdown, uint32_
 {
     const phi_stats *stats = &breakdown->stats;
     const phi_category *category = phi_stats_category(stats, number);
+    phi_errors errors = phi_stats_errors(stats, category);
     phi_table_styled(table, number == PHI_TOTAL ? PHI_BOLD : PHI_PLAIN, "%s", category->name);
     if (order == PHI_BY_BYTES) {
-        phi_table_cell(table, "%s", phi_show_bytes(category->peak.bytes).text);
-        put_limit(table, budget_of(breakdown, number), PHI_LIMIT_BYTES, category->peak.bytes);
+        PHI_CELLS(table, phi_show_bytes(category->peak.bytes).text,
+                  phi_show_error(errors.peak_bytes).text);
+        put_limit(table, budget_of(breakdown, number), PHI_LIMIT_BYTES, category->peak.bytes,
+                  errors.peak_bytes);
         PHI_CELLS(
             table,
             phi_category_is_used(category)
                 ? phi_show_frame(breakdown->scope, category->peak_frame).text
                 : "matched nothing",
             phi_show_change(category->settled_bytes, category->final_bytes, phi_show_bytes).text,
-            phi_show_bytes(category->live.bytes).text);
+            phi_show_error(errors.growth_bytes).text, phi_show_bytes(category->live.bytes).text);
+    } else if (stats->sample_bytes) {
+        PHI_CELLS(
+            table,
+            phi_show_estimate(category->flow.allocated.blocks, errors.allocations, phi_show_count)
+                .text,
+            phi_show_rate(phi_stats_rate(stats, category)).text);
+        phi_table_blanks(table, 4);
     } else {
         PHI_CELLS(table, phi_show_count(category->flow.allocated.blocks).text,
                   phi_show_rate(phi_stats_rate(stats, category)).text,
                   phi_show_count(category->busiest_allocations).text);
         put_limit(table, budget_of(breakdown, number), PHI_LIMIT_ALLOCATIONS_PER_FRAME,
-                  category->busiest_allocations);
+                  category->busiest_allocations, 0);
         PHI_CELLS(table,
                   category->busiest_frame
                       ? phi_show_frame(breakdown->scope, category->busiest_frame).text
@@ -96,7 +113,7 @@ static void print_ranking(const phi_ranking *all, const phi_view *view, enum phi
     PHI_AUTO uint32_t *ranked = phi_stats_rank(&breakdown->stats, order, &count);
     phi_table table =
         phi_table_start(order == PHI_BY_BYTES
-                            ? "~system|>own peak|>budget|<peak in|>growth|>at the end|<from"
+                            ? "~system|>own peak|<|>budget|<peak in|>growth|<|>at the end|<from"
                             : "~system|>calls|>a frame|>at most|>budget|<most in|>allocator|<from");
     /* The game's come first. The driver's are one line below, unless they were asked for. */
     bool lists_driver = all->query.scope->has_party || view->has_top;

@@ -34,6 +34,7 @@ void phi_explorer_site(const phi_site_history *site)
     phi_json_uint(&json, "frames", site->query.scope->frames);
     phi_json_uint(&json, "stacks", site->stacks);
     phi_json_uint(&json, "peak_bytes", total->peak_bytes);
+    phi_json_errors(&json, phi_errors_of(&site->timeline.variances, site->timeline.sample_bytes));
     phi_json_uint(&json, "peak_frame", total->frame);
     phi_json_object(&json, "allocated");
     phi_page_amount(&json, total->flow.allocated);

@@ -39,6 +39,8 @@ static void write_rows(phi_page_writer *page, const phi_sites *sites, enum phi_o
         const phi_page_row *row = &rows.items[i];
         phi_json_object(json, NULL);
         phi_page_amount(json, row->site.amount);
+        phi_json_error(json, "error_bytes",
+                       phi_error_bytes(phi_scope_sample_bytes(page->scope), row->site.variance));
         phi_json_uint(json, "stacks", row->stacks);
         phi_json_uint(json, "system", row->site.category);
         phi_json_string(json, "party", phi_party_name(row->party));
@@ -117,6 +119,9 @@ void phi_explorer_stacks(const phi_selection *selection, const phi_selection *ot
     phi_json_bool(&json, "by_count", selection->desc.order == PHI_BY_BLOCKS);
     phi_json_string(&json, "command", command);
     write_amount(&json, "total", selection->total);
+    phi_json_error(
+        &json, "error_bytes",
+        phi_error_bytes(phi_scope_sample_bytes(scope), phi_sites_variance(&selection->sites)));
     if (other)
         write_difference(&json, (const phi_selection *[]){other, selection},
                          shows_less ? PHI_OLD : PHI_NEW);

@@ -12,7 +12,7 @@ enum { MANY_IDLE_ROWS = 250000 };
 typedef struct {
     FILE *out;
     phi_labels labels;
-    uint64_t idle_rows;
+    uint64_t idle_rows, sample_bytes;
 } writer;
 
 /* A spreadsheet would run a cell that starts like a formula, even in quotes. */
@@ -46,6 +46,10 @@ static void write_row(writer *table, const phi_frame_row *frame, const phi_syste
     write_text(table->out, phi_label(&table->labels, system->name));
     for (size_t i = 0; i < PHI_COUNT(figures); i++)
         fprintf(table->out, ",%" PRIu64, figures[i]);
+    if (table->sample_bytes)
+        fprintf(table->out, ",%" PRIu64 ",%" PRIu64,
+                phi_error_bytes(table->sample_bytes, system->live_variance),
+                phi_error_bytes(table->sample_bytes, frame->variances.live));
     putc('\n', table->out);
 }
 
@@ -71,11 +75,12 @@ static void write_frame(void *self, const phi_frame_row *frame, const phi_system
 
 static void write_table(const phi_export *job, enum phi_visited_systems which)
 {
-    writer table = {.out = job->out};
+    writer table = {.out = job->out, .sample_bytes = phi_scope_sample_bytes(job->scope)};
     fputs("frame,system,allocations,frees,allocated_bytes,freed_bytes,live_bytes,live_blocks,"
           "peak_bytes,allocator_ns,frame_start_ns,frame_duration_ns,frame_live_bytes,frame_peak_"
-          "bytes\n",
+          "bytes",
           job->out);
+    fputs(table.sample_bytes ? ",error_bytes,frame_error_bytes\n" : "\n", job->out);
     phi_query *query = phi_query_new(job->scope, sizeof *query);
     phi_frames_visit(query, which, write_frame, &table);
     phi_query_free(query);

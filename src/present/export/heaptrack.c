@@ -3,6 +3,7 @@
  * stack ("a") from 0. "+" and "-" allocate and free such a pair. */
 #include "present/export/export.h"
 #include "present/export/labels.h"
+#include "trace/weights.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -82,7 +83,7 @@ static uint64_t stack_number(writer *file, uint32_t stack)
 static uint64_t pair_number(writer *file, const phi_block *block)
 {
     /* Large sizes are numbered, so that the pair fits one key. */
-    uint64_t size = block->size;
+    uint64_t size = phi_block_own_size(block);
     uint64_t size_key = size < LARGE ? size : LARGE + phi_map_number(&file->large_sizes, size);
     size_t written = file->pairs.count;
     uint64_t number = phi_map_number(&file->pairs, size_key << 32 | block->stack);
@@ -113,11 +114,12 @@ static uint64_t elapsed_ms(const writer *file)
 
 static void write_block(writer *file, const phi_block *block, bool freed)
 {
-    uint64_t pair = pair_number(file, block);
-    if (file->inside)
+    /* The format has no weights, so a sample is written once for each block that it stands for. */
+    uint64_t pair = pair_number(file, block), count = phi_block_count(block);
+    if (!file->inside)
+        *PHI_AT(&file->early, pair) += freed ? -count : count;
+    for (; file->inside && count; count--)
         write_short(file, freed ? '-' : '+', pair);
-    else
-        *PHI_AT(&file->early, pair) += freed ? UINT64_MAX : 1;
 }
 
 /* The format has no way to change a block's size, other than to allocate it again. */

@@ -1,6 +1,7 @@
 /* The panorama's figures over time: totals, chart columns, marks, phases, notable frames, jumps
  * and latency. */
 #include "present/causes.h"
+#include "present/estimates.h"
 #include "present/marks.h"
 #include "present/page/page.h"
 
@@ -51,6 +52,7 @@ void phi_page_totals(phi_page_writer *report)
     phi_json_uint(json, "leaked_bytes", run->leaks.total.bytes);
     phi_json_int(json, "growth_bytes",
                  (int64_t)(breakdown->final_bytes - breakdown->settled_bytes));
+    phi_json_errors(json, phi_stats_errors(&run->breakdown.stats, breakdown));
     phi_json_end(json);
 
     phi_steady steady = phi_scope_steady(report->scope);

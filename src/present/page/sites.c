@@ -1,6 +1,8 @@
 /* The panorama's lists of sites. Sites that would read the same in a table share a row. */
 #include "present/page/page.h"
 
+#include "present/estimates.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -70,6 +72,11 @@ void phi_page_sites(phi_page_writer *report, const char *key, const phi_stats *s
         qsort_r(rows.items, rows.count, sizeof *rows.items, compare_rows, &order);
     phi_json_object(json, key);
     phi_page_amount(json, phi_sites_total(sites));
+    double variance = phi_sites_variance(sites);
+    uint64_t sample_bytes = stats          ? stats->sample_bytes
+                            : variance > 0 ? report->scope->trace->recording.sample_bytes
+                                           : 0;
+    phi_json_error(json, "error_bytes", phi_error_bytes(sample_bytes, variance));
     /* The driver's rows are one line, unless they are all. */
     phi_amount driver = {0};
     while (rows.count && rows.items[0].party != PHI_PARTY_DRIVER &&
@@ -87,6 +94,7 @@ void phi_page_sites(phi_page_writer *report, const char *key, const phi_stats *s
         const phi_site *site = &rows.items[i].site;
         phi_json_object(json, NULL);
         phi_page_amount(json, site->amount);
+        phi_json_error(json, "error_bytes", phi_error_bytes(sample_bytes, site->variance));
         phi_json_uint(json, "stacks", rows.items[i].stacks);
         phi_json_string(json, "party", phi_party_name(rows.items[i].party));
         if (stats)

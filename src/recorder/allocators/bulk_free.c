@@ -24,10 +24,22 @@ uintptr_t phi_bulk_choose_heap(const phi_thunk *thunk, const uintptr_t *argument
     return before;
 }
 
+/* Looks where the collector will: at each multiple of a larger alignment, and then at each offset. */
+static bool forget_sample(uintptr_t slot, size_t size)
+{
+    for (uintptr_t at = slot; at - slot < size; at += at & -at)
+        if (phi_live_set_remove(at))
+            return true;
+    for (size_t offset = 1, reach = offset_reach; offset < PHI_MIN(size, reach); offset++)
+        if (phi_live_set_remove(slot + offset))
+            return true;
+    return false;
+}
+
 static bool note_release(const void *heap, const void *area, void *slot, size_t size, void *unused)
 {
     (void)heap, (void)area, (void)unused;
-    if (slot && (phi_recorder.records_all || phi_live_set_remove((uintptr_t)slot) || offset_reach))
+    if (slot && (phi_recorder.records_all || forget_sample((uintptr_t)slot, size)))
         phi_send(&(phi_note){PHI_NOTE_RELEASE, PHI_VALUES((uintptr_t)slot, size, offset_reach)});
     return true;
 }

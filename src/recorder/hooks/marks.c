@@ -1,6 +1,7 @@
 /* The other end of <panoheap/marks.h>. */
 #include "panoheap/marks.h"
 #include "recorder/hooks/frames.h"
+#include "recorder/sample/points.h"
 #include "recorder/transport/image.h"
 #include "recorder/transport/scan.h"
 
@@ -51,6 +52,8 @@ PHI_EXPORT void panoheap_marks_v1(int kind, const char *name, const void *arena,
             send_fault(arena, address, PHI_CALLER());
         return;
     }
+    if (kind == PH_MARK_NO_ALLOC_BEGIN || kind == PH_MARK_NO_ALLOC_END)
+        phi_sample_forbid(kind == PH_MARK_NO_ALLOC_BEGIN);
     if (kind == PH_MARK_POINT)
         phi_scan_mark(name, PHI_SAVED_CALLER());
     phi_send(&(phi_note){PHI_NOTE_MARK,

@@ -11,15 +11,20 @@ bool phi_sample_begin_slow(const phi_caller *caller)
     return true;
 }
 
-static bool take(const void *block, size_t size)
+static bool take(const phi_caller *caller, enum phi_call call, const void *block, size_t size)
 {
-    return phi_sample_takes(size) && phi_live_set_add((uintptr_t)block);
+    if (phi_sample_takes(size))
+        return phi_live_set_add((uintptr_t)block);
+    if (phi_sample_points.forbidding_scopes)
+        phi_send(&(phi_note){PHI_NOTE_FORBIDDEN, PHI_VALUES(call, (uintptr_t)block, size),
+                             .caller = caller});
+    return false;
 }
 
 void *phi_sample_allocated_slow(const phi_caller *caller, enum phi_call call, void *block,
                                 size_t size, size_t alignment)
 {
-    if (!block || take(block, size))
+    if (!block || take(caller, call, block, size))
         phi_call_allocated(caller, call, block, size, alignment, phi_call_enter(caller));
     return block;
 }
@@ -49,7 +54,7 @@ void *phi_sample_resized_slow(const phi_caller *caller, enum phi_call call, void
         phi_live_set_add(resize->old);
 
     /* If the new block is not sampled, the record says only that the old one is gone. */
-    bool is_told = has_failed || (block && take(block, size));
+    bool is_told = has_failed || (block && take(caller, call, block, size));
     phi_call_resized(caller, call, resize->old, is_told ? block : NULL, is_told ? size : 0,
                      resize->release);
     return block;

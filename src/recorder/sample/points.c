@@ -29,7 +29,9 @@ static uint64_t draw_distance(void)
 
 static void set_distance(uint64_t bytes)
 {
-    phi_sample_points.near_bytes = PHI_MIN(bytes, phi_recorder.settings.sample_bytes);
+    phi_sample_points.near_bytes = phi_sample_points.forbidding_scopes
+                                       ? 0
+                                       : PHI_MIN(bytes, phi_recorder.settings.sample_bytes);
     phi_sample_points.far_bytes = bytes - phi_sample_points.near_bytes;
 }
 
@@ -42,6 +44,13 @@ void phi_sample_seed(void)
         phi_scramble(phi_scramble(phi_recorder.settings.sample_seed) ^ phi_scramble(~stream));
     set_distance(draw_distance());
     phi_sample_points.image = image;
+}
+
+void phi_sample_forbid(bool begins)
+{
+    if (begins || phi_sample_points.forbidding_scopes)
+        phi_sample_points.forbidding_scopes += begins ? 1 : -1u;
+    set_distance(phi_sample_points.near_bytes + phi_sample_points.far_bytes);
 }
 
 bool phi_sample_takes(size_t size)

@@ -11,7 +11,8 @@ extern __thread struct phi_sample_points {
      * so one comparison also finds the blocks that are always sampled. */
     uint64_t near_bytes, far_bytes;
     uint64_t random;
-    uint32_t image; /* for which the rest was drawn */
+    uint32_t forbidding_scopes; /* while there are any, no block passes unseen */
+    uint32_t image;             /* for which the rest was drawn */
 } phi_sample_points __attribute__((tls_model("initial-exec")));
 
 /* False in a new thread and in a forked child, until phi_sample_seed. */
@@ -23,6 +24,9 @@ PHI_INLINE bool phi_sample_is_seeded(void)
 
 /* Call it once the image has started. */
 void phi_sample_seed(void);
+
+/* A no-allocation scope begins or ends on this thread. */
+void phi_sample_forbid(bool begins);
 
 /* Counts a block and returns true, if it is surely not sampled. Otherwise ask phi_sample_takes. */
 PHI_INLINE bool phi_sample_passes(size_t size)

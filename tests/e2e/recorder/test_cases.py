@@ -89,3 +89,12 @@ def test_a_stack_that_is_too_deep_is_marked_as_cut(tmp_path):
                      for size in (5000, 100))
     assert len(deep["stack"]) == 256 + 1 and "cut" in deep["stack"][-1]["function"]
     assert shallow["stack"][-1]["function"] == "_start"
+
+
+@pytest.mark.parametrize("name", [
+    "entry_points.c", "new_delete.cpp", "with_jemalloc.cpp", "with_mimalloc.cpp",
+    "jemalloc_arenas.c", "jemalloc_resizing.c", "destroyed_heap.c", "wrapper_allocator.c",
+    "hot_reload.c", "errno_kept.c", "signal_inside_hook.c"])
+def test_case_with_every_block_a_sample(name, tmp_path):
+    source = PROGRAMS / "cases" / name
+    check_case(source, build_case(source, tmp_path), "--sample=1", "--sample-seed", "1")
