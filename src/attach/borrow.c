@@ -17,12 +17,14 @@ enum { SYSCALL_STOP = SIGTRAP | 0x80 };
 #define PATIENCE_NS ((uint64_t)10 * 1000000000)
 #define ALL_SIGNALS (~(((uint64_t)1 << (SIGKILL - 1)) | ((uint64_t)1 << (SIGSTOP - 1))))
 
-/* It lies before the stub, and tells other copies of panoheap which thread is using that. */
+/* It lies before the stub, for the next step and for other copies of panoheap. */
 typedef struct {
-    uint64_t magic, tid;
+    uint32_t magic;
+    uint32_t tid;  /* that is using the stub; it stays if its tracer dies */
+    uint64_t area; /* which is kept, since to map it takes several stops */
 } header;
 
-#define MAGIC 0x627574732d6870 /* "ph-stub" */
+enum { MAGIC = 0x62757473 };
 
 uint64_t phi_borrow_place(const phi_target *target)
 {
@@ -151,7 +153,7 @@ int phi_borrow_begin(phi_borrow *borrow, const phi_target *target, phi_frozen_th
     struct {
         header header;
         char code[PHI_STUB_BYTES_MAX];
-    } stub = {{MAGIC, (uint64_t)thread->tid}, {0}};
+    } stub = {{MAGIC, (uint32_t)thread->tid, 0}, {0}};
     PHI_ASSERT(borrow->stub && phi_stub_bytes() <= sizeof stub.code);
 
     /* After an exec, the target's addresses mean nothing, and reading through it fails. */
@@ -165,10 +167,14 @@ int phi_borrow_begin(phi_borrow *borrow, const phi_target *target, phi_frozen_th
     if (!poke(borrow, borrow->stub - sizeof before, &stub, sizeof before + phi_stub_bytes()))
         return -errno;
     borrow->is_lost = false;
-    long area = phi_borrow_syscall(borrow, SYS_mmap,
-                                   (const uint64_t[PHI_SYSCALL_ARGUMENTS]){
-                                       0, PHI_STUB_AREA_BYTES, PROT_READ | PROT_WRITE,
-                                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, UINT64_MAX});
+
+    /* A stub that went on by itself has unmapped its area. */
+    const uint64_t mapping[PHI_SYSCALL_ARGUMENTS] = {0, PHI_STUB_AREA_BYTES, PROT_READ | PROT_WRITE,
+                                                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
+                                                     UINT64_MAX};
+    long area = before.magic == MAGIC && !before.tid && before.area
+                    ? (long)before.area
+                    : phi_borrow_syscall(borrow, SYS_mmap, mapping);
     if (phi_sys_failed(area))
         return (int)area;
     borrow->area = (uint64_t)area;
@@ -177,13 +183,10 @@ int phi_borrow_begin(phi_borrow *borrow, const phi_target *target, phi_frozen_th
 
 void phi_borrow_end(phi_borrow *borrow)
 {
-    if (borrow->area)
-        phi_borrow_syscall(
-            borrow, SYS_munmap,
-            (const uint64_t[PHI_SYSCALL_ARGUMENTS]){borrow->area, PHI_STUB_AREA_BYTES});
     if (!borrow->is_lost && set_mask(borrow, borrow->mask) &&
         phi_stub_restore(borrow->thread->tid, &borrow->thread->registers))
-        poke(borrow, borrow->stub - sizeof(header), &(header){MAGIC, 0}, sizeof(header));
+        poke(borrow, borrow->stub - sizeof(header), &(header){MAGIC, 0, borrow->area},
+             sizeof(header));
 }
 
 uint64_t phi_borrow_put(phi_borrow *borrow, const void *data, size_t bytes)
@@ -203,7 +206,7 @@ bool phi_borrow_run(phi_borrow *borrow, phi_stub_call *calls, size_t count)
     borrow->is_lost =
         borrow->is_lost || !poke(borrow, borrow->area, calls, bytes) ||
         !phi_stub_start_calls(thread->tid, &thread->registers, borrow->stub, borrow->area) ||
-        !resume(borrow, PTRACE_CONT, 0);
+        !set_mask(borrow, ALL_SIGNALS) || !resume(borrow, PTRACE_CONT, 0);
     for (patience left = {0}; !borrow->is_lost && !calls[count - 1].result;) {
         int status = poll_stop(borrow);
         if (status)

@@ -154,8 +154,8 @@ int phi_check_target(const phi_target *target, phi_error *error)
     if (target->modules.items[0].is_allocator)
         return phi_fail(error, "it has a malloc of its own built in, whose calls pass no import; "
                                "start it with `panoheap record --heaps all`");
-    if (!phi_target_symbol(target, target->libc, "dlopen").end)
-        return phi_fail(error, "its glibc is older than 2.34; start it with `panoheap record`");
+    if (!phi_target_symbol(target, target->libc, "_dl_find_object").end)
+        return phi_fail(error, "its glibc is older than 2.35; start it with `panoheap record`");
     if (!target->lock_count || !phi_borrow_place(target))
         return phi_fail(error, "%s; start it with `panoheap record`",
                         target->lock_count ? "its code leaves no room for ours"

@@ -1,5 +1,6 @@
 #include "attach/steps.h"
 
+#include "arch/sys.h"
 #include "attach/filters.h"
 #include "attach/load.h"
 #include "attach/obstacles.h"
@@ -11,6 +12,8 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define MS ((uint64_t)1000000)
@@ -121,18 +124,38 @@ static int explain_failed_stop(search *self, int failure)
     return phi_explain_refusal(self->tid, self->error);
 }
 
+/* The game waits whenever this thread oversleeps. From Linux 6.12 on, a short slice lets it run as
+ * soon as it wakes. */
+static void hurry(void)
+{
+    enum { SLICE_NS = 100000, SLACK_NS = 1000 };
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t slice_ns, deadline_ns, period_ns;
+    } wishes = {sizeof wishes, SCHED_OTHER, .nice = getpriority(PRIO_PROCESS, 0),
+                .slice_ns = SLICE_NS};
+    PHI_SYS(sched_setattr, 0, &wishes);
+    prctl(PR_SET_TIMERSLACK, SLACK_NS);
+}
+
 static void *trace(void *context)
 {
     search *self = context;
     phi_attachment *attachment = self->attachment;
     phi_frozen_threads frozen = {0};
+    hurry();
     uint64_t start_ns = phi_monotonic_ns();
     int failure = phi_freeze_thread(self->tid, &frozen);
     self->result = failure ? explain_failed_stop(self, failure) : self->work(self, frozen.items);
     phi_thaw(&frozen);
     attachment->latest_tid = self->tid;
     attachment->latest_ns = phi_monotonic_ns();
-    attachment->held_ns += attachment->latest_ns - start_ns;
+    attachment->held_ns = PHI_MAX(attachment->held_ns, attachment->latest_ns - start_ns);
+        phi_say("step %d tid %d result %d stop %lu work %lu %s", self->request.step,
+                self->tid - attachment->pid, self->result, (mid_ns - start_ns) / 1000,
     return NULL;
 }
 
@@ -229,6 +252,7 @@ static int attempt(search *self)
         self->request.is_quiet =
             phi_threads_move_on(&tids, phi_target_extent(target, target->recorder));
     self->is_quiet_known |= target->recorder != NULL;
+    phi_threads_sort(&tids);
     if (!is_loader_busy(target))
         return try_threads(self, &tids);
     self->place = "waiting while one was inside the loader";

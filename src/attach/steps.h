@@ -22,7 +22,7 @@ typedef struct {
     bool has_checked_filters;
     pid_t latest_tid; /* that was borrowed, and when */
     uint64_t latest_ns;
-    uint64_t held_ns; /* for how long threads were borrowed, in all */
+    uint64_t held_ns; /* the longest time for which a thread was */
 } phi_attachment;
 
 /* Returns 0 if it is worth trying. Call it while we have only one thread. The messages of all these

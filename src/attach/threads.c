@@ -2,6 +2,7 @@
 
 #include "arch/debugger.h"
 #include "collect/game/clock.h"
+#include "util/sort.h"
 #include "util/text.h"
 
 #include <linux/futex.h>
@@ -111,10 +112,27 @@ enum phi_thread_cost phi_cost_of_stopping(pid_t pid, pid_t tid)
     return cost == PHI_THREAD_IDLE && tid == pid ? PHI_THREAD_MAIN : cost;
 }
 
-static uint64_t cpu_time_ns(pid_t tid)
+enum { CPU_TIME_NS, WAITING_NS, TURNS };
+
+static uint64_t read_schedstat(pid_t tid, int field)
 {
-    char text[128];
-    return phi_process_read(tid, "schedstat", text, sizeof text) ? strtoull(text, NULL, 10) : 0;
+    char text[128] = "", *at = text;
+    phi_process_read(tid, "schedstat", text, sizeof text);
+    while (field--)
+        (void)strtoull(at, &at, 10);
+    return strtoull(at, NULL, 10);
+}
+
+void phi_threads_sort(phi_pids *tids)
+{
+    PHI_AUTO uint64_t *keys = phi_zalloc(tids->count + 1, sizeof *keys);
+    for (size_t i = 0; i < tids->count; i++) {
+        uint64_t turns = read_schedstat(tids->items[i], TURNS);
+        keys[i] = PHI_MIN(turns, (uint64_t)UINT32_MAX) << 32 | (uint32_t)tids->items[i];
+    }
+    phi_sort_by_key(keys, tids->count, sizeof *keys);
+    for (size_t i = 0; i < tids->count; i++)
+        tids->items[i] = (pid_t)(uint32_t)keys[i];
 }
 
 static bool has_moved_on(pid_t tid, uint64_t cpu_ns, phi_extent code)
@@ -123,14 +141,14 @@ static bool has_moved_on(pid_t tid, uint64_t cpu_ns, phi_extent code)
     position now = read_position(tid);
     return !phi_process_read_stat(tid, &stat) || stat.state == 'Z' ||
            (now.is_known && !now.is_running && !phi_extent_has(code, now.pc)) ||
-           (now.is_running && cpu_time_ns(tid) >= cpu_ns + MOVED_ON_NS);
+           (now.is_running && read_schedstat(tid, CPU_TIME_NS) >= cpu_ns + MOVED_ON_NS);
 }
 
 bool phi_threads_move_on(const phi_pids *tids, phi_extent code)
 {
     PHI_AUTO uint64_t *cpu_ns = phi_zalloc(tids->count + 1, sizeof *cpu_ns);
     for (size_t i = 0; i < tids->count; i++)
-        cpu_ns[i] = cpu_time_ns(tids->items[i]);
+        cpu_ns[i] = read_schedstat(tids->items[i], CPU_TIME_NS);
     uint64_t end_ns = phi_monotonic_ns() + PATIENCE_NS;
     for (size_t i = 0; i < tids->count; i++) {
         while (!has_moved_on(tids->items[i], cpu_ns[i], code)) {

@@ -18,6 +18,9 @@ enum phi_thread_cost {
 
 enum phi_thread_cost phi_cost_of_stopping(pid_t pid, pid_t tid);
 
+/* Puts those first that have run least often. A worker that is idle now may be needed soon. */
+void phi_threads_sort(phi_pids *tids);
+
 /* Whether a call waits for one of the C library's mutexes. */
 bool phi_is_lock_wait(int64_t call, const uint64_t *arguments);
 

@@ -134,7 +134,7 @@ static void leave(attacher *self)
     bool is_there = attachment->memory >= 0 && !phi_attachment_was_replaced(attachment) &&
                     phi_process_is_alive(attachment->pid);
     if (is_there && step(self, PHI_ATTACH_LEAVE) && !self->job->options.quiet)
-        phi_say("left %s running; attaching and leaving borrowed its threads for %s in all",
+        phi_say("left %s running; attaching and leaving held up one of its threads for at most %s",
                 self->name, phi_show_time(attachment->held_ns).text);
 }
 

@@ -19,11 +19,11 @@ UNITS_MS = {"µs": 1e-3, "us": 1e-3, "ms": 1, "s": 1e3}
 
 
 def attach(pid: int, folder: str) -> float:
-    """Returns the milliseconds for which threads were borrowed."""
+    """Returns the milliseconds of the longest step."""
     said = subprocess.run([BUILD / "panoheap", "record", "--pid", str(pid), "--duration", "20ms",
                            "-o", f"{folder}/late.pht"], check=True, capture_output=True,
                           text=True).stderr
-    found = re.search(r"threads for ([\d.]+) (\S+) in all", said)
+    found = re.search(r"for at most ([\d.]+) (\S+)", said)
     assert found, said
     return float(found[1]) * UNITS_MS[found[2]]
 

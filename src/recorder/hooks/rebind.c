@@ -120,11 +120,19 @@ static void *target_of(const phi_imports *list, void *bound)
     return is_lazy ? phi_scope_find(list->object, list->name) : NULL;
 }
 
+/* Most imports are C++'s, and of those only new and delete have a hook. */
+static bool is_plain_cxx(const char *name)
+{
+    return name[0] == '_' && name[1] == 'Z' && name[2] != 'n' && name[2] != 'd';
+}
+
 static void hook_imports(phi_imports list)
 {
     writer to = {list.object};
     while (list.object != phi_startup.self && phi_imports_next(&list)) {
         const char *name = list.name;
+        if (is_plain_cxx(name))
+            continue;
         bool is_marks = name[0] == 'p' && strcmp(name, MARKS_HOOK) == 0;
         if (list.is_copy || !(is_marks || is_export(name) || phi_spec_is_possible(name)))
             continue;
