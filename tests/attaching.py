@@ -8,6 +8,8 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
+
 from harness import PANOHEAP, TIMEOUT_S, Trace, run
 
 ENDS, LAPS, COMMAND = range(3)
@@ -63,6 +65,17 @@ class Attachable:
     def status(self, field):
         lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
         return next(line.split()[1] for line in lines if line.startswith(f"{field}:"))
+
+    def skip_without_breakpoints(self):
+        probe = self.attach("--frames", "function:main", status=None).recording
+        if "needs hardware breakpoints" in probe.stderr:
+            pytest.skip("this machine has no hardware breakpoints")
+
+    @staticmethod
+    def has_breakpoints(recorder):
+        with contextlib.suppress(FileNotFoundError):
+            return any("perf_event" in os.readlink(link)
+                       for link in Path(f"/proc/{recorder.pid}/fd").iterdir())
 
     def shared_segments(self):
         return Path(f"/proc/{self.pid}/maps").read_text().count("/SYSV")

@@ -43,4 +43,7 @@ bool phi_code_next_operand(phi_code_reader *reader, phi_machine_code *code, phi_
 /* If the code starts as an entry of the PLT does, the address of its slot; else 0. */
 uint64_t phi_code_stub_slot(phi_code_reader *reader, phi_machine_code code);
 
+/* For a function that only jumps on through a large table: the offset of its entry; else 0. */
+uint64_t phi_code_table_offset(phi_machine_code code);
+
 #endif

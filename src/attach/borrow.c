@@ -125,7 +125,7 @@ static bool await_interrupt(phi_borrow *borrow, phi_thread_registers *now)
         if (!(status ? resume(borrow, PTRACE_CONT, signal_of(status)) : nap(borrow, &left)))
             return false;
     }
-    borrow->is_lost |= !phi_debugger_read_registers(borrow->thread->tid, now);
+    borrow->is_lost |= !phi_freeze_read_registers(borrow->thread->tid, now);
     return !borrow->is_lost;
 }
 

@@ -154,8 +154,6 @@ static void *trace(void *context)
     attachment->latest_tid = self->tid;
     attachment->latest_ns = phi_monotonic_ns();
     attachment->held_ns = PHI_MAX(attachment->held_ns, attachment->latest_ns - start_ns);
-        phi_say("step %d tid %d result %d stop %lu work %lu %s", self->request.step,
-                self->tid - attachment->pid, self->result, (mid_ns - start_ns) / 1000,
     return NULL;
 }
 

@@ -130,7 +130,10 @@ static size_t read_segments(const phi_target *target, const phi_scan_region *reg
                             Elf64_Phdr segments[SEGMENTS_MAX], uint64_t *start)
 {
     const phi_scan_region *first = region;
-    while (first > target->regions.items && (first->offset || !is_same_file(first, region)))
+    while (first > target->regions.items &&
+           (first->offset || !is_same_file(first, region) ||
+            (is_same_file(first - 1, region) && !first[-1].offset &&
+             first[-1].extent.end == first->extent.start)))
         first--;
     Elf64_Ehdr header;
     *start = first->extent.start;
@@ -274,6 +277,18 @@ phi_extent phi_target_extent(const phi_target *target, const phi_target_module *
          at >= target->regions.items && is_same_file(at, module->region); at--)
         extent.start = at->extent.start;
     return extent;
+}
+
+phi_extent phi_target_data(const phi_target *target, const phi_target_module *module)
+{
+    Elf64_Phdr segments[SEGMENTS_MAX];
+    uint64_t unused;
+    for (size_t i = read_segments(target, module->region, segments, &unused); i-- > 0;) {
+        uint64_t start = module->bias + segments[i].p_vaddr;
+        if (segments[i].p_type == PT_LOAD && segments[i].p_flags & PF_W)
+            return (phi_extent){start, start + segments[i].p_memsz};
+    }
+    return (phi_extent){0};
 }
 
 static uint64_t spare_code_of(const phi_target *target, const phi_target_module *module,

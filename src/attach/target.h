@@ -53,6 +53,9 @@ const phi_target_module *phi_target_module_at(const phi_target *target, uint64_t
 /* The module's mappings, from the first to the last. */
 phi_extent phi_target_extent(const phi_target *target, const phi_target_module *module);
 
+/* Its last writable segment, which has its variables. */
+phi_extent phi_target_data(const phi_target *target, const phi_target_module *module);
+
 /* Room that is executable and never used, after the code of a module that is never unloaded. It is
  * the same each time, and a multiple of 16; or 0 if there is none. */
 uint64_t phi_target_spare_code(const phi_target *target, size_t bytes);

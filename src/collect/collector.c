@@ -198,8 +198,10 @@ static uint64_t drain_with_frames(phi_sources *sources, phi_control *control, ui
         if (control->has_stopped)
             break;
         phi_clock_advance(&control->clock, stamp);
-        phi_image_write(
-            image, &(phi_event){.kind = PHI_EVENT_FRAME, .as.frame.source = PHI_FRAMES_FUNCTION});
+        bool is_function = *sources->rings->images->desc->recording.frame_function;
+        phi_image_write(image, &(phi_event){.kind = PHI_EVENT_FRAME,
+                                            .as.frame.source = is_function ? PHI_FRAMES_FUNCTION
+                                                                           : PHI_FRAMES_PRESENT});
         phi_stream_maintain(&image->stream);
         phi_faults_pace_sweep(&sources->faults, true);
     }
@@ -299,6 +301,27 @@ void phi_collector_replaced(phi_collector *collector)
         phi_image_set_gone(image);
     }
     phi_collector_catch_up(collector);
+}
+
+static phi_image *image_without_frames(const phi_collector *collector)
+{
+    const phi_images *images = &collector->images;
+    phi_image *image = images->open.count ? images->open.items[images->open.count - 1] : NULL;
+    bool wants_presents = collector->desc.recording.frame_source <= PHI_FRAMES_PRESENT;
+    return wants_presents && image && image->is_known && !image->has_frames ? image : NULL;
+}
+
+bool phi_collector_lacks_presents(const phi_collector *collector)
+{
+    return image_without_frames(collector) != NULL;
+}
+
+void phi_collector_watch_presents(phi_collector *collector, const uint64_t *addresses, size_t count)
+{
+    phi_image *image = image_without_frames(collector);
+    if (image)
+        phi_function_frames_watch_presents(&collector->sources.function_frames, image, addresses,
+                                           count);
 }
 
 void phi_collector_step(phi_collector *collector)

@@ -175,6 +175,9 @@ static void dispatch(phi_sources *sources, phi_received_note *note)
         phi_snapshot_source_hold(&sources->snapshots, note);
         return phi_endings_exit(image, (int)values[0]);
     case PHI_NOTE_FRAME:
+        image->has_frames = true;
+        if (!values[0] && phi_function_frames_yield(&sources->function_frames, image))
+            return;
         phi_gpu_blocks_flush(&sources->gpu.blocks);
         phi_sampler_end_frame(&sources->sampler, note);
         return phi_note_write_event(

@@ -38,19 +38,25 @@ static bool fails_after_stop(int64_t call)
     return false;
 }
 
+bool phi_freeze_read_registers(pid_t tid, phi_thread_registers *registers)
+{
+    if (!phi_debugger_read_registers(tid, registers))
+        return false;
+    if (registers->result != -EINTR || !fails_after_stop(registers->syscall))
+        return true;
+    phi_debugger_set_syscall_result(tid, -ERESTARTNOHAND);
+    return phi_debugger_read_registers(tid, registers);
+}
+
 /* With WNOWAIT, the kernel still delivers the thread's pending signal if we die. */
 static bool take_stop(phi_frozen_thread *thread)
 {
     siginfo_t info = {0};
     if (waitid(P_PID, (id_t)thread->tid, &info, WSTOPPED | WNOHANG | WNOWAIT | __WALL) != 0 ||
-        !info.si_pid || !phi_debugger_read_registers(thread->tid, &thread->registers))
+        !info.si_pid || !phi_freeze_read_registers(thread->tid, &thread->registers))
         return false;
     thread->is_stopped = true;
     thread->signal = info.si_status >> 8 ? 0 : info.si_status;
-    if (thread->registers.result == -EINTR && fails_after_stop(thread->registers.syscall)) {
-        phi_debugger_set_syscall_result(thread->tid, -ERESTARTNOHAND);
-        phi_debugger_read_registers(thread->tid, &thread->registers);
-    }
     return true;
 }
 

@@ -25,6 +25,9 @@ int phi_freeze(pid_t pid, phi_frozen_threads *threads);
 /* The same for one thread alone. */
 int phi_freeze_thread(pid_t tid, phi_frozen_threads *threads);
 
+/* Reads the registers of a thread that we have stopped, and sees to it that its wait will go on. */
+bool phi_freeze_read_registers(pid_t tid, phi_thread_registers *registers);
+
 /* Lets them run on, and leaves `threads` empty. */
 void phi_thaw(phi_frozen_threads *threads);
 

@@ -1,6 +1,7 @@
 #include "supervise/running.h"
 
 #include "attach/obstacles.h"
+#include "attach/presents.h"
 #include "attach/steps.h"
 #include "collect/game/clock.h"
 #include "collect/game/control.h"
@@ -16,6 +17,10 @@
 
 /* Each program that the process runs gets ids of its own for its image. */
 enum { IMAGES_PER_PROGRAM = 1 << 20, PROGRAMS_MAX = 1000 };
+
+/* The hooks get this long to see a present, since a breakpoint takes a descriptor for each thread
+ * and processor. */
+enum { PRESENT_PATIENCE_NS = 50000000 };
 
 static atomic_bool is_asked_to_end;
 
@@ -40,6 +45,7 @@ typedef struct {
     phi_recording_job *job;
     phi_attachment attachment;
     char name[64];
+    uint64_t presents_due_ns;
 
     enum phi_attach_step step;
     phi_error error;
@@ -106,10 +112,22 @@ static bool attach(attacher *self)
         return false;
     }
     read_name(self, attachment->pid);
+    self->presents_due_ns = phi_monotonic_ns() + PRESENT_PATIENCE_NS;
     if (!self->job->options.quiet)
         phi_say("recording %s (pid %d); Ctrl-C ends the recording, and the game runs on",
                 self->name, attachment->pid);
     return true;
+}
+
+static void watch_presents_if_unseen(attacher *self)
+{
+    if (phi_monotonic_ns() < self->presents_due_ns)
+        return;
+    self->presents_due_ns = UINT64_MAX;
+    uint64_t addresses[PHI_BREAKPOINTS_MAX];
+    if (phi_collector_lacks_presents(self->job->collector))
+        phi_collector_watch_presents(self->job->collector, addresses,
+                                     phi_find_presents(self->attachment.pid, addresses));
 }
 
 static void record_until(attacher *self, uint64_t end_ns)
@@ -119,6 +137,7 @@ static void record_until(attacher *self, uint64_t end_ns)
     while (!is_asked_to_end && phi_monotonic_ns() < end_ns &&
            !phi_collector_has_stopped(collector) && phi_process_is_alive(attachment->pid)) {
         phi_recording_step(self->job);
+        watch_presents_if_unseen(self);
         if (!phi_attachment_was_replaced(attachment))
             continue;
         phi_collector_replaced(collector);
@@ -133,9 +152,14 @@ static void leave(attacher *self)
     phi_attachment *attachment = &self->attachment;
     bool is_there = attachment->memory >= 0 && !phi_attachment_was_replaced(attachment) &&
                     phi_process_is_alive(attachment->pid);
-    if (is_there && step(self, PHI_ATTACH_LEAVE) && !self->job->options.quiet)
+    if (!is_there)
+        return;
+    bool has_left = step(self, PHI_ATTACH_LEAVE);
+    if (has_left && !self->job->options.quiet)
         phi_say("left %s running; attaching and leaving held up one of its threads for at most %s",
                 self->name, phi_show_time(attachment->held_ns).text);
+    else if (!has_left && phi_process_is_alive(attachment->pid))
+        phi_say("%s could not be unhooked just now; it will do that itself as it runs on", self->name);
 }
 
 static int record(attacher *self, uint64_t duration_ns)

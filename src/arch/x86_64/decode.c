@@ -147,3 +147,17 @@ uint64_t phi_code_stub_slot(phi_code_reader *reader, phi_machine_code code)
     return first.use == PHI_USE_JUMP_THROUGH && (!before || before == ENDBR_BYTES) ? first.target
                                                                                    : 0;
 }
+
+uint64_t phi_code_table_offset(phi_machine_code code)
+{
+    ZydisDecoder zydis;
+    ZydisDecoderInit(&zydis, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    ZydisDecodedInstruction at;
+    for (size_t done = 0; ZYAN_SUCCESS(
+             ZydisDecoderDecodeInstruction(&zydis, NULL, code.bytes + done, code.size - done, &at));
+         done += at.length)
+        if (at.raw.disp.size == 32 && at.raw.disp.value > 0 &&
+            !(at.attributes & ZYDIS_ATTRIB_IS_RELATIVE))
+            return (uint64_t)at.raw.disp.value;
+    return 0;
+}

@@ -32,6 +32,7 @@ typedef struct {
     uint64_t filters_at_start; /* how many seccomp filters it had when the recorder started */
 
     bool is_forked;
+    bool has_frames;               /* from presents or from marks.h */
     const phi_recording *sampling; /* NULL if every call is recorded */
     bool has_gap;                  /* it allocated while recording was paused, or may have */
     bool is_in_exec;  /* it has called exec, which has neither failed nor been seen to succeed */

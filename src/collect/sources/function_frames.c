@@ -8,6 +8,8 @@ typedef struct phi_watched_function {
     phi_image *image;
     phi_breakpoint *breakpoint; /* NULL unless a module that has the function is loaded */
     uint64_t module_start;
+    bool is_present;
+    unsigned counted; /* of the latest presents, which a hook may report too */
     phi_hit_times hits; /* not yet taken; the earliest is last */
 } watched;
 
@@ -60,6 +62,31 @@ void phi_function_frames_load(phi_function_frames *frames, phi_image *image,
                         strerror(errno));
 }
 
+void phi_function_frames_watch_presents(phi_function_frames *frames, phi_image *image,
+                                        const uint64_t *addresses, size_t count)
+{
+    if (!count || find(frames, image))
+        return;
+    const phi_loaded_module *module = phi_code_map_module_at(&image->code, addresses[0]);
+    phi_breakpoint *breakpoint = phi_breakpoint_open(image->pid, addresses, count);
+    if (breakpoint)
+        *PHI_PUSH(&frames->watched) =
+            (watched){image, breakpoint, module ? module->start : 0, .is_present = true};
+}
+
+bool phi_function_frames_yield(phi_function_frames *frames, const phi_image *image)
+{
+    watched *function = find(frames, image);
+    if (!function || !function->is_present)
+        return false;
+    phi_breakpoint_close(function->breakpoint);
+    function->breakpoint = NULL;
+    function->hits.count = 0;
+    bool was_counted = function->counted;
+    function->counted -= was_counted;
+    return was_counted;
+}
+
 static int later_first(const void *a, const void *b)
 {
     return (*(const uint64_t *)a < *(const uint64_t *)b) -
@@ -108,6 +135,9 @@ phi_image *phi_function_frames_next(phi_function_frames *frames, uint64_t limit,
         (*stamp = phi_clock_stamp_at(&frames->images->control->clock, time_ns)) > limit)
         return NULL;
     earliest->hits.count--;
+
+    /* The next hit is taken before the records that precede it are read. */
+    earliest->counted = PHI_MIN(earliest->counted + 1, 2u);
     return earliest->image;
 }
 

@@ -1,4 +1,5 @@
-/* --frames function:NAME: finds the function as modules load, and reports its calls in order. */
+/* Frames from a breakpoint, in order: for --frames function:NAME, whose function it finds as
+ * modules load; and after --pid, for presents that pass no hook. */
 #ifndef PHI_COLLECT_SOURCES_FUNCTION_FRAMES_H
 #define PHI_COLLECT_SOURCES_FUNCTION_FRAMES_H
 
@@ -15,6 +16,13 @@ void phi_function_frames_load(phi_function_frames *frames, phi_image *image,
                               const phi_loaded_module *loaded, const phi_symbols_desc *file);
 void phi_function_frames_unload(phi_function_frames *frames, const phi_image *image,
                                 uint64_t module_start);
+
+void phi_function_frames_watch_presents(phi_function_frames *frames, phi_image *image,
+                                        const uint64_t *addresses, size_t count);
+
+/* For each present that a hook has seen; the breakpoint then gives way. Returns whether that has
+ * counted this present already. */
+bool phi_function_frames_yield(phi_function_frames *frames, const phi_image *image);
 
 /* Fetches the latest calls from the kernel. */
 void phi_function_frames_read(phi_function_frames *frames);

@@ -8,6 +8,8 @@
 #include "recorder/transport/image.h"
 #include "recorder/transport/modules.h"
 
+#include <string.h>
+
 /* A live collector comes to unhook us from an idle thread, which spares the game's frame. */
 enum { WAIT_FOR_COLLECTOR_NS = 500000000, RETRY_NS = 10000000 };
 
@@ -53,8 +55,10 @@ static enum phi_attach_answer hook_modules(void)
 
 static enum phi_attach_answer join(const phi_attach_request *request)
 {
+    /* A collector that was slow may have missed our answer, and ask again. */
+    const char *joined = phi_recorder.session_entry + sizeof PHI_SESSION_VARIABLE;
     if (is_hooked && is_in_session())
-        return PHI_ATTACH_IS_RECORDED;
+        return strcmp(joined, request->address) == 0 ? PHI_ATTACH_DONE : PHI_ATTACH_IS_RECORDED;
 
     /* The collector must then see again that all threads have left the hooks. */
     if (is_hooked) {
@@ -77,6 +81,8 @@ static enum phi_attach_answer start(void)
 {
     if (!is_hooked || !is_in_session())
         return PHI_ATTACH_NO_SESSION;
+    if (!phi_recorder.off)
+        return PHI_ATTACH_DONE;
 
     /* Loads and unloads were not seen so far. Stacks will announce what they need. */
     if (hooked_modules != hash_modules()) {

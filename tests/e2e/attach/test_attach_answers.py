@@ -86,11 +86,21 @@ def test_a_free_that_is_not_seen_gets_a_caveat(tmp_path, program):
                for caveat in caveats)
 
 
+@pytest.mark.parametrize("mode", ["hidden_present", "plain"])
+def test_a_breakpoint_counts_the_presents_that_pass_no_hook(tmp_path, program, mode):
+    with start(tmp_path, program, mode) as game:
+        game.skip_without_breakpoints()
+        with game.recording() as trace:
+            wait_until(lambda: game.has_breakpoints(trace.recording))
+            for _ in range(30):
+                game.wait_for_a_lap()
+            game.command(SCENE)
+    assert_knows_the_scene(trace)
+
+
 def test_frames_from_a_function(tmp_path, program):
     with start(tmp_path, program) as game:
-        probe = game.attach("--frames", "function:tick", status=None).recording
-        if "needs hardware breakpoints" in probe.stderr:
-            pytest.skip("this machine has no hardware breakpoints")
+        game.skip_without_breakpoints()
         summary = record_scene(game, "--frames", "function:tick").json("summary")
     assert (summary["frame_source"], summary["frames"]) == ("function", 20)
 

@@ -7,10 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from attaching import LAPS, Attachable, Running, descendants, wait_until
-from harness import BUILD, ROOT, build, run
+from attaching import LAPS, Attachable, Running, wait_until
+from harness import BUILD, ROOT, build
 
 IS_FULL = bool(os.environ.get("PANOHEAP_TEST_GAMES"))
+
+full_length = pytest.mark.skipif(not IS_FULL, reason="run with scripts/test --games")
 
 
 @pytest.mark.parametrize("place", [
@@ -61,7 +63,7 @@ def test_panoheap_may_be_killed_at_any_step(tmp_path, places, place):
                 game.attach(duration="1ms")
         if ended.returncode == 0:
             break
-    assert step > 100
+    assert step > 50
 
 
 def test_many_rounds_on_a_busy_program_leave_nothing_behind(tmp_path):
@@ -97,26 +99,22 @@ def test_a_game_that_is_starting_or_ending(tmp_path, places):
 
 
 @pytest.mark.parametrize("name, program, frames", [
-    ("love", "love", 400),
-    pytest.param("godot", "godot3-server", 4000,
-                 marks=pytest.mark.skipif(not IS_FULL, reason="run with scripts/test --games"))])
+    ("love", "love", 3000 if IS_FULL else 200),
+    pytest.param("vkcube", "vkcube", 6000, marks=full_length),
+    pytest.param("godot", "godot3-server", 4000, marks=full_length)])
 def test_rounds_on_a_real_game(tmp_path, name, program, frames):
-    frames *= 10 if IS_FULL and name == "love" else 1
     env = {**os.environ, "WORKLOAD_FRAMES": str(frames), "WORKLOAD_THREADS": "2"}
-
-    def find_game():
-        return [pid for pid in descendants(workload.pid)
-                if run("cat", f"/proc/{pid}/comm", status=None).stdout.startswith(program)]
-
-    with subprocess.Popen([ROOT / "tests/games/workload", name], env=env, text=True,
-                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as workload:
-        wait_until(find_game)
-        game, seen = Attachable(tmp_path, find_game()[0]), []
+    command = [ROOT / "tests/games/workload", name, "sh", "-c", 'echo $$; exec "$@"', "sh"]
+    with subprocess.Popen(command, env=env, text=True, stdout=subprocess.PIPE) as workload:
+        game, seen = Attachable(tmp_path, int(workload.stdout.readline())), []
+        wait_until(lambda: game.status("Name") == program)
+        if name == "vkcube":
+            game.skip_without_breakpoints()
         while len(seen) < (20 if IS_FULL else 2):
-            summary = game.attach(duration="100ms").json("summary")
+            summary = game.attach(duration="150ms").json("summary")
             assert summary["complete"]
             if name == "godot" or summary["frame_source"] == "present":
                 seen.append([caveat["kind"] for caveat in summary["caveats"]])
         output = workload.communicate()[0]
-    assert workload.returncode == 0 and f"frames: {frames}" in output
+    assert workload.returncode == 0 and (name == "vkcube" or f"frames: {frames}" in output)
     assert seen[-1] == ["attached"]

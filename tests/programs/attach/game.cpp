@@ -14,7 +14,7 @@ extern "C" void SDL_GL_SwapWindow(void *window);
 static void *(*volatile copied_malloc)(size_t);
 static void (*volatile copied_free)(void *), (*volatile copied_present)(void *);
 static void (*volatile initial_free)(void *) = free;
-static void (*volatile *free_in_heap)(void *);
+static void (*volatile *free_in_heap)(void *), (*volatile * present_in_heap)(void *);
 static void *earlier[100];
 
 SITE void leaks() { keep(malloc(1001)); }
@@ -65,7 +65,10 @@ static void play_scene(const std::string &mode)
         free(earlier[frame]);
         earlier[frame] = nullptr;
         tick();
-        (frame % 2 ? copied_present : SDL_GL_SwapWindow)(&arena);
+        if (mode == "hidden_present")
+            (*present_in_heap)(&arena);
+        else
+            (frame % 2 ? copied_present : SDL_GL_SwapWindow)(&arena);
     }
     CHECK(dlclose(plugin) == 0);
 }
@@ -77,6 +80,7 @@ int main(int, char **argv)
     copied_free = reinterpret_cast<void (*)(void *)>(dlsym(RTLD_DEFAULT, "free"));
     copied_present = reinterpret_cast<void (*)(void *)>(dlsym(RTLD_DEFAULT, "SDL_GL_SwapWindow"));
     free_in_heap = new decltype(copied_free)(copied_free);
+    present_in_heap = new decltype(copied_present)(copied_present);
     for (void *&block : earlier)
         block = memset(malloc(100000), 1, 100000);
     void (*const own_free)(void *) = *free_in_heap;
