@@ -14,7 +14,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import product, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,10 +29,14 @@ Row = dict[str, str]
 # Each writes to the current folder.
 PROFILERS: dict[str, Command] = {
     "native": [],
+    "floor": ["env", f"LD_PRELOAD={BUILD}/tests/bench/floor.so"],
     "panoheap": [PANOHEAP, "record", "-o", TRACE, "--"],
+    "again": ["env", "XDG_CACHE_HOME={here}", PANOHEAP, "record", "-o", TRACE, "--"],
+    "time-all": ["env", "XDG_CACHE_HOME={here}", PANOHEAP, "record", "--time-all", "-o", "all.pht",
+                 "--"],
     "no-gpu": [PANOHEAP, "record", "--heaps", "lua", "-o", TRACE, "--"],
     "guard": [PANOHEAP, "record", "--guard", "-o", TRACE, "--"],
-    "guard-4MiB": [PANOHEAP, "record", "--guard", "--guard-quarantine", "4MiB", "-o", TRACE, "--"],
+    "guard-32MiB": [PANOHEAP, "record", "--guard-quarantine", "32MiB", "-o", TRACE, "--"],
     "pages": [PANOHEAP, "record", "--guard=pages", "-o", TRACE, "--"],
     "heaptrack": ["heaptrack", "-o", "heaptrack"],
     "gperftools": ["env", "LD_PRELOAD=libtcmalloc.so.4", "HEAPPROFILE=./gperftools"],
@@ -50,7 +54,8 @@ class Work:
 
     def under(self, profiler: str) -> Command:
         launcher: Command = [ROOT / "tests/games/workload", self.game] if self.game else []
-        return [*launcher, *PROFILERS[profiler], *self.program]
+        prefix = [str(word).replace("{here}", os.getcwd()) for word in PROFILERS[profiler]]
+        return [*launcher, *prefix, *self.program]
 
 
 WORK = {
@@ -68,6 +73,7 @@ WORK = {
     "gl-texture": Work(program=["./gpu_calls", "texture", "200000"]),
     "godot-short": Work("godot", env={"WORKLOAD_FRAMES": "10"}),
 }
+GAMES = ["openttd", "wesnoth", "godot"]
 GPU_WORK = ["vkcube", "godot-gl", "gl-buffer", "gl-texture"]
 
 
@@ -108,9 +114,22 @@ class Bench:
         work = WORK[name]
         return self.in_turn(name, {tool: work.under(tool) for tool in profilers}, work)
 
+    def rounds(self, name: str, profiler: str) -> list[float]:
+        return [cost.wall_s for cost in self.samples[f"{name} {profiler}"][-self.runs:]]
 
-def analyse(*arguments: str) -> Any:
-    return json.loads(subprocess.run([PANOHEAP, *arguments, TRACE, "--json"], check=True,
+    def spread(self, name: str, profiler: str) -> str:
+        """Of the wall time against that of the native run in the same round."""
+        return middle_half([ours / native for native, ours in
+                            zip(self.rounds(name, "native"), self.rounds(name, profiler))])
+
+
+def middle_half(values: list[float]) -> str:
+    ordered = sorted(values)
+    return f"{ordered[len(ordered) // 4]:.2f}–{ordered[-1 - len(ordered) // 4]:.2f}"
+
+
+def analyse(*arguments: str, trace: str = TRACE) -> Any:
+    return json.loads(subprocess.run([PANOHEAP, *arguments, trace, "--json"], check=True,
                                      capture_output=True).stdout)
 
 
@@ -134,22 +153,56 @@ def share(native: float, ours: float, theirs: float) -> float:
 
 
 def recording(bench: Bench, name: str) -> list[Row]:
-    costs = bench.record(name, bench.profilers)
-    row = {"work": name} | slowdowns(costs)
+    costs = bench.record(name, ["native", "floor", *bench.profilers[1:]])
+    row = {"work": name} | slowdowns(costs) | {"its middle half": bench.spread(name, "panoheap")}
     if "heaptrack" in costs:
         row["share of wall, CPU"] = ", ".join(
             f"{share(*times):.3f}" for times in zip(*(costs[tool] for tool in bench.profilers)))
-        rounds = zip(*(bench.samples[f"{name} {tool}"][-bench.runs:] for tool in bench.profilers))
-        shares = [share(*(cost.wall_s for cost in costs)) for costs in rounds]
-        row["of wall, by round"] = f"{min(shares):.2f} to {max(shares):.2f}"
+        rounds = zip(*(bench.rounds(name, tool) for tool in bench.profilers))
+        row["middle half of wall"] = middle_half([share(*times) for times in rounds])
     events = ask("summary", "allocations", "frees")
     return [row | {"events": f"{events:,}",
                    "bytes per event": f"{Path(TRACE).stat().st_size / events:.2f}"}]
 
 
-def guards(bench: Bench, name: str) -> list[Row]:
-    costs = bench.record(name, ["native", "pages", "guard-4MiB", "guard"])
-    return [{"work": name} | slowdowns(costs) | {"faults": str(ask("faults", "fault_count"))}]
+def cached(bench: Bench, name: str) -> list[Row]:
+    """A later run, whose guesses are in the cache; and the same with every call timed."""
+    bench.time(f"{name} first", WORK[name].under("again"), WORK[name])
+    row = {"work": name} | slowdowns(bench.record(name, ["native", "again", "time-all"]))
+    row["middle halves"] = f"{bench.spread(name, 'again')}, {bench.spread(name, 'time-all')}"
+    both = [analyse("spikes", trace=trace)["latency"] for trace in (TRACE, "all.pht")]
+    return [row | {key: ", ".join(f"{latency[key]:,}" for latency in both)
+                   for key in ("total_ns", "p50_ns", "p99_ns", "p9999_ns")}]
+
+
+def crowd(bench: Bench, _name: str) -> list[Row]:
+    """The same 40 million calls on 4 threads and on 1,000, which are all busy at once."""
+    pairs = 20_000_000
+    runs: dict[tuple[int, str], list[list[int]]] = {}
+    for _, threads, tool in product(range(bench.runs), (4, 1000), ("native", "panoheap")):
+        command = [*PROFILERS[tool], BUILD / "tests/bench/crowd", str(pairs), str(threads)]
+        figures = subprocess.run(command, check=True, capture_output=True).stdout.split()
+        runs.setdefault((threads, tool), []).append([int(figure) for figure in figures])
+    assert ask("summary", "allocations") >= pairs
+    rows = []
+    for (threads, tool), all_figures in runs.items():
+        call_ns = [wall_ns / (2 * pairs) for wall_ns, _ in all_figures]
+        rss_mib = statistics.median(kib for _, kib in all_figures) / 1024
+        rows.append({"threads": f"{threads:,}", "under": tool,
+                     "ns a call": f"{statistics.median(call_ns):.1f}",
+                     "middle half": middle_half(call_ns), "peak RSS": f"{rss_mib:.0f} MiB"})
+    return rows
+
+
+def guards(bench: Bench, name: str, variants: Sequence[str] = ("guard",)) -> list[Row]:
+    costs = bench.record(name, ["native", *variants])
+    spreads = ", ".join(bench.spread(name, variant) for variant in variants)
+    return [{"work": name} | slowdowns(costs) |
+            {"middle half": spreads, "faults": str(ask("faults", "fault_count"))}]
+
+
+def strict_guards(bench: Bench, name: str) -> list[Row]:
+    return guards(bench, name, ["guard-32MiB", "pages"])
 
 
 def hooks(bench: Bench, name: str) -> list[Row]:
@@ -219,7 +272,10 @@ def hitches(bench: Bench, name: str) -> list[Row]:
 TABLES: dict[str, tuple[Callable[[Bench, str], list[Row]], list[str]]] = {
     "record": (recording, [name for name in WORK if name not in ("godot-short", *GPU_WORK[1:])]),
     "gpu": (gpu, GPU_WORK),
-    "guard": (guards, ["openttd", "wesnoth", "godot"]),
+    "cached": (cached, GAMES),
+    "crowd": (crowd, ["churn1"]),
+    "guard": (guards, GAMES),
+    "pages": (strict_guards, GAMES),
     "hooks": (hooks, ["churn1", "churn2"]),
     "rivals": (rivals, ["godot-short"]),
     "hitches": (hitches, ["godot", "love"]),
@@ -261,7 +317,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("tables", nargs="*", type=select, metavar="TABLE[:WORK,...]",
                         default=[select(table) for table in TABLES])
-    parser.add_argument("--runs", type=int, default=5, choices=range(1, 100), metavar="N")
+    parser.add_argument("--runs", type=int, default=11, choices=range(1, 100), metavar="N")
     parser.add_argument("--no-heaptrack", action="store_true")
     parser.add_argument("--raw", type=argparse.FileType("w"), metavar="FILE")
     arguments = parser.parse_args()
