@@ -15,6 +15,7 @@
 struct phi_module_file {
     char *path, *build_id;
     uint32_t module;
+    atomic_bool is_driver;
 
     /* Under the symbolizer's lock. */
     int fd;
@@ -106,7 +107,8 @@ static void name_from(phi_symbolizer *symbolizer, phi_module_file *file, uint64_
     naming->function_start = naming->count = 0;
     if (file->symbols)
         phi_symbols_name(file->symbols, offset, naming);
-    if (file->symbols && !file->guesses && phi_is_worth_guessing(file->path, naming->count))
+    if (file->symbols && !file->guesses && !file->is_driver &&
+        phi_is_worth_guessing(file->path, naming->count))
         file->guesses = phi_guesses_open(phi_symbols_file(file->symbols));
     if (file->symbols)
         survey_once(symbolizer, file);
@@ -256,6 +258,11 @@ phi_module_file *phi_symbolizer_add_file(phi_symbolizer *symbolizer, uint32_t mo
     *PHI_PUSH(&symbolizer->files) = file;
     pthread_mutex_unlock(&symbolizer->lock);
     return file;
+}
+
+void phi_symbolizer_set_driver(phi_module_file *file, bool is_driver)
+{
+    file->is_driver = is_driver;
 }
 
 static bool is_same_file(int a, int b)

@@ -28,6 +28,9 @@ phi_symbolizer *phi_symbolizer_start(phi_output *output, const char *const *fold
 phi_module_file *phi_symbolizer_add_file(phi_symbolizer *symbolizer, uint32_t module,
                                          const char *path, const char *build_id);
 
+/* A driver's code gets no guesses: it is not the game's to change, and can take seconds to read. */
+void phi_symbolizer_set_driver(phi_module_file *file, bool is_driver);
+
 /* Hands over a descriptor to read the module from, in place of any earlier one, or -1 if there is
  * none. `root` is where the game found it. */
 void phi_symbolizer_offer(phi_symbolizer *symbolizer, phi_module_file *file, int fd,

@@ -96,9 +96,13 @@ void phi_tables_find_drivers(phi_tables *tables, uint32_t module, int fd, const 
     for (uint32_t i = 0; i <= module; i++)
         were_drivers[i] = drivers->modules.items[i].is_driver;
     phi_drivers_decide(drivers);
-    for (uint32_t i = 0; i <= module; i++)
-        if (drivers->modules.items[i].is_driver != were_drivers[i])
-            phi_define_driver(records(tables), i, !were_drivers[i]);
+    for (uint32_t i = 0; i <= module; i++) {
+        if (drivers->modules.items[i].is_driver == were_drivers[i])
+            continue;
+        phi_define_driver(records(tables), i, !were_drivers[i]);
+        if (tables->module_files.items[i])
+            phi_symbolizer_set_driver(tables->module_files.items[i], !were_drivers[i]);
+    }
 }
 
 uint32_t phi_tables_location(phi_tables *tables, uint32_t module, uint64_t offset)
