@@ -146,7 +146,10 @@ void phi_collector_begin(phi_collector *collector, pid_t launched)
     }
 
     phi_collector_desc *desc = &collector->desc;
-    desc->recording.started_unix_s = (uint64_t)time(NULL);
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    desc->recording.started_unix_s = (uint64_t)now.tv_sec;
+    desc->recording.started_us = (uint32_t)(now.tv_nsec / 1000);
     desc->recording.has_caveats = desc->recording.has_guesses = true;
     desc->recording.has_drivers = desc->recording.has_map_calls = true;
     desc->recording.page_fault_ns = phi_measure_page_fault_ns();

@@ -116,6 +116,7 @@ static inline uint64_t phi_process_allocations(const phi_process *process)
 /* How the recording was made. */
 typedef struct {
     uint64_t started_unix_s;
+    uint32_t started_us;        /* within that second; 0 in an older trace */
     uint8_t frame_source;       /* enum phi_frame_source, as requested */
     uint64_t slice_ns;          /* the length of a time slice */
     const char *frame_function; /* for PHI_FRAMES_FUNCTION */

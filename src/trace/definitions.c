@@ -29,6 +29,7 @@ void phi_define_recording(phi_bytes *out, const phi_recording *recording)
                     recording->has_drivers, recording->page_fault_ns, recording->has_map_calls);
     if (recording->sample_bytes)
         PHI_PUT_NUMBERS(out, recording->sample_bytes, recording->sample_seed);
+    PHI_PUT_NUMBERS(out, recording->started_us);
     end(out, start);
 }
 
@@ -203,6 +204,7 @@ static void read_recording(phi_trace *trace, phi_cursor *record)
     bool is_sampled = trace->file->version >= PHI_FORMAT_SAMPLED;
     recording.sample_bytes = is_sampled ? get_below(record, PHI_SAMPLE_BYTES_MAX + 1) : 0;
     recording.sample_seed = is_sampled ? phi_get_number(record) : 0;
+    recording.started_us = record->at != record->end ? get_below(record, 1000000) : 0;
     record->bad |= __builtin_popcount(recording.page_bytes) != 1;
     if (!recording.slice_ns)
         recording.slice_ns = SLICE_NS_DEFAULT;
