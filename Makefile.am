@@ -42,6 +42,7 @@ include src/heap/Makemodule.am
 include src/attribute/Makemodule.am
 include src/query/Makemodule.am
 include src/analysis/Makemodule.am
+include src/history/Makemodule.am
 include src/race/Makemodule.am
 include src/present/Makemodule.am
 include src/supervise/Makemodule.am
@@ -58,7 +59,7 @@ src/util/install.$(OBJEXT): AM_CPPFLAGS += -DPHI_BINDIR='"$(bindir)"'
 
 # The folders that are ours alone, innermost first. One that holds anything else stays.
 uninstall-hook:
-	for folder in '$(cidir)' '$(docdir)/examples' '$(manualdir)' '$(docdir)' '$(assetsdir)' \
+	for folder in '$(cidir)' '$(sparkdir)' '$(docdir)/examples' '$(manualdir)' '$(docdir)' '$(assetsdir)' \
 		'$(templatesdir)' '$(explorerdir)' '$(panoramadir)' '$(pkgdatadir)' '$(pkgincludedir)'; do \
 		rmdir '$(DESTDIR)'"$$folder" 2>/dev/null || :; \
 	done

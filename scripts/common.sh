@@ -66,6 +66,9 @@ install_packages() {
     "${install[@]}" "${names[@]}" >/dev/null || die "that failed. $by_hand ${names[*]}"
 }
 
+# Only a history needs DuckDB, so the rest goes on without it.
+install_duckdb() { "$root/scripts/get-duckdb" --if-missing "$build" || true; }
+
 is_configured() {
     [[ -f $root/configure ]] && grep -qsxF "abs_top_builddir = $build" "$build/Makefile"
 }

@@ -15,10 +15,11 @@ _panoheap_value() {
     local frames='auto present api function time:16ms'
     case ${COMP_WORDS[1]} in
         sites) metrics+=' growth' ;;
+        trend) metrics=${metrics% *} ;;
         record) frames=${frames/function/function:} ;;
     esac
     case $2 in
-        --format) _panoheap_words "folded pprof massif heaptrack perfetto csv csv-changes" "$3" ;;
+        --format) _panoheap_words "folded pprof massif heaptrack perfetto csv csv-changes parquet" "$3" ;;
         --chart-format) _panoheap_words "png svg" "$3" ;;
         --metric) _panoheap_words "$metrics" "$3" ;;
         --blocks) _panoheap_words "allocated freed alive kept grown shrunk" "$3" ;;
@@ -86,6 +87,8 @@ _panoheap() {
 
     if [[ $word == -* ]]; then
         _panoheap_words "$options" "$word"
+    elif [[ $command == trend ]]; then
+        _panoheap_files -d "$word"
     elif [[ $command == record ]]; then
         _panoheap_files -c -d "$word"
     else

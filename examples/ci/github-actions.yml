@@ -5,9 +5,13 @@ on: [push, pull_request]
 permissions:
   contents: read
 
+# One run of a branch at a time: of two that save the history at once, only one would be kept.
+concurrency: memory-${{ github.ref }}
+
 jobs:
   memory:
-    # Any runner from version 2.327.1 on that has panoheap, and can build and start the game.
+    # Any runner from version 2.327.1 on that can build and start the game, and has panoheap and
+    # its DuckDB.
     runs-on: self-hosted
     env:
       GAME: ./build/game --play-demo level1
@@ -22,10 +26,18 @@ jobs:
           key: memory-${{ github.sha }}
           restore-keys: memory-
 
+      # All of its runs. A cache can be evicted, so copy history/ somewhere safe if it must last.
+      - uses: actions/cache/restore@v6
+        with:
+          path: history
+          key: history-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: history-
+
       - id: gate
         run: |
           # shellcheck disable=SC2086 # GAME is a command with its arguments
           ci/memory-gate $GAME || status=$?
+          ci/memory-history "$GITHUB_SHA" || echo "::warning::the memory trend is missing"
           cat memory/summary.md >>"$GITHUB_STEP_SUMMARY"
           exit "${status:-0}"
 
@@ -44,3 +56,8 @@ jobs:
         with:
           path: baseline
           key: memory-${{ github.sha }}
+      - if: always() && steps.keep.outcome == 'success'
+        uses: actions/cache/save@v6
+        with:
+          path: history
+          key: history-${{ github.run_id }}-${{ github.run_attempt }}

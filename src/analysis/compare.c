@@ -10,9 +10,9 @@
 /* Tells the calls of one run in terms that the other run shares. */
 typedef struct {
     const phi_scope *scope;
-    const phi_trace *other;
-    phi_map identities; /* by call site */
-    phi_map functions;  /* the identities of all calls in its stacks; 1 for a wrapper's */
+    const phi_trace *other; /* NULL if it may be any */
+    phi_map identities;     /* by call site */
+    phi_map functions;      /* the identities of all calls in its stacks; 1 for a wrapper's */
 } run_names;
 
 enum { IGNORED = 1, IS_WORDS = 4 }; /* no other identity is below 2 */
@@ -35,7 +35,7 @@ static uint64_t find_identity(const run_names *run, const phi_call_site *call)
         return IGNORED;
     if (call->named || call->cut)
         return hash_text(call->qualified, 0) | 2 | IS_WORDS;
-    if (phi_trace_has_build(run->other, call->module->build_id))
+    if (run->other && phi_trace_has_build(run->other, call->module->build_id))
         return hash_text(call->module->build_id, call->offset) | 2 | IS_WORDS;
     if (call->guess_kind)
         return hash_text(call->guess, 1) | 2 | IS_WORDS;
@@ -91,6 +91,16 @@ static uint64_t identify_stack(run_names names[PHI_RUNS], int side, uint32_t sta
     /* A resource stays the same one when its size or format changes. */
     const phi_resource *what = phi_callstacks_resource(scope->callstacks, stack);
     return what && identity ? hash_text(what->label, identity + what->kind) : identity;
+}
+
+uint64_t *phi_lasting_identities(const phi_scope *scope, const phi_stats *stats)
+{
+    run_names names[PHI_RUNS] = {{.scope = scope}};
+    uint64_t *identities = phi_zalloc(stats->sites.count + 1, sizeof *identities);
+    for (size_t i = 0; i < stats->sites.count; i++)
+        identities[i] = identify_stack(names, 0, stats->sites.items[i].stack, SAME_GUESSES);
+    phi_map_fini(&names[0].identities);
+    return identities;
 }
 
 static void add_run(phi_changes *changes, phi_map *positions, const phi_compared runs[PHI_RUNS],

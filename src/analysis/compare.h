@@ -44,4 +44,8 @@ void phi_compare_lists(const phi_scope *const scopes[PHI_RUNS],
                        const phi_sites *const lists[PHI_RUNS], enum phi_order order,
                        phi_sites excess[PHI_RUNS]);
 
+/* For each of the stats' sites, what it is known by in any other build; to be freed. Histories
+ * store these, so how they are found belongs to the schema (history/schema.h). */
+uint64_t *phi_lasting_identities(const phi_scope *scope, const phi_stats *stats);
+
 #endif

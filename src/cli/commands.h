@@ -26,6 +26,7 @@ int phi_command_systems(int argc, char **argv);
 int phi_command_init(int argc, char **argv);
 int phi_command_check(int argc, char **argv);
 int phi_command_diff(int argc, char **argv);
+int phi_command_trend(int argc, char **argv);
 int phi_command_report(int argc, char **argv);
 int phi_command_view(int argc, char **argv);
 int phi_command_view_question(int argc, char **argv);

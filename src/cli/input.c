@@ -40,14 +40,8 @@ bool phi_input_reads(const phi_input *input, const char *baseline, const char *o
 static bool read_amount(phi_input *input, const char *option, const char *typed, size_t *amount)
 {
     phi_error error;
-    uint64_t number = SIZE_MAX;
-    if (!typed)
-        return true;
-    if (strcmp(typed, "all") != 0 && (phi_parse_count(typed, &number, &error) < 0 || !number))
-        return phi_input_refuse(input, "--%s takes a number from 1, or 'all', not '%s'", option,
-                                typed);
-    *amount = number;
-    return true;
+    return phi_parse_amount(option, typed, amount, &error) == 0 ||
+           phi_input_refuse(input, "%s", error.text);
 }
 
 static bool check_operands(phi_input *input, const phi_usage *usage, const char *command)

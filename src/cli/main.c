@@ -48,6 +48,7 @@ static const command commands[] = {
     {"init", phi_command_init, "print a starter config with limits from a run"},
     {"check", phi_command_check, "hold a run against its budgets, for CI"},
     {"diff", phi_command_diff, "compare two runs by system and by site"},
+    {"trend", phi_command_trend, "find the commit at which memory rose, in a history of runs"},
 
     {NULL, NULL, "Try another allocator"},
     {"replay", phi_command_replay, "run a trace's calls on several allocators; suggest a reserve"},

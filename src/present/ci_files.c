@@ -1,26 +1,12 @@
 /* Findings as JUnit XML for a CI server, and as Markdown for a pull request. */
 #include "present/findings.h"
+#include "present/markup.h"
 #include "util/text.h"
-
-#include <ctype.h>
-#include <string.h>
-
-/* Printable text holds nothing else that XML forbids. */
-static void put_xml(FILE *out, const char *text)
-{
-    for (; *text; text++) {
-        if (strchr("<>&\"'", *text))
-            fprintf(out, "&#%d;", *text);
-        else
-            putc(*text, out);
-    }
-}
 
 static void put_attribute(FILE *out, const char *name, const char *text)
 {
     fprintf(out, " %s=\"", name);
-    put_xml(out, text);
-    putc('"', out);
+    phi_put_xml(out, text, "\"");
 }
 
 static void put_counts(FILE *out, const phi_findings *findings)
@@ -42,7 +28,7 @@ static void put_case(FILE *out, const phi_finding *finding)
         put_attribute(out, "message", finding->sentence);
     putc('>', out);
     PHI_AUTO char *body = phi_format("%s: %s\n%s", name, finding->sentence, finding->stacks);
-    put_xml(out, body);
+    phi_put_xml(out, body, "");
     fprintf(out, "</%s>\n    </testcase>\n", elements[finding->outcome]);
 }
 
@@ -53,8 +39,7 @@ static void put_notes(FILE *out, const phi_findings *findings)
     fputs("    <system-out>", out);
     for (size_t i = 0; i < findings->notes.count; i++) {
         fputs("Note: ", out);
-        put_xml(out, findings->notes.items[i]);
-        fputs(".\n", out);
+        phi_put_xml(out, findings->notes.items[i], ".\n");
     }
     fputs("</system-out>\n", out);
 }
@@ -73,23 +58,6 @@ void phi_write_junit(FILE *out, const phi_findings *findings, const char *trace)
     fputs("  </testsuite>\n</testsuites>\n", out);
 }
 
-/* Writes `text` so that it stays text, and then `after` as it is. */
-static void put_markdown(FILE *out, const char *text, const char *after)
-{
-    for (const char *at = text; *at; at++) {
-        /* Between letters an underscore is never emphasis, and keys read better without escapes. */
-        bool is_inner = *at == '_' && at > text && isalnum((unsigned char)at[-1]) &&
-                        isalnum((unsigned char)at[1]);
-        if (strchr("<>&", *at))
-            fprintf(out, "&#%d;", *at);
-        else if (strchr("\\`*_[]|~$#@!", *at) && !is_inner)
-            fprintf(out, "\\%c", *at);
-        else
-            putc(*at, out);
-    }
-    fputs(after, out);
-}
-
 void phi_write_markdown(FILE *out, const phi_findings *findings, const char *trace)
 {
     static const char *const results[PHI_OUTCOMES] = {"skipped", "✅ passed", "❌ **failed**",
@@ -97,10 +65,10 @@ void phi_write_markdown(FILE *out, const phi_findings *findings, const char *tra
     PHI_AUTO char *conclusion = phi_findings_conclusion(findings),
                   *name = phi_text_printable(trace);
     fprintf(out, "## Memory budgets: %s\n\nTrace: ", conclusion);
-    put_markdown(out, name, "\n\n");
+    phi_put_markdown(out, name, "\n\n");
     for (size_t i = 0; i < findings->notes.count; i++) {
         fputs("> **Note:** ", out);
-        put_markdown(out, findings->notes.items[i], ".\n\n");
+        phi_put_markdown(out, findings->notes.items[i], ".\n\n");
     }
     fputs("| Result | What | Check | Limit | Measured |\n|---|---|---|--:|--:|\n", out);
     for (int outcome = PHI_OUTCOMES - 1; outcome >= 0; outcome--) {
@@ -109,10 +77,10 @@ void phi_write_markdown(FILE *out, const phi_findings *findings, const char *tra
             if ((int)finding->outcome != outcome)
                 continue;
             fprintf(out, "| %s | ", results[outcome]);
-            put_markdown(out, finding->subject, " | ");
-            put_markdown(out, finding->test, " | ");
-            put_markdown(out, finding->limit, " | ");
-            put_markdown(out, finding->measured, " |\n");
+            phi_put_markdown(out, finding->subject, " | ");
+            phi_put_markdown(out, finding->test, " | ");
+            phi_put_markdown(out, finding->limit, " | ");
+            phi_put_markdown(out, finding->measured, " |\n");
         }
     }
 
@@ -121,9 +89,9 @@ void phi_write_markdown(FILE *out, const phi_findings *findings, const char *tra
         if (finding->outcome == PHI_PASSED)
             continue;
         fputs("\n### ", out);
-        put_markdown(out, finding->subject, ": ");
-        put_markdown(out, finding->test, "\n\n");
-        put_markdown(out, finding->sentence, "\n");
+        phi_put_markdown(out, finding->subject, ": ");
+        phi_put_markdown(out, finding->test, "\n\n");
+        phi_put_markdown(out, finding->sentence, "\n");
         /* Every line is indented by four or more, so no name can close the fence. */
         if (*finding->stacks)
             fprintf(out, "\n```text\n%s```\n", finding->stacks);

@@ -2,6 +2,7 @@
 
 #include "util/message.h"
 #include "util/text.h"
+#include "util/units.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -136,4 +137,15 @@ int phi_options_parse(const phi_usage *usage, int argc, char **argv)
     if (help)
         print_help(usage, &set, argv[0]);
     return help ? PHI_OPTIONS_HELPED : optind;
+}
+
+int phi_parse_amount(const char *option, const char *typed, size_t *amount, phi_error *error)
+{
+    uint64_t number = SIZE_MAX;
+    if (!typed)
+        return 0;
+    if (strcmp(typed, "all") != 0 && (phi_parse_count(typed, &number, error) < 0 || !number))
+        return phi_fail(error, "--%s takes a number from 1, or 'all', not '%s'", option, typed);
+    *amount = number;
+    return 0;
 }

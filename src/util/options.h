@@ -3,6 +3,7 @@
 #define PHI_UTIL_OPTIONS_H
 
 #include "util/memory.h"
+#include "util/message.h"
 
 #include <stdbool.h>
 
@@ -33,5 +34,9 @@ enum { PHI_OPTIONS_HELPED = 0, PHI_OPTIONS_BAD = -1 };
 /* Returns the index of the first operand, having moved all operands to the end of `argv`; or
  * PHI_OPTIONS_HELPED after printing the help; or PHI_OPTIONS_BAD after saying what is wrong. */
 int phi_options_parse(const phi_usage *usage, int argc, char **argv);
+
+/* Reads the value of an option such as --top: a number from 1, or "all" for SIZE_MAX. NULL leaves
+ * `amount` alone. Returns 0, or -1 with `error` filled. */
+int phi_parse_amount(const char *option, const char *typed, size_t *amount, phi_error *error);
 
 #endif

@@ -295,7 +295,8 @@ def test_the_ci_recipe_passes_a_good_build_and_stops_a_bad_one(tmp_path, recipe)
     def job(arguments, status):
         run("sh", "-ec", recipe_commands(recipe), cwd=tmp_path, status=status,
             env={"PATH": f"{BUILD}:{os.environ['PATH']}", "GITHUB_STEP_SUMMARY": tmp_path / "page",
-                 "GAME": f"{BUILD}/examples/battle/battle --naive {arguments}"})
+                 "GAME": f"{BUILD}/examples/battle/battle --naive {arguments}",
+                 "GITHUB_SHA": "abc", "CI_COMMIT_SHORT_SHA": "abc"})
         return junitparser.JUnitXml.fromfile(str(tmp_path / "memory/junit.xml"))
 
     assert job("", 0).skipped > 0

@@ -103,6 +103,7 @@ def test_installation_has_its_files(prefix):
                  "lib/pkgconfig/panoheap-engine.pc share/man/man1/panoheap.1 "
                  "share/bash-completion/completions/panoheap "
                  "share/doc/panoheap/examples/ci/memory-gate "
+                 "share/doc/panoheap/examples/spark/trend.py share/panoheap/get-duckdb "
                  "share/doc/panoheap/docs/exports.md").split():
         assert (prefix / name).is_file(), name
 
