@@ -179,8 +179,8 @@ static char *describe_differences(const phi_trend *trend, const phi_trend_step *
     char *text = phi_strdup("");
     if (fabs((double)new->frames - (double)old->frames) > 0.01 * (double)old->frames &&
         old->frames && new->frames)
-        phi_append(&text, "; it has %s frames instead of %s", phi_show_count(new->frames).text,
-                   phi_show_count(old->frames).text);
+        phi_append(&text, "; it has %s frame%s instead of %s", phi_show_count(new->frames).text,
+                   phi_plural(new->frames), phi_show_count(old->frames).text);
     for (size_t i = 0; i < new->caveats.count; i++)
         if (!phi_label_pairs_find(&old->caveats, new->caveats.items[i].key))
             phi_append(&text, "; %s", new->caveats.items[i].value);
@@ -196,27 +196,45 @@ static char *describe_differences(const phi_trend *trend, const phi_trend_step *
     return text;
 }
 
+/* Those that are regroupings, or else those that are only faint; to be freed. */
+static char *list_steps(const phi_trend *trend, const phi_trend_step *steps, size_t count,
+                        bool regroupings)
+{
+    char *list = phi_strdup("");
+    size_t listed = 0;
+    for (const phi_trend_step *step = steps; step < steps + count; step++) {
+        bool is_wanted = regroupings ? step->is_regrouping : step->is_faint && !step->is_regrouping;
+        if (is_wanted && listed++ < LISTED_MAX)
+            phi_append(
+                &list, "%s%s %s", *list ? ", " : "", step->system->name,
+                phi_show_change((uint64_t)step->shift.before, (uint64_t)step->shift.after,
+                                trend->desc.metric->counts_calls ? phi_show_count : phi_show_bytes)
+                    .text);
+    }
+    if (listed > LISTED_MAX)
+        phi_append(&list, " and %zu more", listed - LISTED_MAX);
+    return list;
+}
+
 /* For the steps at one run. */
 static void add_doubts_at(phi_trend *trend, const phi_trend_step *steps, size_t count)
 {
     const char *label = phi_trend_run_at(trend, steps->shift.first)->label;
-    const phi_trend_step *real = NULL;
-    PHI_AUTO char *moved = phi_strdup("");
-    size_t moved_count = 0;
-    for (const phi_trend_step *step = steps; step < steps + count; step++) {
-        if (step->is_regrouping && moved_count++ < LISTED_MAX)
-            phi_append(
-                &moved, "%s%s %s", *moved ? ", " : "", step->system->name,
-                phi_show_change((uint64_t)step->shift.before, (uint64_t)step->shift.after,
-                                trend->desc.metric->counts_calls ? phi_show_count : phi_show_bytes)
-                    .text);
-        if (!step->is_regrouping && !step->shift.is_drift)
-            real = real ?: step;
-    }
-    if (moved_count)
+    PHI_AUTO char *moved = list_steps(trend, steps, count, true);
+    PHI_AUTO char *faint = list_steps(trend, steps, count, false);
+    if (*moved)
         add(trend, "regrouped",
-            phi_format("at %s %s, memory only changed its system, which is no step: %s%s",
-                       trend->desc.by, label, moved, moved_count > LISTED_MAX ? " and more" : ""));
+            phi_format("at %s %s, memory only changed its system, which is no step: %s",
+                       trend->desc.by, label, moved));
+    if (*faint)
+        add(trend, "small_jumps",
+            phi_format("at %s %s, these jumps are within the total's noise, and count once three "
+                       "runs show them: %s",
+                       trend->desc.by, label, faint));
+    const phi_trend_step *real = NULL;
+    for (const phi_trend_step *step = steps; !real && step < steps + count; step++)
+        if (!step->is_regrouping && !step->is_faint && !step->shift.is_drift)
+            real = step;
     PHI_AUTO char *differences = real ? describe_differences(trend, real) : NULL;
     if (differences && *differences)
         add(trend, "runs_differ",

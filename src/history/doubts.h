@@ -4,7 +4,7 @@
 
 #include "history/result.h"
 
-/* Fills `caveats`. Call it while the regroupings are still among the steps. */
+/* Fills `caveats`. Call it while regroupings and faint steps are still among the steps. */
 void phi_trend_find_doubts(phi_trend *trend);
 
 /* Only runs that were recorded in the same way are compared. */

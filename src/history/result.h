@@ -73,6 +73,7 @@ typedef struct {
     size_t previous; /* the place of the run that it was compared with */
     phi_step_side before, after;
     PHI_VECTOR(phi_step_site) sites;
+    bool is_faint;      /* too small and too new to be told from the game's own flicker */
     bool is_regrouping; /* the same memory under another system's name, and so no real step */
 } phi_trend_step;
 

@@ -85,6 +85,14 @@ static bool varies(const phi_series *series, size_t from, size_t to)
 
 bool phi_series_varies(const phi_series *series) { return varies(series, 0, series->count); }
 
+double phi_series_noise(const phi_series *series)
+{
+    double noise = 0;
+    for (size_t i = back(series->count, NOISE_REACH); i < series->count; i++)
+        noise = fmax(noise, fabs(series->values[i] - smooth_at(series->values, series->count, i)));
+    return noise;
+}
+
 /* The median change from one run to the next, without the one at `skipped`. */
 static double usual_change(const double *values, size_t from, size_t to, size_t skipped)
 {

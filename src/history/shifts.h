@@ -43,6 +43,9 @@ phi_shifts phi_shifts_find(const phi_series *series);
 /* Whether its values differ by enough for any shift. */
 bool phi_series_varies(const phi_series *series);
 
+/* The largest excursion that came back, among the newest runs. */
+double phi_series_noise(const phi_series *series);
+
 /* Sorts the values. */
 double phi_median(double *values, size_t count);
 

@@ -9,12 +9,17 @@
 /* How far apart noise may put the same change in a system and in the total. */
 enum { SLACK_RUNS = 10 };
 
+/* Where threads race, a small system that never varied before can jump for one run. So in a game
+ * whose total varies by more, an unconfirmed step in an automatic system needs this share of it. */
+#define FAINT_SHARE_MAX 0.0025
+
 /* The judged runs that were recorded in one way, with room for one series. */
 typedef struct {
     phi_trend *trend;
     PHI_VECTOR(size_t) places;
     double *values, *errors;
     phi_series series;
+    double faint_amount;
 } cohort;
 
 static void fill_series(cohort *runs, const phi_past_system *system)
@@ -51,6 +56,9 @@ static void add_steps(cohort *runs, const phi_past_system *system)
             side_of(runs, PHI_MAX(from + PHI_SIDE_RUNS, shift.first) - PHI_SIDE_RUNS, shift.first),
             side_of(runs, shift.last, PHI_MAX(to, shift.last + 1)),
             .is_regrouping = false};
+        step.is_faint = !shift.is_confirmed && !system->is_declared &&
+                        system != runs->trend->subject &&
+                        fabs(shift.after - shift.before) < runs->faint_amount;
         step.shift.first = places[shift.first];
         step.shift.last = places[shift.last];
         step.shift.latest = places[shift.latest];
@@ -90,6 +98,8 @@ static void search_cohort(phi_trend *trend, const phi_past_run *model, bool *is_
         runs.series.peers += phi_series_varies(&runs.series);
     }
     add_steps(&runs, &trend->total);
+    runs.faint_amount =
+        fmin(phi_series_noise(&runs.series), FAINT_SHARE_MAX * runs.values[runs.places.count - 1]);
     for (size_t i = 0; i < trend->systems.count; i++)
         add_steps(&runs, &trend->systems.items[i]);
     free(runs.places.items);
@@ -165,7 +175,7 @@ static bool is_asked_for(const phi_trend *trend, const phi_trend_step *step)
 static bool is_real(const phi_trend *trend, const phi_trend_step *step)
 {
     (void)trend;
-    return !step->is_regrouping;
+    return !step->is_regrouping && !step->is_faint;
 }
 
 static void keep_steps(phi_trend *trend, bool (*keeps)(const phi_trend *, const phi_trend_step *))

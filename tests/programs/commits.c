@@ -11,6 +11,10 @@
 #define ph_mark_system_pop()
 #endif
 
+#ifndef MIXER
+#define MIXER 30000
+#endif
+
 static void *volatile kept;
 
 #ifdef EDITED
@@ -26,7 +30,7 @@ __attribute__((noinline)) void load_sounds(size_t bytes)
 
 __attribute__((noinline)) void open_mixer(void)
 {
-    kept = malloc(30000);
+    kept = malloc(MIXER);
     kept = malloc(20000);
     kept = NULL;
 }

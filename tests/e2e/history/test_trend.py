@@ -114,7 +114,7 @@ def test_a_step_from_a_shorter_run_says_so(game, tmp_path):
     fill(tmp_path / "h", commits((game, SMALL), (game, SMALL), (game, SMALL, "leave-early")))
     answer = trend(tmp_path / "h")
     assert steps_of(answer) == [("c2", "render", -2_000_000)]
-    assert "1 frames instead of 2" in caveats_of(answer)["runs_differ"]
+    assert "1 frame instead of 2" in caveats_of(answer)["runs_differ"]
 
 
 def test_a_run_belongs_to_its_label_and_workloads_are_told_apart(game, tmp_path):
@@ -162,6 +162,18 @@ def test_a_renamed_system_is_no_step_unless_it_grew(game, tmp_path, size, steps)
     export(record(tmp_path, new, size), tmp_path / "h", "commit=renamed")
     answer = trend(tmp_path / "h")
     assert (len(answer["steps"]), "regrouped" in caveats_of(answer)) == (steps, not steps)
+
+
+def test_a_small_jump_in_a_noisy_game_waits_for_three_runs(game, tmp_path):
+    """The mixer grows by 4,000 bytes, in a total that varies by 100,000."""
+    old, new = (build("commits.c", tmp_path, "-DUNTAGGED", "-g0", f"-DMIXER={size}", name=name)
+                for name, size in (("a", 30_000), ("b", 34_000)))
+    fill(tmp_path / "h", commits((old, SMALL), (old, SMALL + 100_000), (old, SMALL), (new, SMALL)))
+    answer = trend(tmp_path / "h")
+    assert answer["steps"] == [] and "open_mixer +3.91 KiB" in caveats_of(answer)["small_jumps"]
+    for commit in "c4", "c5":
+        export(record(tmp_path, new, SMALL), tmp_path / "h", f"commit={commit}")
+    assert steps_of(trend(tmp_path / "h")) == [("c3", "open_mixer", 4000)]
 
 
 def test_heaps_and_ranges_of_one_trace_are_kept_apart(game, tmp_path):
