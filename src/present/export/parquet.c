@@ -28,6 +28,7 @@ typedef struct {
     uint64_t identity;
     uint32_t category, stack;
     uint64_t stack_weight;
+    double variance; /* of its peak */
 } merged_site;
 
 typedef PHI_VECTOR(merged_site) merged_sites;
@@ -71,9 +72,10 @@ static void identify_run(const phi_scope *scope, phi_run_tables *tables)
              (uint64_t)id.low64);
 }
 
-static phi_stored_figures figures_of(const phi_category *category)
+static phi_stored_figures figures_of(const phi_stats *stats, const phi_category *category)
 {
     return (phi_stored_figures){.peak_bytes = category->peak.bytes,
+                                .error_bytes = phi_stats_errors(stats, category).peak_bytes,
                                 .live_bytes = category->live.bytes,
                                 .allocations = category->flow.allocated.blocks,
                                 .allocated_bytes = category->flow.allocated.bytes};
@@ -110,8 +112,8 @@ static void describe_run(const exporter *job)
         .frames = scope->replay.frame_source == PHI_FRAMES_TIME ? 0 : scope->frames,
         .duration_ns = phi_process_duration_ns(process),
         .peak_frame = job->breakdown.stats.total.peak_frame,
-        .sample_bytes = recording->sample_bytes,
-        .figures = figures_of(&job->breakdown.stats.total),
+        .sample_bytes = job->breakdown.stats.sample_bytes,
+        .figures = figures_of(&job->breakdown.stats, &job->breakdown.stats.total),
         .is_whole = true};
     identify_run(scope, tables);
     for (size_t i = 0; i < job->query.caveats.count; i++) {
@@ -146,7 +148,7 @@ static void describe_systems(const exporter *job)
                                                                    phi_origin_name(system->origin),
                                                                    phi_party_name(parties[i]),
                                                                    category->peak_frame,
-                                                                   figures_of(category)};
+                                                                   figures_of(stats, category)};
     }
 }
 
@@ -154,6 +156,8 @@ static void add_to_site(phi_stored_site *sum, const phi_stored_site *more)
 {
     sum->total_peak_bytes += more->total_peak_bytes;
     sum->figures.peak_bytes += more->figures.peak_bytes;
+    sum->figures.error_bytes =
+        phi_error_of_both(sum->figures.error_bytes, more->figures.error_bytes);
     sum->figures.live_bytes += more->figures.live_bytes;
     sum->figures.allocations += more->figures.allocations;
     sum->figures.allocated_bytes += more->figures.allocated_bytes;
@@ -180,7 +184,10 @@ static merged_sites merge_sites(const exporter *job)
         add_to_site(&sum->row, &part);
         uint64_t weight = 1 + part.figures.peak_bytes + allocated.bytes / PARTS_OF_RUN;
         if (weight > sum->stack_weight)
-            *sum = (merged_site){sum->row, identities[i], site->category, site->stack, weight};
+            *sum = (merged_site){sum->row,    identities[i], site->category,
+                                 site->stack, weight,        sum->variance};
+        sum->variance += phi_stats_variance(stats, site->category, site, PHI_AT_PEAK);
+        sum->row.figures.error_bytes = phi_error_bytes(stats->sample_bytes, sum->variance);
     }
     phi_map_fini(&positions);
     return merged;

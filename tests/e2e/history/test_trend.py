@@ -176,6 +176,22 @@ def test_a_small_jump_in_a_noisy_game_waits_for_three_runs(game, tmp_path):
     assert steps_of(trend(tmp_path / "h")) == [("c3", "open_mixer", 4000)]
 
 
+def test_sampled_runs_are_compared_among_themselves_and_beyond_their_error(game, tmp_path):
+    history = tmp_path / "h"
+    fill(history, commits((game, SMALL), (game, SMALL)))
+    for number, size in enumerate([SMALL, SMALL, SMALL + 20_000, 40 * SMALL]):
+        trace = record(tmp_path, game, size, flags=["--sample=128KiB"])
+        export(trace, history, f"commit=s{number}")
+        if number == 2:
+            assert trend(history)["steps"] == []
+    answer, summary = trend(history), trace.json("summary")
+    assert [step[:2] for step in steps_of(answer)] == [("s3", "audio")]
+    assert {"sampled", "recorded_differently"} <= set(caveats_of(answer))
+    assert "sample_bytes" not in answer["runs"][0] and summary["error_bytes"] > 0
+    for key in "sample_bytes", "peak_bytes", "error_bytes":
+        assert answer["runs"][-1][key] == summary[key]
+
+
 def test_heaps_and_ranges_of_one_trace_are_kept_apart(game, tmp_path):
     trace = record(tmp_path, BUILD / "examples/battle/battle", "--frames", 20)
     heap = next(heap for heap in trace.json("summary")["heaps"] if heap["kind"] == "arena")
