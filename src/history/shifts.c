@@ -19,6 +19,8 @@ enum {
     LIKELY_LOG_RATIO = 4, /* a split that is so much less likely than the best is ruled out */
 };
 
+#define MARGIN_MIN 1.5 /* of a step over the noise */
+
 typedef struct {
     const phi_series *series;
     const double *values;
@@ -164,12 +166,21 @@ static double gap_needed(const search *in, size_t at, double gap)
             noise = excursions[i];
 
     /* Few runs say little of the noise, and a heavy tail promises more than it has shown. */
-    double margin = 1.5 + 60 / pow((double)count - 2, 1.5);
+    double margin = MARGIN_MIN + 60 / pow((double)count - 2, 1.5);
     double tail_start = excursions[count - 1 - PHI_MAX(count / 20, LONE_MAX)];
     if (series->count - at < HOLD_RUNS && !is_steady)
         margin *= PHI_MAX(1, noise / PHI_MAX(1.5 * tail_start, noise / 8));
     noise = PHI_MAX(noise, usual);
     return PHI_MAX(noise * margin, 1.5 * PHI_MAX(series->errors[at - 1], series->errors[at]));
+}
+
+/* Spares most gaps of a noisy series the sorting in gap_needed. */
+static bool is_commonplace(const search *in, size_t at, double gap)
+{
+    size_t larger = 0, to = PHI_MIN(at + NOISE_REACH, in->series->count);
+    for (size_t i = back(at, NOISE_REACH); i < to && larger <= LONE_MAX; i++)
+        larger += i + 1 != at && MARGIN_MIN * fabs(in->values[i] - in->smooth[i]) >= gap;
+    return larger > LONE_MAX;
 }
 
 static positions find_jumps(const search *in)
@@ -178,7 +189,8 @@ static positions find_jumps(const search *in)
     positions jumps = {0};
     for (size_t at = PHI_SHIFT_RUNS_MIN - 1; at < series->count; at++) {
         double gap = series->may_shift[at] ? gap_at(in, at) : 0;
-        if (gap > least_shift(series, in->values[at - 1]) / 2 && gap > gap_needed(in, at, gap))
+        if (gap > least_shift(series, in->values[at - 1]) / 2 && !is_commonplace(in, at, gap) &&
+            gap > gap_needed(in, at, gap))
             *PHI_PUSH(&jumps) = at;
     }
     return jumps;
