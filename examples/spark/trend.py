@@ -2,9 +2,9 @@
 
 usage: spark-submit trend.py HISTORY --by KEY [OPTIONS OF panoheap trend]
 
-HISTORY is a folder, or any URL that Spark reads, such as hdfs://host/history. Spark opens the files,
-and panoheap, which only the driver needs, judges the rows. So the answer is the same as DuckDB's.
-PANOHEAP names the command if it is not on the path.
+HISTORY is a folder, or any URL that Spark reads, such as hdfs://host/history. Spark opens the
+files, and panoheap, which only the driver needs, judges the rows. So the answer is the same as
+DuckDB's. PANOHEAP names the command if it is not on the path.
 
 panoheap sends a request on each line of a socket, with tabs between its words:
 

@@ -63,7 +63,8 @@ def test_a_step_is_found_at_its_commit_with_its_site(stepped):
 def test_options_choose_the_system_the_metric_and_the_least_step(stepped):
     history, labels = stepped
     render = trend(history, "--system", "Render")
-    assert render["steps"] == [] and {entry["peak_bytes"] for entry in render["runs"]} == {2_000_000}
+    assert render["steps"] == []
+    assert {entry["peak_bytes"] for entry in render["runs"]} == {2_000_000}
     assert steps_of(trend(history, "--system=total")) == [(labels[3], "total", 50_000)]
     assert trend(history, "--metric=calls")["steps"] == []
     assert len(trend(history, "--metric=live-bytes", "--min-step=4%")["steps"]) == 1
@@ -149,7 +150,8 @@ def test_memory_that_changes_its_system_is_no_step(game, tmp_path):
     fill(tmp_path / "h", commits((plain, SMALL), (plain, SMALL)))
     config = tmp_path / "rules.ini"
     config.write_text("[system sounds]\nfunction = load_sounds\n")
-    export(record(tmp_path, plain, SMALL), tmp_path / "h", "commit=ruled", flags=["--config", config])
+    export(record(tmp_path, plain, SMALL), tmp_path / "h", "commit=ruled",
+           flags=["--config", config])
     answer = trend(tmp_path / "h")
     assert answer["steps"] == [] and "sounds +928 KiB" in caveats_of(answer)["regrouped"]
 
@@ -158,7 +160,8 @@ def test_memory_that_changes_its_system_is_no_step(game, tmp_path):
 def test_a_renamed_system_is_no_step_unless_it_grew(game, tmp_path, size, steps):
     old = build("commits.c", tmp_path, "-DUNTAGGED", "-g0", name="game")
     fill(tmp_path / "h", commits((old, SMALL), (old, SMALL)))
-    new = build("commits.c", tmp_path, "-DUNTAGGED", "-g0", "-Dload_sounds=read_sounds", name="game")
+    new = build("commits.c", tmp_path, "-DUNTAGGED", "-g0", "-Dload_sounds=read_sounds",
+                name="game")
     export(record(tmp_path, new, size), tmp_path / "h", "commit=renamed")
     answer = trend(tmp_path / "h")
     assert (len(answer["steps"]), "regrouped" in caveats_of(answer)) == (steps, not steps)

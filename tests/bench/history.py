@@ -43,7 +43,8 @@ def ask(history: Path) -> tuple[Any, float]:
 
 
 def export(trace: Path, history: Path, commit: object) -> None:
-    quietly(PANOHEAP, "export", trace, "--format=parquet", "-o", history, f"--label=commit={commit}")
+    quietly(PANOHEAP, "export", trace, "--format=parquet", "-o", history,
+            f"--label=commit={commit}")
 
 
 def speed(folder: Path, runs: int = 10_000) -> None:
@@ -73,8 +74,8 @@ def share_found(noise: str, planted: Callable[[int], float],
 
 def alarms() -> None:
     lengths = (5, 20, 200)
-    print(f"Of {SEEDS} series without a change, those with a step (confirmed ones); and in 200 runs "
-          f"of {LEVEL:,} bytes, how often a change is found as the only one.\n")
+    print(f"Of {SEEDS} series without a change, those with a step (confirmed ones); and in 200 "
+          f"runs of {LEVEL:,} bytes, how often a change is found as the only one.\n")
     print("| noise |", *(f"{runs} runs |" for runs in lengths),
           "5% at its run | in the range given | 5% in the last run | drift of 0.1% a run |")
     for noise in NOISES:
