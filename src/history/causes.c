@@ -99,7 +99,7 @@ static changes tally(const finder *self, const phi_trend_step *step)
         for (size_t i = 0; i < runs->count; i++) {
             const site_rows *rows = &self->rows[runs->runs[i]];
             for (const site_row *row = rows->items; row < rows->items + rows->count; row++) {
-                size_t at = phi_map_number(&positions, (uintptr_t)row->site) - 1;
+                uint32_t at = phi_map_number(&positions, (uintptr_t)row->site) - 1;
                 change *entry = PHI_AT(&list, at);
                 bool is_inside = is_total || row->series == step->system->name;
                 (is_inside ? entry->inside : entry->outside)[side][i] +=

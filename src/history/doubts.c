@@ -118,7 +118,7 @@ static void add_mixture(phi_trend *trend, const char *key, value_reader *read)
             trend->runs.items[i].is_judged ? read(&trend->runs.items[i], key) : NULL;
         if (!value)
             continue;
-        size_t at = phi_map_number(&numbers, (uintptr_t)value) - 1;
+        uint32_t at = phi_map_number(&numbers, (uintptr_t)value) - 1;
         group *own = PHI_AT(&groups, at);
         *own = (group){value, own->value ? own->first : i, i, own->totals};
         *PHI_PUSH(&own->totals) = (double)trend->total.readings.items[i].value;

@@ -23,7 +23,8 @@ from series import BUILD, LEVEL, NOISES, Shift, add_runs, find_shifts, make  # n
 
 PANOHEAP = BUILD / "panoheap"
 SYSTEMS, SEEDS = 50, 1000
-GAMES = {"openttd": {"WORKLOAD_FRAMES": "100"}, "godot": {"WORKLOAD_FRAMES": "20"}, "minetest": {}}
+GAMES: dict[str, dict[str, str]] = {
+    "openttd": {"WORKLOAD_FRAMES": "100"}, "godot": {"WORKLOAD_FRAMES": "20"}, "minetest": {}}
 
 
 def quietly(*command: object, **options: Any) -> str:

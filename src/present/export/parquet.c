@@ -179,7 +179,7 @@ static merged_sites merge_sites(const exporter *job)
                         .live_bytes = site->live.bytes,
                         .allocations = allocated.blocks,
                         .allocated_bytes = allocated.bytes}};
-        size_t at = phi_map_number(&positions, identities[i] + site->category) - 1;
+        uint32_t at = phi_map_number(&positions, identities[i] + site->category) - 1;
         merged_site *sum = PHI_AT(&merged, at);
         add_to_site(&sum->row, &part);
         uint64_t weight = 1 + part.figures.peak_bytes + allocated.bytes / PARTS_OF_RUN;
