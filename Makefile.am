@@ -22,7 +22,7 @@ solib_PROGRAMS =
 noinst_LIBRARIES = liboffline.a
 liboffline_a_SOURCES =
 OFFLINE_LIBS = liboffline.a $(DW_LIBS) $(ELF_LIBS) $(IBERTY_LIBS) $(ZSTD_LIBS) $(XXHASH_LIBS) \
-	$(LZMA_LIBS) $(Z_LIBS) $(DEFLATE_LIBS) $(ZYDIS_LIBS) -lm
+	$(LZMA_LIBS) $(Z_LIBS) $(DEFLATE_LIBS) $(DECODER_LIBS) -lm
 
 include src/arch/Makemodule.am
 include src/base/Makemodule.am

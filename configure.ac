@@ -7,8 +7,9 @@ AC_CANONICAL_HOST
 AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
-AS_CASE([$host], [x86_64-*linux-gnu], [],
-    [AC_MSG_ERROR([panoheap needs x86-64 Linux with glibc, and this is $host])])
+AS_CASE([$host], [x86_64-*linux-gnu | aarch64-*linux-gnu], [],
+    [AC_MSG_ERROR([panoheap needs x86-64 or aarch64 Linux with glibc, and this is $host])])
+AM_CONDITIONAL([AARCH64], [test "$host_cpu" = aarch64])
 
 AC_PROG_CC
 AC_PROG_CXX
@@ -38,7 +39,9 @@ PH_NEED([Z_LIBS], [zlib.h], [z], [deflate], [zlib1g-dev])
 PH_NEED([DEFLATE_LIBS], [libdeflate.h], [deflate], [libdeflate_zlib_decompress], [libdeflate-dev])
 PH_NEED([ZSTD_LIBS], [zstd.h], [zstd], [ZSTD_compress2], [libzstd-dev])
 PH_NEED([XXHASH_LIBS], [xxhash.h], [xxhash], [XXH3_64bits], [libxxhash-dev])
-PH_NEED([ZYDIS_LIBS], [Zydis/Zydis.h], [Zydis], [ZydisDecoderDecodeFull], [libzydis-dev])
+AS_IF([test "$host_cpu" = aarch64],
+    [PH_NEED([DECODER_LIBS], [capstone/capstone.h], [capstone], [cs_disasm_iter], [libcapstone-dev])],
+    [PH_NEED([DECODER_LIBS], [Zydis/Zydis.h], [Zydis], [ZydisDecoderDecodeFull], [libzydis-dev])])
 dnl Only `view` loads it, so that the TLS libraries behind it stay out of every other command.
 AC_CHECK_HEADER([microhttpd.h], [], [missing="$missing libmicrohttpd-dev"])
 AS_IF([test -n "$missing"],
@@ -64,11 +67,11 @@ AS_IF([test "$with_shared_libraries" != yes],
         [has_archives=yes])])
 LIBS=$saved_libs
 AC_MSG_RESULT([$has_archives])
-dnl Debian has no archive of Zydis.
-shared_files="libZydis.so libmicrohttpd.so"
+dnl Debian has no archive of Zydis, and that of Capstone has the tables of all machines.
+shared_files="lib${DECODER_LIBS#-l}.so libmicrohttpd.so"
 AS_IF([test $has_archives = no],
     [COMMAND_LIBS=$shared_libs shared_files="$shared_files libdw.so.1 libz.so.1 libm.so.6"])
-COMMAND_LIBS="$COMMAND_LIBS $ZYDIS_LIBS -Wl,--disable-new-dtags"
+COMMAND_LIBS="$COMMAND_LIBS $DECODER_LIBS -Wl,--disable-new-dtags"
 for flag in $LDFLAGS; do
     AS_CASE([$flag], [-L/*], [COMMAND_LIBS="$COMMAND_LIBS -Wl,-rpath,`echo $flag | cut -c3-`"])
 done
@@ -79,7 +82,7 @@ done
 AC_SUBST([COMMAND_LIBS])
 
 dnl For the same reason, the recorder loads libunwind by its path.
-path=`$CC -print-file-name=libunwind-x86_64.so.8`
+path=`$CC -print-file-name=libunwind-$host_cpu.so.8`
 AC_DEFINE_UNQUOTED([PHI_LIBUNWIND_DIR], ["`realpath "${path%/*}"`"], [The folder of libunwind.])
 
 AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <features.h>]], [[char new[__GLIBC_PREREQ(2, 31) - 1];]])],

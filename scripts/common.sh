@@ -2,7 +2,7 @@
 # What the scripts in this folder share: installing packages, and building in build/.
 
 root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
-build=$root/build
+build=$root/build${PANOHEAP_ARM64:+-arm64} # scripts/on-arm64 sets that
 jobs=$(nproc)
 # Debian's modules belong to Debian's Python, which may not be the first on PATH.
 export PYTHON=${PYTHON:-/usr/bin/python3} PYTHONDONTWRITEBYTECODE=1
@@ -82,7 +82,11 @@ configure_afresh() {
     build_targets clean 2>/dev/null
 }
 
-configure_build() { is_configured || configure_afresh --disable-werror; }
+configure_build() {
+    local options=(--disable-werror)
+    [[ ! ${PANOHEAP_ARM64:-} ]] || options=(--enable-werror --host=aarch64-linux-gnu)
+    is_configured || configure_afresh "${options[@]}"
+}
 
 # build_targets TARGET...
 # One at a time: `all` runs a second make, which would race with the first for the same objects.

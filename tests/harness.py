@@ -6,12 +6,17 @@ import signal
 import subprocess
 from pathlib import Path
 
+IS_EMULATED = "PANOHEAP_ARM64" in os.environ  # by scripts/on-arm64
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("PANOHEAP_BUILD", ROOT / "build")).resolve()
 PANOHEAP = BUILD / "panoheap"
 PRELOAD = BUILD / "libpanoheap.so"
 PROGRAMS = ROOT / "tests" / "programs"
 TIMEOUT_S = 120
+MACHINE = "aarch64" if IS_EMULATED else os.uname().machine
+IS_ARM = MACHINE == "aarch64"
+LOADER = Path("/lib/ld-linux-aarch64.so.1" if IS_ARM else "/lib64/ld-linux-x86-64.so.2")
+BRANCH_PROTECTION = "-mbranch-protection=standard" if IS_ARM else "-fcf-protection"
 
 
 def run(*command, status=0, env=None, timeout=TIMEOUT_S, **options):

@@ -28,6 +28,32 @@ static inline bool phi_flow_is_this(phi_flow_value value)
     return value.origin == PHI_FROM_ARGUMENT && value.arguments == 1 && !value.number;
 }
 
+static inline phi_flow_value phi_flow_constant(uint64_t number)
+{
+    return (phi_flow_value){.origin = PHI_FROM_CONSTANT, .number = number};
+}
+
+static inline phi_flow_value phi_flow_mixed(phi_flow_value a, phi_flow_value b)
+{
+    if (a.origin == PHI_FROM_CALL || b.origin == PHI_FROM_CALL)
+        return a.origin == PHI_FROM_CALL ? a : b;
+    return (phi_flow_value){.arguments = a.arguments | b.arguments};
+}
+
+static inline phi_flow_value phi_flow_plus(phi_flow_value value, uint64_t number)
+{
+    if (value.origin == PHI_FROM_ARGUMENT || value.origin == PHI_FROM_CONSTANT)
+        value.number += number;
+    return value;
+}
+
+/* Where two paths join, a call's result says more than a failure's null. */
+static inline phi_flow_value phi_flow_joined(phi_flow_value own, phi_flow_value arriving)
+{
+    bool is_null = own.origin == PHI_FROM_CONSTANT && !own.number;
+    return is_null && arriving.origin == PHI_FROM_CALL ? arriving : own;
+}
+
 typedef struct {
     const void *memory;
     uint64_t (*word_at)(const void *memory, uint64_t address); /* 0 if it is not known */

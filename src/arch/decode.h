@@ -2,15 +2,7 @@
 #ifndef PHI_ARCH_DECODE_H
 #define PHI_ARCH_DECODE_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-typedef struct {
-    const uint8_t *bytes;
-    size_t size;
-    uint64_t address;
-} phi_machine_code;
+#include "arch/code.h"
 
 enum phi_operand_use {
     PHI_USE_NONE,

@@ -14,16 +14,17 @@
 #include "base/code_patch.h"
 
 /* Thunk N calls phi_thunk_call with index N, the frame that PHI_SAVED_CALLER() would make, and an
- * array of a zero followed by its six arguments. */
+ * array of a zero followed by its PHI_ARGUMENT_REGISTERS arguments. */
 extern const char phi_thunks[PHI_THUNKS][PHI_THUNK_BYTES] PHI_HIDDEN;
 uintptr_t phi_thunk_call(const phi_caller *caller, uintptr_t *arguments, uint32_t index);
 
-/* Any argument of a thunk's function, counting from 1. Those after the sixth are on the stack. */
+/* Any argument of a thunk's function, counting from 1. The later ones are on the stack. */
 static inline uintptr_t phi_thunk_argument(const phi_caller *caller, const uintptr_t *arguments,
                                            unsigned position)
 {
-    return position <= 6 ? arguments[position]
-                         : ((const uintptr_t *)phi_caller_sp(caller))[position - 7];
+    return position <= PHI_ARGUMENT_REGISTERS
+               ? arguments[position]
+               : ((const uintptr_t *)phi_caller_sp(caller))[position - PHI_ARGUMENT_REGISTERS - 1];
 }
 
 /* Entry N is a lua_Alloc, which jumps to phi_lua_allocate with index N. */

@@ -10,20 +10,19 @@
 #include "arch/arch.h"
 #include "base/cfi_bytes.h"
 
+#include <signal.h>
 #include <ucontext.h>
 
 #include PHI_ARCH_FILE(frame.h)
 
-/* Valid until the function that uses it returns, so the recorder is built without tail calls. */
-#define PHI_CALLER() ((const phi_caller *)__builtin_frame_address(0))
-
-/* The same, and makes the function save all of its caller's registers: see phi_saved_registers. */
+/* As PHI_CALLER(), and makes the function save all of its caller's registers: see phi_caller_word.
+ */
 #define PHI_SAVED_CALLER() (__builtin_unwind_init(), PHI_CALLER())
 
 /* The registers of one stack frame, by DWARF's numbers. */
 typedef struct {
     uintptr_t values[PHI_REGISTERS];
-    uint32_t known; /* a bit for each */
+    uint64_t known; /* a bit for each */
 } phi_registers;
 
 static inline bool phi_registers_get(const phi_registers *from, uint64_t number, uintptr_t *value)
@@ -80,7 +79,17 @@ enum phi_access phi_context_access(const ucontext_t *context);
  * where on the stack it would lie. */
 phi_caller *phi_context_caller(const ucontext_t *context, phi_caller *frame);
 
-/* Whether the upper half of any general register has this value. */
-bool phi_context_has_upper_half(const ucontext_t *context, uint32_t value);
+/* Whether the signal came of using a pointer that is this byte repeated. */
+bool phi_context_used_pattern(const siginfo_t *info, const ucontext_t *context, uint8_t byte);
+
+/* The part of a stack that holds the game's values: all from `floor` up, but for the gap. */
+typedef struct {
+    uintptr_t floor, gap_start, gap_end;
+} phi_live_stack;
+
+/* Both take a PHI_SAVED_CALLER(). The second is for a handler that exit has called, whose own
+ * frames hold stale words from the game's last calls. */
+phi_live_stack phi_live_stack_of(const phi_caller *caller);
+phi_live_stack phi_live_stack_at_exit(const phi_caller *caller, bool is_in_exit(uintptr_t call));
 
 #endif

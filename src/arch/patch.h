@@ -3,24 +3,12 @@
 #ifndef PHI_ARCH_PATCH_H
 #define PHI_ARCH_PATCH_H
 
-#include "arch/decode.h"
+#include "arch/arch.h"
+#include "arch/code.h"
 #include "base/code_patch.h"
 
-typedef struct {
-    void *context;
-
-    /* The whole function that holds an address; without bytes if there is none. */
-    phi_machine_code (*function_at)(void *context, uint64_t address);
-
-    /* The whole segment, likewise. */
-    phi_machine_code (*segment_at)(void *context, uint64_t address);
-
-    /* Whether the CFA is known to be a register, by DWARF's number, plus an offset. */
-    bool (*cfa_at)(void *context, uint64_t address, unsigned *base, int64_t *offset);
-} phi_code_source;
-
-/* How many integer and floating-point arguments are passed in registers. */
-enum { PHI_INTEGER_REGISTERS = 6, PHI_FLOAT_REGISTERS = 8 };
+/* How many floating-point arguments are passed in registers. */
+enum { PHI_FLOAT_REGISTERS = 8 };
 
 /* Which integer argument a register passes, from 1; or 0. */
 unsigned phi_argument_position(uint64_t dwarf_register);

@@ -328,7 +328,7 @@ static bool has_words(const phi_grouper *grouper, const phi_module *module)
 phi_group phi_group_of_call_site(const phi_grouper *grouper, const phi_call_site *call)
 {
     /* Such as the constructors of the C++ runtime, whose own frames are wrappers. */
-    if (call && PHI_FILE_IS(call->module->name, PHI_LOADER_NAME))
+    if (call && PHI_FILE_IS(call->module->name, PHI_LOADER_NAMES))
         return (phi_group){phi_strdup("[loader]"), .origin = PHI_ORIGIN_LIBRARY};
     if (!call || call->party != PHI_PARTY_GAME)
         return phi_group_by_library(call);

@@ -13,7 +13,7 @@ enum { ENGINE_CODE_BYTES_MIN = 64 << 10 };
 bool phi_module_is_runtime(const phi_module *module)
 {
     return phi_file_is_cxx_runtime(module->name) || phi_file_is_allocator(module->name) ||
-           PHI_FILE_IS(module->name, "libc", PHI_LOADER_NAME, "libgcc_s", "libpanoheap",
+           PHI_FILE_IS(module->name, "libc", PHI_LOADER_NAMES, "libgcc_s", "libpanoheap",
                        "libpanoheap-engine");
 }
 

@@ -198,7 +198,7 @@ phi_suppression *phi_suppressions_match(phi_suppressions *suppressions, phi_call
 
     bool has_defaults = count && list[count - 1].is_default;
     return has_defaults && outside_game && path.count &&
-                   PHI_FILE_IS(path.calls[path.count - 1]->module->name, PHI_LOADER_NAME)
+                   PHI_FILE_IS(path.calls[path.count - 1]->module->name, PHI_LOADER_NAMES)
                ? &list[count - 1]
                : NULL;
 }

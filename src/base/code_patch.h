@@ -68,6 +68,14 @@ typedef struct {
 
 _Static_assert(offsetof(phi_code_patch, original) == PHI_PATCH_ORIGINAL_AT, "assembly reads it");
 
+/* For a module that was moved by `bias`. */
+static inline void phi_code_patch_move(phi_code_patch *patch, uint64_t bias)
+{
+    patch->address += bias;
+    for (unsigned i = 0; i < PHI_PARAMETERS; i++)
+        patch->constants[i] += patch->relocated >> i & 1 ? bias : 0;
+}
+
 static inline uint64_t phi_code_patch_checksum(const phi_code_patch *patch)
 {
     uint64_t sum = 1;

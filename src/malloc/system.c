@@ -30,8 +30,8 @@ static long call_on_pages(long number, const void *address, size_t bytes, int ar
 void *phi_system_unused_address(unsigned attempt)
 {
     uint64_t random = ((uintptr_t)&attempt + attempt) * 0x9e3779b97f4a7c15u;
-    return (void *)(((uintptr_t)1 << (PHI_ADDRESS_BITS - 2)) +
-                    (random >> (66 - PHI_ADDRESS_BITS) & -(uintptr_t)PHI_HUGE_PAGE));
+    return (void *)(((uintptr_t)1 << (phi_address_bits() - 2)) +
+                    (random >> (66 - phi_address_bits()) & -(uintptr_t)PHI_HUGE_PAGE));
 }
 
 int phi_system_map(void *address, size_t bytes, bool replace)

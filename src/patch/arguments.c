@@ -68,7 +68,7 @@ bool phi_arguments_place(phi_code_patch *patch, const phi_patch_request *request
             continue;
         }
         unsigned position =
-            integers < PHI_INTEGER_REGISTERS ? ++integers : PHI_INTEGER_REGISTERS + ++stack_words;
+            integers < PHI_ARGUMENT_REGISTERS ? ++integers : PHI_ARGUMENT_REGISTERS + ++stack_words;
         if (which >= PHI_PARAMETERS)
             continue;
 

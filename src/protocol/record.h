@@ -94,7 +94,7 @@ enum phi_note_kind {
     PHI_NOTE_RELEASE,  /* address and size of a slot that goes with its heap, reach of offsets */
     PHI_NOTE_WAIT,     /* ticks */
     PHI_NOTE_NOTICE,   /* enum phi_caveat_kind, "what the user should know" */
-    PHI_NOTE_SCAN,     /* enum phi_scan_reason, point, thread pointer, floor, padding, "mark" */
+    PHI_NOTE_SCAN,     /* enum phi_scan_reason, point, thread pointer, phi_live_stack, "mark" */
     PHI_NOTE_FILTERS,  /* how many seccomp filters we have read, tid; asks if those are all */
     PHI_NOTE_RING_GROUP,  /* its number; asks whether it may be attached ahead of need */
     PHI_NOTE_FAULT,       /* phi_guard_fault */

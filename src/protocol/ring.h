@@ -24,7 +24,7 @@ enum {
     PHI_WRITE_AHEAD_WORDS = 64, /* how far the writer prefetches */
 
     /* A sender, which is the writer's private memory: its size, and what a thread touches of it. */
-    PHI_SENDER_BYTES = 1160 << 10,
+    PHI_SENDER_BYTES = 1168 << 10,
     PHI_SENDER_FIXED_PAGES = 18,
     PHI_SENDER_BYTES_PER_STACK = 66,
 };
@@ -40,7 +40,8 @@ typedef struct {
     _Atomic uint32_t waiting;          /* the writer sets it, and sleeps until it is cleared */
     _Atomic uint64_t wanted;           /* the tail that it waits for; a wrong one only delays it */
 
-    alignas(PHI_MIN_PAGE_BYTES) uint64_t words[PHI_OWN_SEGMENTS * PHI_SEGMENT_WORDS];
+    /* A forked child maps over a ring, so it must be whole pages. */
+    alignas(PHI_MAX_PAGE_BYTES) uint64_t words[PHI_OWN_SEGMENTS * PHI_SEGMENT_WORDS];
     uint64_t overhang[PHI_CALL_WORDS_MAX]; /* lets the reader look before it knows the length */
 
     phi_unwind_part unwind_part; /* written by the reader, before an answer */

@@ -16,9 +16,9 @@ typedef struct {
     PHI_VECTOR(phi_saved_register) possible; /* words that may be saved stack pointers */
 } phi_contexts;
 
-PHI_COLD static void phi_contexts_add_ucontext(phi_contexts *contexts, uint64_t ucontext)
+PHI_COLD static void phi_contexts_add_ucontext(phi_contexts *contexts, uint64_t sp_address)
 {
-    phi_saved_register saved = {ucontext + PHI_UCONTEXT_SP, 0};
+    phi_saved_register saved = {sp_address, 0};
     if (phi_reader_copy(contexts->reader, saved.address, &saved.value, sizeof saved.value))
         *PHI_PUSH(&contexts->possible) = saved;
 }
@@ -28,8 +28,9 @@ PHI_COLD static void phi_contexts_add_ucontext(phi_contexts *contexts, uint64_t 
 static inline int64_t phi_contexts_follow(phi_contexts *contexts, const phi_index *index,
                                           uint64_t address, uint64_t *word)
 {
-    if (PHI_UNLIKELY(*word - address == PHI_UCONTEXT_POINTEE - PHI_UCONTEXT_POINTER))
-        phi_contexts_add_ucontext(contexts, address - PHI_UCONTEXT_POINTER);
+    uint64_t sp_address = phi_ucontext_sp_address(address, *word);
+    if (PHI_UNLIKELY(sp_address))
+        phi_contexts_add_ucontext(contexts, sp_address);
 
     int64_t block = phi_index_find(index, *word);
     uint64_t plain = phi_unmangle_pointer(*word, contexts->pointer_guard);

@@ -11,9 +11,6 @@
 
 enum { NAP_US_MIN = 20, NAP_US_MAX = 2000, PATIENCE_US = 3000000 };
 
-/* The kernel's "restart unless a handler runs", which no header exports. */
-enum { ERESTARTNOHAND = 514 };
-
 static bool has_ended(pid_t tid)
 {
     phi_process_stat stat;
@@ -44,7 +41,7 @@ bool phi_freeze_read_registers(pid_t tid, phi_thread_registers *registers)
         return false;
     if (registers->result != -EINTR || !fails_after_stop(registers->syscall))
         return true;
-    phi_debugger_set_syscall_result(tid, -ERESTARTNOHAND);
+    phi_debugger_restart_syscall(tid);
     return phi_debugger_read_registers(tid, registers);
 }
 

@@ -6,12 +6,13 @@
 #include "util/sort.h"
 #include "util/text.h"
 
+#include "scan/proc.h"
+
 #include <string.h>
 
 /* Facts about glibc. */
 enum {
     ARENA_HEAP_BYTES = 64 << 20, /* the size and alignment of a heap of a thread's arena */
-    DESCRIPTOR_ALIGN = 64,       /* of struct pthread */
     FLAG_RELEASED = 0x20,        /* in its `cancelhandling`: it was joined, or it ended detached */
 };
 
@@ -61,9 +62,11 @@ int phi_frozen_game_open(phi_frozen_game *game, const phi_roots_desc *desc,
     phi_page_list_read(&game->pages, tid, &game->regions, index);
     phi_reader_init(&game->reader, tid, &game->pages);
     game->contexts.reader = &game->reader;
+    int auxv = phi_proc_open(tid, "auxv");
     phi_reader_copy(&game->reader,
-                    threads->items[0].registers.thread_pointer + PHI_PTHREAD_POINTER_GUARD,
+                    phi_debugger_pointer_guard_address(auxv, &threads->items[0].registers),
                     &game->contexts.pointer_guard, sizeof game->contexts.pointer_guard);
+    close(auxv);
     return error;
 }
 
@@ -154,6 +157,18 @@ static void exclude_main_stack(finder *all)
                 exclude_dead_part(all, &all->threads.items[j], regions->items[i].extent);
 }
 
+/* How far a thread pointer lies above its struct pthread, whose size depends on glibc's version. */
+static uint64_t distance_to_thread_pointer(const finder *all)
+{
+    uint64_t pointer = all->game->threads->items[0].registers.thread_pointer;
+    uint64_t words[PHI_PTHREAD_SIGNATURE_WORD + 1];
+    for (uint64_t distance = 0; distance < PHI_MIN_PAGE_BYTES; distance += PHI_PTHREAD_ALIGN)
+        if (phi_reader_copy(all->reader, pointer - distance, words, sizeof words) &&
+            phi_is_pthread(pointer - distance, words))
+            return distance;
+    return 0;
+}
+
 /* A struct pthread says where its stack is: the start, the size and the guard's size, in a row. */
 static void exclude_thread_stack(finder *all, uint64_t descriptor)
 {
@@ -162,35 +177,47 @@ static void exclude_thread_stack(finder *all, uint64_t descriptor)
         return;
     while (bounds + 3 < words + PHI_PTHREAD_WORDS &&
            !(bounds[0] % phi_page_bytes() == 0 && bounds[0] && bounds[0] < descriptor &&
-             bounds[0] + bounds[1] - descriptor < 4ull * phi_page_bytes()))
+             bounds[0] + bounds[1] - descriptor < PHI_PTHREAD_BYTES_ABOVE))
         bounds++;
     if (bounds + 3 == words + PHI_PTHREAD_WORDS)
         return;
+    uint64_t pointer = descriptor + distance_to_thread_pointer(all);
     for (size_t i = 0; i < all->threads.count; i++) {
-        if (all->threads.items[i].thread->registers.thread_pointer == descriptor) {
+        if (all->threads.items[i].thread->registers.thread_pointer - descriptor <
+            PHI_MIN_PAGE_BYTES) {
             exclude_dead_part(all, &all->threads.items[i], (phi_extent){bounds[0], descriptor});
             return;
         }
     }
 
     /* The C library keeps the stack of an ended thread for the next, with the table of its TLS,
-     * which is the second word. Until the thread is joined, the descriptor has its result too. A
-     * stack without a guard is the game's own memory, and may have a new use. */
+     * which is in the two words at the thread pointer. Until the thread is joined, the descriptor
+     * has its result too. A stack without a guard is the game's own memory, and may have a new use.
+     */
     if (!bounds[2])
         return;
     exclude(all, bounds[0], descriptor);
-    if (words[PHI_PTHREAD_CANCELHANDLING / sizeof *words] & FLAG_RELEASED)
-        exclude(all, descriptor + 2 * sizeof *words, bounds[0] + bounds[1]);
+    bool is_released = words[PHI_PTHREAD_CANCELHANDLING / sizeof *words] & FLAG_RELEASED;
+    if (is_released)
+        exclude(all, descriptor, pointer);
+    if (is_released || pointer != descriptor)
+        exclude(all, pointer + 2 * sizeof *words, bounds[0] + bounds[1]);
 }
 
-/* The first and third words of a struct pthread point to itself. */
 static void look_for_threads(finder *all, const phi_scan_region *in, uint64_t address,
                              const uint64_t *words, size_t count)
 {
-    for (size_t i = -address % DESCRIPTOR_ALIGN / 8; in->is_anonymous && i + 2 < count;
-         i += DESCRIPTOR_ALIGN / 8)
-        if (words[i] == address + 8 * i && words[i + 2] == words[i])
-            exclude_thread_stack(all, words[i]);
+    /* It may begin before these words, so only the word with its signature is among them. */
+    enum { SIGNATURE_AT = 8 * PHI_PTHREAD_SIGNATURE_WORD };
+    uint64_t whole[PHI_PTHREAD_SIGNATURE_WORD + 1];
+    for (size_t i = (SIGNATURE_AT - address) % PHI_PTHREAD_ALIGN / 8; in->is_anonymous && i < count;
+         i += PHI_PTHREAD_ALIGN / 8) {
+        uint64_t start = address + 8 * i - SIGNATURE_AT;
+        if (words[i] == start + PHI_PTHREAD_SIGNATURE_OFFSET &&
+            phi_reader_copy(all->reader, start, whole, sizeof whole) &&
+            phi_is_pthread(start, whole))
+            exclude_thread_stack(all, start);
+    }
 }
 
 static void look_for_pointers(finder *all, const phi_scan_region *in, uint64_t address,
@@ -288,8 +315,8 @@ uint64_t phi_roots_visit(const phi_roots_desc *desc, phi_frozen_game *game, phi_
                           all.reader);
     if (!desc->is_partial)
         exclude_allocator(&all);
-    if (desc->requester.padding)
-        exclude(&all, desc->requester.padding, desc->requester.padding + sizeof(uint64_t));
+    if (desc->requester.gap.start < desc->requester.gap.end)
+        exclude(&all, desc->requester.gap.start, desc->requester.gap.end);
     exclude_main_stack(&all);
     read_regions_with(&all, &desc->own_mappings, look_for_threads);
     read_regions_with(&all, NULL, look_for_pointers);

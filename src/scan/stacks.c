@@ -64,13 +64,17 @@ static pid_t next_thread(Dwfl *dwfl, void *context, void **thread_context)
 static bool read_word(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *context)
 {
     (void)dwfl;
-    return phi_reader_copy(((unwinder *)context)->reader, address, word, sizeof *word);
+    if (!phi_reader_copy(((unwinder *)context)->reader, address, word, sizeof *word))
+        return false;
+    *word = phi_strip_signature(*word); /* libdw takes no signature off a return address */
+    return true;
 }
 
 static bool set_registers(Dwfl_Thread *thread, void *context)
 {
-    return dwfl_thread_state_registers(thread, 0, PHI_REGISTERS,
-                                       ((unwinder *)context)->next.registers);
+    const Dwarf_Word *registers = ((unwinder *)context)->next.registers;
+    dwfl_thread_state_register_pc(thread, registers[PHI_REGISTER_PC]);
+    return dwfl_thread_state_registers(thread, 0, PHI_REGISTERS, registers);
 }
 
 /* If this fails, no thread gets any frames, and so all of each stack counts as live. */
@@ -111,8 +115,8 @@ static bool find_rule(Dwfl *dwfl, frame *found)
             dwarf_frame_info(rule, &found->rule_start, NULL, &found->is_signal);
             found->rule_start += bias;
             found->is_outermost =
-                dwarf_frame_register(rule, PHI_REGISTER_PC, room, &steps, &count) == 0 && !count &&
-                steps;
+                dwarf_frame_register(rule, PHI_REGISTER_RETURN, room, &steps, &count) == 0 &&
+                !count && steps;
             free(rule);
             return true;
         }
@@ -199,7 +203,7 @@ static void take_all_registers(phi_thread_roots *roots)
     memcpy(words, &own->all, sizeof own->all);
     add_registers(roots, words, sizeof own->all / sizeof *words);
 
-    /* No vector register survives a call, so in the kernel they hold only leftovers. */
+    /* In the kernel, the vector registers that a call may change hold only leftovers. */
     if (own->syscall < 0)
         add_registers(roots, words, phi_debugger_read_vectors(roots->thread->tid, words));
     *PHI_PUSH(&roots->floors) = own->by_dwarf_number[PHI_REGISTER_SP] - PHI_RED_ZONE_BYTES;

@@ -10,9 +10,10 @@
 #include "scan/reader.h"
 
 /* The thread that requested the scan, if one did, has saved its registers at `floor`. Below that,
- * and in the word at `padding`, its stack holds only stale values. */
+ * and in the gap, its stack holds only stale values. */
 typedef struct {
-    uint64_t thread_pointer, floor, padding;
+    uint64_t thread_pointer, floor;
+    phi_extent gap;
 } phi_scan_requester;
 
 typedef struct {

@@ -104,7 +104,7 @@ bool phi_path_is_known_driver(const char *path)
 bool phi_library_is_common(const char *path)
 {
     return phi_file_is_cxx_runtime(path) || phi_file_is_allocator(path) ||
-           PHI_FILE_IS(path, PHI_LOADER_NAME, "libc", "libm", "libdl", "librt", "libpthread",
+           PHI_FILE_IS(path, PHI_LOADER_NAMES, "libc", "libm", "libdl", "librt", "libpthread",
                        "libgcc_s", "libz", "libudev", "libdbus-1", "libxcb") ||
            has_name(path, "libX[1a-z]*.so.*") || has_name(path, "libwayland-*.so.*");
 }

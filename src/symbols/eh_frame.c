@@ -66,7 +66,7 @@ static bool read_common(const Dwarf_CIE *common, phi_frame_entry *entry)
                                .encoding = address_encoding(common),
                                .is_signal_frame = strchr(common->augmentation, 'S') != NULL};
     return common->initial_instructions <= common->initial_instructions_end &&
-           common->return_address_register == PHI_REGISTER_PC &&
+           common->return_address_register == PHI_REGISTER_RETURN &&
            entry->data_scale == common->data_alignment_factor &&
            entry->code_scale == common->code_alignment_factor;
 }

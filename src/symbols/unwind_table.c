@@ -1,6 +1,5 @@
 #include "symbols/unwind_table.h"
 
-#include "arch/debugger.h"
 #include "symbols/go_table.h"
 #include "symbols/locate.h"
 #include "symbols/symtab.h"
@@ -49,7 +48,8 @@ static void add_debug_frame(phi_unwind_table *table, Elf *elf)
     phi_debug_frame_visit(elf, elf_getdata(section, NULL), add_entry, table);
 }
 
-static size_t prologue_bytes(const phi_unwind_table *table, uint64_t start, uint64_t end)
+static size_t prologue_bytes(const phi_unwind_table *table, uint64_t start, uint64_t end,
+                             phi_cfi_bytes *cfi, uint8_t *room)
 {
     uint8_t code[48];
     uint64_t offset;
@@ -58,7 +58,7 @@ static size_t prologue_bytes(const phi_unwind_table *table, uint64_t start, uint
             ? pread(table->module->fd, code, PHI_MIN(sizeof code, end - start), (off_t)offset)
             : 0;
     return got > 0 && phi_elf_file_unchanged(table->module)
-               ? phi_frame_pointer_prologue(code, (size_t)got)
+               ? phi_frame_pointer_prologue(code, (size_t)got, cfi, room)
                : 0;
 }
 
@@ -69,17 +69,17 @@ static void add_go_function(void *table, const char *name, uint64_t start, uint6
     /* Below these is no caller, or the frame pointer of a goroutine that may be running again. */
     static const char *const outermost[] = {"runtime.goexit", "runtime.mstart", "runtime.rt0_go",
                                             "runtime.mcall", "runtime.morestack"};
-    static const uint8_t no_caller[] = {DW_CFA_undefined, PHI_REGISTER_PC};
+    static const uint8_t no_caller[] = {DW_CFA_undefined, PHI_REGISTER_RETURN};
 
     /* Go's own linker lists C functions too. The two exceptions are how C calls back into Go. */
     bool is_crosscall = strcmp(name, "crosscall2") == 0;
     if (!strchr(name, '.') && !is_crosscall && !phi_text_starts(name, "_cgoexp_"))
         return;
 
-    /* crosscall2 sets the frame pointer by hand. Newer assemblers give it a prologue as well. */
-    phi_cfi_bytes cfi = is_crosscall && prologue_bytes(table, start, end)
-                            ? phi_second_frame_pointer_cfi()
-                            : phi_frame_pointer_cfi();
+    uint8_t room[PHI_PROLOGUE_CFI_BYTES];
+    phi_cfi_bytes cfi = phi_go_frame_cfi();
+    if (is_crosscall)
+        cfi = phi_go_crosscall_cfi(prologue_bytes(table, start, end, &cfi, room));
     for (size_t i = 0; i < PHI_COUNT(outermost); i++)
         if (strcmp(name, outermost[i]) == 0)
             cfi = (phi_cfi_bytes){no_caller, no_caller + sizeof no_caller, false};
@@ -148,14 +148,16 @@ uint64_t phi_unwind_table_start(const phi_unwind_table *table, size_t index)
     return table->entries.items[index].start;
 }
 
-bool phi_unwind_table_get(const phi_unwind_table *table, size_t index, phi_frame_entry *entry)
+bool phi_unwind_table_get(const phi_unwind_table *table, size_t index, phi_frame_entry *entry,
+                          uint8_t room[PHI_PROLOGUE_CFI_BYTES])
 {
     *entry = table->entries.items[index];
     if (!has_only_bounds(entry))
         return true;
-    size_t skipped = prologue_bytes(table, entry->start, entry->end);
+    phi_cfi_bytes cfi = {0};
+    size_t skipped = prologue_bytes(table, entry->start, entry->end, &cfi, room);
     entry->start += skipped;
-    describe(entry, phi_frame_pointer_cfi());
+    describe(entry, cfi);
     return skipped != 0;
 }
 

@@ -5,6 +5,7 @@
 #ifndef PHI_SYMBOLS_UNWIND_TABLE_H
 #define PHI_SYMBOLS_UNWIND_TABLE_H
 
+#include "arch/debugger.h"
 #include "symbols/eh_frame.h"
 #include "symbols/types.h"
 
@@ -17,8 +18,10 @@ phi_unwind_table *phi_unwind_table_open(const phi_symbols_desc *desc);
 size_t phi_unwind_table_count(const phi_unwind_table *table);
 uint64_t phi_unwind_table_start(const phi_unwind_table *table, size_t index);
 
-/* False if the function has no description. The instructions last as long as the table. */
-bool phi_unwind_table_get(const phi_unwind_table *table, size_t index, phi_frame_entry *entry);
+/* False if the function has no description. The instructions last as long as the table and `room`.
+ */
+bool phi_unwind_table_get(const phi_unwind_table *table, size_t index, phi_frame_entry *entry,
+                          uint8_t room[PHI_PROLOGUE_CFI_BYTES]);
 
 /* Accepts NULL. */
 void phi_unwind_table_close(phi_unwind_table *table);

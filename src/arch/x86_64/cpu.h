@@ -12,7 +12,9 @@ enum {
     PHI_ADDRESS_BITS = 47,     /* of any address that a process gets without asking for more */
     PHI_MAX_PAGE_BYTES = 4096, /* the largest page size that a kernel can be built with */
     PHI_HUGE_PAGE = 2 << 20,
-    PHI_RED_ZONE_BYTES = 128, /* below the stack pointer, which a function may use */
+    PHI_RED_ZONE_BYTES = 128,       /* below the stack pointer, which a function may use */
+    PHI_ARGUMENT_REGISTERS = 6,     /* that pass integers */
+    PHI_JUMP_REACH_BYTES = 1 << 30, /* of the 2 GiB, the rest is left for the module's code */
 };
 
 /* These need <elf.h> and <linux/audit.h>. */
@@ -22,6 +24,10 @@ enum {
 #define PHI_RELOCATION_POINTER R_X86_64_64
 #define PHI_SECCOMP_ARCH AUDIT_ARCH_X86_64
 
+/* For PHI_SYS: two calls that newer ports of Linux have only in another form. */
+#define PHI_STAT_CALL(path, status) stat, path, status
+#define PHI_READLINK_CALL(path, buffer, size) readlink, path, buffer, size
+
 static inline long phi_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
     register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
@@ -30,6 +36,17 @@ static inline long phi_syscall(long number, long a, long b, long c, long d, long
                      : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
                      : "rcx", "r11", "memory");
     return number;
+}
+
+/* Those that this kernel uses. */
+static inline unsigned phi_address_bits(void) { return PHI_ADDRESS_BITS; }
+
+/* As a debugger reads it. */
+static inline uintptr_t phi_thread_pointer(void)
+{
+    uintptr_t pointer;
+    __asm__("mov %%fs:0, %0" : "=r"(pointer));
+    return pointer;
 }
 
 /* For the body of a spin loop. */
@@ -89,7 +106,5 @@ PHI_INLINE unsigned phi_words_have_bits(const void *words, int32_t mask)
     return 15 ^ (unsigned)__builtin_ia32_movmskps((floats)((*(const integers *)words & mask) == 0));
 }
 #endif
-
-#define PHI_LOADER_NAME "ld-linux-x86-64"
 
 #endif

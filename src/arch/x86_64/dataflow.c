@@ -34,11 +34,6 @@ typedef struct {
     branch branches[BRANCHES]; /* by target */
 } machine;
 
-static phi_flow_value constant(uint64_t number)
-{
-    return (phi_flow_value){.origin = PHI_FROM_CONSTANT, .number = number};
-}
-
 static phi_flow_value *value_in(machine *state, ZydisRegister name)
 {
     ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
@@ -50,27 +45,13 @@ static phi_flow_value *value_in(machine *state, ZydisRegister name)
     return &state->registers[GENERAL + VECTOR];
 }
 
-static phi_flow_value mixed(phi_flow_value a, phi_flow_value b)
-{
-    if (a.origin == PHI_FROM_CALL || b.origin == PHI_FROM_CALL)
-        return a.origin == PHI_FROM_CALL ? a : b;
-    return (phi_flow_value){.arguments = a.arguments | b.arguments};
-}
-
-static phi_flow_value plus(phi_flow_value value, uint64_t number)
-{
-    if (value.origin == PHI_FROM_ARGUMENT || value.origin == PHI_FROM_CONSTANT)
-        value.number += number;
-    return value;
-}
-
 static phi_flow_value address_of(machine *state, const ZydisDecodedOperand *operand)
 {
     phi_flow_value base = operand->mem.base == ZYDIS_REGISTER_RIP
-                              ? constant(state->next)
+                              ? phi_flow_constant(state->next)
                               : *value_in(state, operand->mem.base);
-    return operand->mem.index ? mixed(base, *value_in(state, operand->mem.index))
-                              : plus(base, (uint64_t)operand->mem.disp.value);
+    return operand->mem.index ? phi_flow_mixed(base, *value_in(state, operand->mem.index))
+                              : phi_flow_plus(base, (uint64_t)operand->mem.disp.value);
 }
 
 static bool is_local(const machine *state, const ZydisDecodedOperand *operand)
@@ -104,7 +85,7 @@ static phi_flow_value read_operand(machine *state, const ZydisDecodedOperand *op
                    ? local_address(state, ZYDIS_REGISTER_RSP, 0)
                    : *value_in(state, operand->reg.value);
     if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
-        return constant(operand->imm.value.u);
+        return phi_flow_constant(operand->imm.value.u);
     if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY)
         return (phi_flow_value){0};
     const spill *local = spill_of(state, operand);
@@ -114,7 +95,7 @@ static phi_flow_value read_operand(machine *state, const ZydisDecodedOperand *op
     uint64_t word = 0;
     if (operand->mem.base == ZYDIS_REGISTER_RIP)
         word = state->visitor->word_at(state->visitor->memory, address_of(state, operand).number);
-    return word ? constant(word) : (phi_flow_value){0};
+    return word ? phi_flow_constant(word) : (phi_flow_value){0};
 }
 
 static void write_operand(machine *state, const ZydisDecodedOperand *operand, phi_flow_value value)
@@ -159,7 +140,7 @@ static void compute(machine *state, const ZydisDecodedOperand *operands, size_t 
     phi_flow_value result = {0};
     for (size_t i = 0; i < count; i++)
         if (operands[i].actions & (ZYDIS_OPERAND_ACTION_MASK_READ | ZYDIS_OPERAND_ACTION_CONDWRITE))
-            result = mixed(result, read_operand(state, &operands[i]));
+            result = phi_flow_mixed(result, read_operand(state, &operands[i]));
     for (size_t i = 0; i < count; i++)
         if (operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
             write_operand(state, &operands[i], result);
@@ -208,11 +189,12 @@ static void step(machine *state, const ZydisDecodedInstruction *instruction,
                                  : address_of(state, from));
     case ZYDIS_MNEMONIC_ADD:
         if (from->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
-            return write_operand(state, to, plus(read_operand(state, to), from->imm.value.u));
+            return write_operand(state, to,
+                                 phi_flow_plus(read_operand(state, to), from->imm.value.u));
         break;
     case ZYDIS_MNEMONIC_XOR:
         if (from->type == ZYDIS_OPERAND_TYPE_REGISTER && is_register(to, from->reg.value))
-            return write_operand(state, to, constant(0));
+            return write_operand(state, to, phi_flow_constant(0));
         break;
     case ZYDIS_MNEMONIC_CALL:
         return call(state);
@@ -250,10 +232,8 @@ static void follow_branch(machine *state, const ZydisDecodedInstruction *instruc
         return;
     if (state->is_unreached)
         memcpy(state->registers, arriving->registers, sizeof arriving->registers);
-    else if (state->registers[0].origin == PHI_FROM_CONSTANT && !state->registers[0].number &&
-             arriving->registers[0].origin == PHI_FROM_CALL)
-        state->registers[0] =
-            arriving->registers[0]; /* rax: a result says more than a failure's null */
+    else /* rax */
+        state->registers[0] = phi_flow_joined(state->registers[0], arriving->registers[0]);
 }
 
 void phi_flow_follow(phi_machine_code function, const phi_flow_visitor *visitor)

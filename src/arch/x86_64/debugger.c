@@ -31,9 +31,16 @@ size_t phi_debugger_read_vectors(pid_t tid, uint64_t words[PHI_VECTOR_WORDS])
     return area.iov_len / sizeof *words;
 }
 
-void phi_debugger_set_syscall_result(pid_t tid, long result)
+void phi_debugger_restart_syscall(pid_t tid)
 {
-    ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax), result);
+    const long restart_unless_handled = -514; /* the kernel's ERESTARTNOHAND */
+    ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax), restart_unless_handled);
+}
+
+uint64_t phi_debugger_pointer_guard_address(int auxv_fd, const phi_thread_registers *thread)
+{
+    (void)auxv_fd;
+    return thread->thread_pointer + 0x30;
 }
 
 void phi_debugger_preserved(const phi_thread_registers *thread, const uint64_t *frame,
@@ -86,8 +93,11 @@ static bool may_precede_number(uint8_t byte) { return (byte & 0xf8) == 0xb8 || (
  * local. We do not decode them, but refuse the function if any bytes look like such a move. Making
  * room by pushing takes two pushes, for alignment, so one push that may be part of a constant is
  * allowed. */
-size_t phi_frame_pointer_prologue(const uint8_t *code, size_t count)
+size_t phi_frame_pointer_prologue(const uint8_t *code, size_t count, phi_cfi_bytes *cfi,
+                                  uint8_t room[PHI_PROLOGUE_CFI_BYTES])
 {
+    (void)room;
+    *cfi = phi_go_frame_cfi();
     static const uint8_t push_bp = 0x55;
     static const uint8_t moves[][3] = {{0x48, 0x89, 0xe5}, {0x48, 0x8b, 0xec}};
     size_t at = 0;
@@ -106,7 +116,7 @@ size_t phi_frame_pointer_prologue(const uint8_t *code, size_t count)
     return 0;
 }
 
-phi_cfi_bytes phi_frame_pointer_cfi(void)
+phi_cfi_bytes phi_go_frame_cfi(void)
 {
     enum { BP = PHI_REGISTER_BP, PC = PHI_REGISTER_PC };
     static const uint8_t cfi[] = {DW_CFA_def_cfa,     BP, 16, DW_CFA_offset | PC, 1,
@@ -114,8 +124,11 @@ phi_cfi_bytes phi_frame_pointer_cfi(void)
     return (phi_cfi_bytes){cfi, cfi + sizeof cfi, false};
 }
 
-phi_cfi_bytes phi_second_frame_pointer_cfi(void)
+/* It sets the frame pointer by hand. Newer assemblers give it a prologue as well. */
+phi_cfi_bytes phi_go_crosscall_cfi(bool has_prologue)
 {
+    if (!has_prologue)
+        return phi_go_frame_cfi();
     enum { BP = PHI_REGISTER_BP, PC = PHI_REGISTER_PC };
     static const uint8_t cfi[] = {DW_CFA_def_cfa,     BP, 24, DW_CFA_offset | PC, 1,
                                   DW_CFA_offset | BP, 2};

@@ -78,10 +78,30 @@ phi_caller *phi_context_caller(const ucontext_t *context, phi_caller *frame)
     return (phi_caller *)registers[REG_RSP] - 1;
 }
 
-bool phi_context_has_upper_half(const ucontext_t *context, uint32_t value)
+/* No address starts with such bytes, so the processor refuses it without saying what it was. */
+bool phi_context_used_pattern(const siginfo_t *info, const ucontext_t *context, uint8_t byte)
 {
-    for (int i = 0; i < REG_RIP; i++)
-        if ((uint64_t)context->uc_mcontext.gregs[i] >> 32 == value)
+    for (int i = 0; info->si_code == SI_KERNEL && i < REG_RIP; i++)
+        if ((uint64_t)context->uc_mcontext.gregs[i] >> 32 == byte * 0x01010101ull)
             return true;
     return false;
+}
+
+phi_live_stack phi_live_stack_of(const phi_caller *caller)
+{
+    return (phi_live_stack){.floor = phi_caller_word(caller, 0)};
+}
+
+/* The function that exit calls saves all registers. Above it, exit may have a word of padding. */
+phi_live_stack phi_live_stack_at_exit(const phi_caller *caller, bool is_in_exit(uintptr_t call))
+{
+    enum { FRAME_WORDS_MAX = 40 };
+    for (unsigned i = 0; i < FRAME_WORDS_MAX; i++) {
+        const phi_caller *frame = (const phi_caller *)((const uintptr_t *)caller + i);
+        uintptr_t sp = phi_caller_sp(frame);
+        if (is_in_exit(frame->return_address - 1))
+            return (phi_live_stack){phi_caller_word(frame, 0), sp,
+                                    frame->frame_pointer == sp ? sp : sp + sizeof sp};
+    }
+    return phi_live_stack_of(caller);
 }

@@ -13,10 +13,17 @@
 /* DWARF's numbers, which libunwind uses too. */
 enum { PHI_REGISTER_BP = 6, PHI_REGISTER_SP = 7, PHI_REGISTER_PC = 16, PHI_REGISTERS };
 
-enum { PHI_SIGNAL_RETURN_BYTES = 9 };
+enum {
+    PHI_REGISTER_RETURN = PHI_REGISTER_PC
+}; /* an unwind table's column for the return address */
+
+enum { PHI_SIGNAL_RETURN_BYTES = 9, PHI_SIGNAL_RETURN_MAY_LACK_MODULE = false };
+
+/* The address that a saved return address stands for. */
+PHI_INLINE uintptr_t phi_strip_signature(uintptr_t saved) { return saved; }
 
 /* Stores the pc, rsp and the registers that a call preserves. Returns a bit for each. */
-PHI_INLINE uint32_t phi_registers_capture(uintptr_t values[PHI_REGISTERS])
+PHI_INLINE uint64_t phi_registers_capture(uintptr_t values[PHI_REGISTERS])
 {
     __asm__ volatile("mov %%rbx, 3*8(%0); mov %%rbp, 6*8(%0); mov %%rsp, 7*8(%0);"
                      "mov %%r12, 12*8(%0); mov %%r13, 13*8(%0); mov %%r14, 14*8(%0);"
@@ -32,17 +39,30 @@ typedef struct {
     uintptr_t frame_pointer, return_address;
 } phi_caller;
 
+/* Valid until the function that uses it returns, so the recorder is built without tail calls. */
+#define PHI_CALLER() ((const phi_caller *)__builtin_frame_address(0))
+
 PHI_INLINE uintptr_t phi_caller_sp(const phi_caller *caller) { return (uintptr_t)(caller + 1); }
 
-/* The lowest address at which a PHI_SAVED_CALLER() has its caller's registers. */
-PHI_INLINE uintptr_t phi_saved_registers(const phi_caller *caller)
+/* Moves a PHI_SAVED_CALLER() out to a saved rbp that lies just below its return address. */
+PHI_INLINE const phi_caller *phi_caller_move(const phi_caller *caller, const uintptr_t *record)
 {
-    return (uintptr_t)caller - 5 * sizeof(uintptr_t); /* rbx, and r12 to r15 */
+    (void)caller;
+    return (const phi_caller *)record;
+}
+
+enum { PHI_SAVED_WORDS = 7 }; /* rbx, r12 to r15, and the phi_caller */
+
+/* The address of the Nth word that the caller of a PHI_SAVED_CALLER() keeps values in: its
+ * registers, then its stack. */
+PHI_INLINE uintptr_t phi_caller_word(const phi_caller *caller, unsigned number)
+{
+    return phi_caller_sp(caller) + ((uintptr_t)number - PHI_SAVED_WORDS) * sizeof(uintptr_t);
 }
 
 /* In a frame of LuaJIT's interpreter, from its stack pointer: the end of its bytecode's pc, the
- * previous such frame, and a phi_caller. */
-enum { PHI_LUAJIT_FRAME_PC_END = 32, PHI_LUAJIT_FRAME_PREVIOUS = 32, PHI_LUAJIT_FRAME_CALLER = 64 };
+ * previous such frame, and its saved rbp. */
+enum { PHI_LUAJIT_FRAME_PC_END = 32, PHI_LUAJIT_FRAME_PREVIOUS = 32, PHI_LUAJIT_FRAME_RECORD = 64 };
 
 /* Where such a frame has its thread. A reference has 4 or 8 bytes. */
 PHI_INLINE uintptr_t phi_luajit_frame_thread(uintptr_t frame, unsigned reference_bytes)
@@ -87,6 +107,15 @@ typedef struct {
     bool follows_frame_pointer;       /* some step so far has depended on its value */
     bool changes_stack;               /* some step was over 8 MiB, so it led to another stack */
 } phi_unwind_cursor;
+
+PHI_INLINE phi_unwind_cursor phi_unwind_start(const phi_caller *caller,
+                                              uintptr_t read(void *reader, uintptr_t address),
+                                              void *reader)
+{
+    (void)read, (void)reader;
+    return (phi_unwind_cursor){.sp = phi_caller_sp(caller),
+                               .frame_pointer_slot = (uintptr_t)&caller->frame_pointer};
+}
 
 /* Moves out to the calling frame, and returns its return address. All reads go through `read`. */
 PHI_INLINE uintptr_t phi_unwind_step(phi_unwind_cursor *at, phi_unwind_rule rule,

@@ -1,16 +1,12 @@
 #include "arch/patch.h"
 
-#include "base/compiler.h"
+#include "arch/survey.h"
 
 #include <Zydis/Zydis.h>
 #include <string.h>
 
-enum { JUMP_BYTES = 5, ENDBR_BYTES = 4, DWARF_RBP = 6, DWARF_RSP = 7, FOLLOWED_MAX = 16 };
+enum { JUMP_BYTES = 5, ENDBR_BYTES = 4, DWARF_RBP = 6, DWARF_RSP = 7 };
 enum { CALL_OPCODE = 0xe8, JUMP_OPCODE = 0xe9, TWO_BYTE_OPCODE = 0x0f, LONG_BRANCH_OPCODE = 0x80 };
-
-/* How many more bytes of stack arguments are passed on if the function jumps to code that we cannot
- * follow, and if it takes their address. */
-enum { UNFOLLOWED_BYTES = 128, ESCAPED_BYTES = 1024, STACK_BYTES_MAX = 8192 };
 
 #define MAKE_ROOM "; hook its caller instead, or build with -fpatchable-function-entry=5"
 
@@ -112,57 +108,28 @@ static bool has_far_jump_into(phi_machine_code segment, uint64_t start, uint64_t
     return false;
 }
 
-/* A walk through a function, its cold part and those that it ends by jumping to. */
-typedef struct {
-    phi_code_patch *patch;
-    const phi_code_source *source;
-    phi_machine_code parts[FOLLOWED_MAX];
-    size_t count;
-    uint64_t read_bytes, guessed_bytes; /* of stack arguments */
-    bool reads_return_address;
-} survey;
-
-static void note_stack_use(survey *all, const instruction *one, const ZydisDecodedOperand *operand)
+static void note_stack_use(phi_code_survey *all, const instruction *one,
+                           const ZydisDecodedOperand *operand)
 {
     unsigned used = operand->mem.base == ZYDIS_REGISTER_RSP ? DWARF_RSP : DWARF_RBP, base;
     int64_t cfa, offset = operand->mem.disp.value;
-    if (!all->source->cfa_at(all->source->context, one->address, &base, &cfa)) {
-        /* Neither register is above the CFA, so this is too much rather than too little. */
-        uint64_t most = (uint64_t)PHI_MIN(PHI_MAX(offset, (int64_t)0), (int64_t)ESCAPED_BYTES);
-        all->guessed_bytes = PHI_MAX(all->guessed_bytes, most + UNFOLLOWED_BYTES);
-        return;
-    }
+    if (!all->source->cfa_at(all->source->context, one->address, &base, &cfa))
+        return phi_code_survey_guess_from(all, offset);
     if (base != used)
         return;
     offset -= cfa;
     bool is_address = operand->mem.type != ZYDIS_MEMOP_TYPE_MEM || operand->mem.index;
     if (offset >= 0 && is_address)
-        all->guessed_bytes = PHI_MAX(all->guessed_bytes, (uint64_t)offset + ESCAPED_BYTES);
+        phi_code_survey_guess(all, (uint64_t)offset + PHI_ESCAPED_BYTES);
     else if (offset >= 0)
-        all->read_bytes = PHI_MAX(all->read_bytes, (uint64_t)offset + operand->size / 8u);
+        phi_code_survey_read(all, (uint64_t)offset, operand->size / 8u);
 
     /* A fence is often written as `lock or $0, (%rsp)`, which writes too. */
     all->reads_return_address |=
         offset == -8 && !is_address && operand->actions == ZYDIS_OPERAND_ACTION_READ;
-    for (unsigned i = 0; i <= PHI_PARAMETER_COUNT; i++)
-        if (offset >= 0 && offset == 8 * (all->patch->positions[i] - PHI_INTEGER_REGISTERS - 1) &&
-            operand->size == 32 && !is_address)
-            all->patch->narrow |= (uint8_t)(1 << i);
 }
 
-static void follow(survey *all, uint64_t target)
-{
-    for (size_t i = 0; i < all->count; i++)
-        if (target - all->parts[i].address < all->parts[i].size)
-            return;
-    phi_machine_code part = all->source->function_at(all->source->context, target);
-    if (part.size && all->count < FOLLOWED_MAX)
-        all->parts[all->count++] = part;
-    else
-        all->guessed_bytes = PHI_MAX(all->guessed_bytes, (uint64_t)UNFOLLOWED_BYTES);
-}
-
-static const char *survey_part(survey *all, size_t index)
+static const char *survey_part(phi_code_survey *all, size_t index)
 {
     const phi_machine_code part = all->parts[index];
     uint64_t first = index ? all->patch->address + 1 : part.address;
@@ -172,13 +139,13 @@ static const char *survey_part(survey *all, size_t index)
         if (!is_known && !index)
             return "it holds bytes that are no instruction";
         if (!is_known || (is_jump(&one) && !is_direct(&one)))
-            all->guessed_bytes = PHI_MAX(all->guessed_bytes, (uint64_t)UNFOLLOWED_BYTES);
+            phi_code_survey_guess(all, PHI_UNFOLLOWED_BYTES);
         if (!is_known)
             break;
         if (is_direct(&one) && !is_call(&one)) {
             if (target_of(&one) >= first && target_of(&one) < all->patch->address + JUMP_BYTES)
                 return "its first 5 bytes are the target of a branch" MAKE_ROOM;
-            follow(all, target_of(&one));
+            phi_code_survey_follow(all, target_of(&one));
         }
         for (const ZydisDecodedOperand *operand = one.operands;
              operand < one.operands + one.is.operand_count_visible; operand++)
@@ -195,11 +162,9 @@ static bool is_part_of(ZydisRegister part, ZydisRegister whole)
     return ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, part) == whole;
 }
 
-/* Whether the function reads only the lower half of a register before it changes it. The upper half
- * of an `int` may hold anything. */
 static bool is_narrow(phi_machine_code function, unsigned position)
 {
-    static const ZydisRegister registers[PHI_INTEGER_REGISTERS] = {
+    static const ZydisRegister registers[PHI_ARGUMENT_REGISTERS] = {
         ZYDIS_REGISTER_RDI, ZYDIS_REGISTER_RSI, ZYDIS_REGISTER_RDX,
         ZYDIS_REGISTER_RCX, ZYDIS_REGISTER_R8,  ZYDIS_REGISTER_R9};
     ZydisRegister whole = registers[position - 1];
@@ -231,13 +196,13 @@ static bool is_narrow(phi_machine_code function, unsigned position)
 
 const char *phi_patch_study(phi_code_patch *patch, const phi_code_source *source, uint64_t start)
 {
-    survey all = {patch, source, {source->function_at(source->context, start)}, .count = 1};
+    phi_code_survey all = {
+        patch, source, {source->function_at(source->context, start)}, .count = 1};
     const phi_machine_code function = all.parts[0];
     unsigned base;
     int64_t cfa;
     if (source->cfa_at(source->context, start, &base, &cfa) && (base != DWARF_RSP || cfa != 8))
-        return "it is a part that the compiler split off a function, and is never called; name the "
-               "function itself";
+        return PHI_IS_SPLIT_OFF;
     const char *obstacle = displace(patch, source, function);
     for (size_t i = 0; !obstacle && i < all.count; i++)
         obstacle = survey_part(&all, i);
@@ -246,23 +211,7 @@ const char *phi_patch_study(phi_code_patch *patch, const phi_code_source *source
     if (has_far_jump_into(source->segment_at(source->context, start), patch->address + 1,
                           JUMP_BYTES - 1))
         return "its first 5 bytes are the target of a branch" MAKE_ROOM;
-    if (!phi_patch_wraps(patch->role))
-        return NULL;
-    if (all.reads_return_address)
-        return "it reads its return address, which the hook would change; hook its caller instead";
-
-    /* Only the signature proves that there are arguments: a variadic function may get fewer. */
-    uint64_t bytes = PHI_MAX(all.read_bytes, (uint64_t)patch->proven_stack_bytes);
-    bytes = (PHI_MAX(bytes + all.guessed_bytes, (uint64_t)patch->stack_bytes) + 7) / 8 * 8;
-    if (bytes > STACK_BYTES_MAX)
-        return "it takes more than 8 KiB of arguments";
-    patch->stack_bytes = (uint32_t)bytes;
-    for (unsigned i = 0; i <= PHI_PARAMETER_COUNT; i++)
-        if (patch->positions[i] && patch->positions[i] <= PHI_INTEGER_REGISTERS &&
-            is_narrow(function, patch->positions[i]))
-            patch->narrow |= (uint8_t)(1 << i);
-    patch->narrow &= (uint8_t)~patch->wide;
-    return NULL;
+    return phi_code_survey_finish(&all, is_narrow);
 }
 
 unsigned phi_argument_position(uint64_t dwarf_register)
@@ -353,9 +302,7 @@ static void emit_entry(emitter *out, enum phi_patch_role role, uint64_t slot)
 
 bool phi_patch_assemble(phi_code_patch *patch, uint64_t bias, uint64_t slot)
 {
-    patch->address += bias;
-    for (unsigned i = 0; i < PHI_PARAMETERS; i++)
-        patch->constants[i] += patch->relocated >> i & 1 ? bias : 0;
+    phi_code_patch_move(patch, bias);
     emitter out = {patch->code, slot + offsetof(phi_code_patch, code), false};
     emitter jump = {patch->jump, patch->address, false};
     emit_jump(&jump, out.address);

@@ -16,6 +16,8 @@ uint64_t phi_monotonic_ns(void)
 
 bool phi_clock_can_use_tsc(void)
 {
+    if (!*PHI_TSC_CLOCKSOURCE)
+        return true;
     char source[32] = "";
     FILE *file = fopen("/sys/devices/system/clocksource/clocksource0/current_clocksource", "re");
     if (!file)

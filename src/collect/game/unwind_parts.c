@@ -37,8 +37,9 @@ static bool fill(phi_unwind_part *part, const phi_unwind_table *table, size_t fi
 {
     part->word_count = 0;
     phi_frame_entry entry;
+    uint8_t room[PHI_PROLOGUE_CFI_BYTES];
     for (size_t i = first; i < end; i++)
-        if (phi_unwind_table_get(table, i, &entry) && !append(part, &entry))
+        if (phi_unwind_table_get(table, i, &entry, room) && !append(part, &entry))
             return false;
     return true;
 }

@@ -204,7 +204,7 @@ static bool starts_with_stack_guard(const finder *all, const phi_scan_region *re
 /* The drop-in malloc maps with raw system calls, in a quarter of the address space of its own. */
 static bool is_of_drop_in(const finder *all, uint64_t address)
 {
-    return all->has_drop_in && address >> (PHI_ADDRESS_BITS - 2) == 1;
+    return all->has_drop_in && address >> (phi_address_bits() - 2) == 1;
 }
 
 static void add_anonymous(finder *all, const phi_scan_region *region, phi_extent extent)

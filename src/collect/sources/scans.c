@@ -68,7 +68,7 @@ void phi_scanner_take(phi_scanner *scanner, const phi_received_note *note)
                                   .cause = values[0] == PHI_SCAN_FOR_EXIT    ? PHI_SCAN_AT_EXIT
                                            : values[0] == PHI_SCAN_FOR_FRAME ? PHI_SCAN_AT_FRAME
                                                                              : PHI_SCAN_AT_MARK,
-                                  .requester = {values[2], values[3], values[4]}};
+                                  .requester = {values[2], values[3], {values[4], values[5]}}};
     snprintf(request->mark, sizeof request->mark, "%.255s", note->text);
     phi_map_put(&scanner->reached, values[1]);
 }

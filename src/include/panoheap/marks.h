@@ -61,7 +61,8 @@ typedef struct ph_mark_fault {
 typedef void ph_mark_hook(int kind, const char *name, const void *arena, const void *address,
                           uintptr_t value);
 
-#if defined(__linux__) && defined(__x86_64__) && defined(__GNUC__) && !defined(PH_MARKS_OFF)
+#if defined(__linux__) && (defined(__x86_64__) || defined(__aarch64__)) && defined(__GNUC__) &&    \
+    !defined(PH_MARKS_OFF)
 #define PH_MARK_INLINE static inline __attribute__((always_inline, unused))
 #define PH_MARK_RARELY(condition) __builtin_expect(condition, 0)
 
@@ -70,10 +71,17 @@ typedef void ph_mark_hook(int kind, const char *name, const void *arena, const v
 PH_MARK_INLINE ph_mark_hook *ph_mark_recorder(void)
 {
     ph_mark_hook *hook;
+#ifdef __aarch64__
+    __asm__(".weak panoheap_marks_v1\n\t"
+            "adrp %0, :got:panoheap_marks_v1\n\t"
+            "ldr %0, [%0, :got_lo12:panoheap_marks_v1]"
+            : "=r"(hook));
+#else
     __asm__(".weak panoheap_marks_v1\n\t"
             "{movq panoheap_marks_v1@GOTPCREL(%%rip), %0"
             "|mov %0, QWORD PTR [rip + panoheap_marks_v1@GOTPCREL]}"
             : "=r"(hook));
+#endif
     return hook;
 }
 #else

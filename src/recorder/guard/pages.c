@@ -63,7 +63,7 @@ static size_t index_at(uintptr_t address)
 static uint64_t read_max_map_count(void)
 {
     char text[32] = "";
-    long fd = PHI_SYS(open, "/proc/sys/vm/max_map_count", O_RDONLY | O_CLOEXEC);
+    long fd = PHI_SYS(openat, AT_FDCWD, "/proc/sys/vm/max_map_count", O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return 0;
     PHI_SYS(read, fd, text, sizeof text - 1);

@@ -64,9 +64,7 @@ static void adopt(int number)
 
 PHI_NOINLINE static void die(int number, const siginfo_t *info, const ucontext_t *context)
 {
-    /* No address starts with these bytes, so the processor refuses a pointer from a freed block. */
-    if (info->si_code == SI_KERNEL &&
-        phi_context_has_upper_half(context, PHI_FREED_BYTE * 0x01010101u))
+    if (phi_context_used_pattern(info, context, PHI_FREED_BYTE))
         phi_send(&(phi_note){PHI_NOTE_NOTICE,
                              .text =
                                  "the game crashed on a pointer that it read from a freed block; "

@@ -5,7 +5,7 @@
 #include "recorder/lua/builds.h"
 #include "recorder/transport/image.h"
 
-enum { SLOTS_BYTES = 160 << 10, PLACES_TRIED = 1024, PLACE_STEP_BYTES = 1 << 20 };
+enum { SLOTS_BYTES = 192 << 10 /* whole pages of any size */, PLACE_STEP_BYTES = 1 << 20 };
 
 _Static_assert(PHI_PATCHES_MAX * sizeof(phi_code_patch) <= SLOTS_BYTES, "the slots must fit");
 
@@ -24,7 +24,7 @@ static bool ask(phi_sender *sender, uintptr_t module, enum phi_patch_step step, 
  * and where it is taken, the kernel's own choice is often near enough. */
 static phi_code_patch *map_slots(uintptr_t module)
 {
-    const uintptr_t reach = (uintptr_t)PLACES_TRIED * PLACE_STEP_BYTES;
+    const uintptr_t reach = PHI_JUMP_REACH_BYTES;
     for (uintptr_t below = SLOTS_BYTES; below < reach && below < module;
          below += PLACE_STEP_BYTES) {
         long got = PHI_SYS(mmap, phi_page_down(module) - below, SLOTS_BYTES, PROT_READ | PROT_WRITE,
@@ -60,6 +60,11 @@ static enum phi_patch_step check(const phi_code_patch *patch, const phi_object *
                                                           : PHI_PATCHING_DONE;
 }
 
+static void publish_code(const void *start, size_t bytes)
+{
+    __builtin___clear_cache((char *)start, (char *)start + bytes);
+}
+
 /* The page stays executable throughout: a policy such as SELinux's might not give that back. */
 static bool write_jump(const phi_code_patch *patch, const phi_object *object)
 {
@@ -67,8 +72,11 @@ static bool write_jump(const phi_code_patch *patch, const phi_object *object)
               bytes = patch->address + patch->jump_bytes - start;
     int protection = phi_object_protection(object, patch->address);
     bool is_writable = PHI_SYS(mprotect, start, bytes, protection | PROT_WRITE) == 0;
-    if (is_writable)
-        memcpy((void *)patch->address, patch->jump, patch->jump_bytes);
+    if (is_writable) {
+        publish_code(patch->code, sizeof patch->code);
+        publish_code(memcpy((void *)patch->address, patch->jump, patch->jump_bytes),
+                     patch->jump_bytes);
+    }
     PHI_SYS(mprotect, start, bytes, protection);
     return is_writable;
 }

@@ -141,7 +141,7 @@ PHI_EXPORT void __gmon_start__(void)
     phi_lookup_ensure();
     phi_object_ranges_add(phi_startup.self);
     start_early(environ != NULL);
-    phi_patch_from(phi_object_at((uintptr_t)__builtin_return_address(0)), true);
+    phi_patch_from(phi_object_at(PHI_CALLER()->return_address), true);
     errno = saved_errno;
 }
 

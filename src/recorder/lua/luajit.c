@@ -127,9 +127,9 @@ static void enter_trace(phi_lua_stack *stack, uintptr_t global, uintptr_t thread
     if (is_a(in, proto, GCT_PROTO) && !is_built_in(in, proto))
         phi_lua_stack_add(stack, proto,
                           pc_in(in, proto, reference(in, trace + in.lua->trace.startpc) + 4), 0);
-    uintptr_t caller = c_frame_at(in, thread + in.lua->thread.cframe) + PHI_LUAJIT_FRAME_CALLER;
-    if (caller > (uintptr_t)stack->caller && phi_lua_word(in.walk, caller + sizeof caller))
-        stack->caller = (const phi_caller *)caller;
+    uintptr_t record = c_frame_at(in, thread + in.lua->thread.cframe) + PHI_LUAJIT_FRAME_RECORD;
+    if (record > (uintptr_t)stack->caller && phi_lua_word(in.walk, record + sizeof record))
+        stack->caller = phi_caller_move(stack->caller, (const uintptr_t *)record);
     stack->is_compiled = true;
 }
 
@@ -205,10 +205,12 @@ static uintptr_t resumer_of(const phi_lua_stack *stack, uintptr_t thread)
     uintptr_t frame = c_frame_at(in, thread + in.lua->thread.cframe);
     for (unsigned left = FRAMES_MAX; left-- && c_frame_at(in, frame + PHI_LUAJIT_FRAME_PREVIOUS);)
         frame = c_frame_at(in, frame + PHI_LUAJIT_FRAME_PREVIOUS);
-    uintptr_t outer = frame + PHI_LUAJIT_FRAME_CALLER + sizeof(phi_caller);
-    uintptr_t resumer = phi_in_range(stack->view->code, phi_lua_word(in.walk, outer - sizeof outer))
-                            ? reference(in, phi_luajit_frame_thread(outer, in.lua->reference_bytes))
-                            : 0;
+    uintptr_t outer = frame + PHI_LUAJIT_FRAME_RECORD + 2 * sizeof frame;
+    uintptr_t resumer =
+        phi_in_range(stack->view->code,
+                     phi_strip_signature(phi_lua_word(in.walk, outer - sizeof outer)))
+            ? reference(in, phi_luajit_frame_thread(outer, in.lua->reference_bytes))
+            : 0;
     return is_a(in, resumer, GCT_THREAD) && c_frame_at(in, resumer + in.lua->thread.cframe) == outer
                ? resumer
                : ~stack->view->inverted_main;

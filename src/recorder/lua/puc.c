@@ -202,8 +202,8 @@ static uint32_t find_pc_51(const phi_lua_stack *stack, const thread_view *in, ui
     uintptr_t code = phi_lua_word(in->walk, proto + in->lua->proto.code);
     uint32_t count = phi_lua_int(in->walk, proto + in->lua->proto.sizecode);
     bool is_for_upvalue = is_for_upvalue_51(stack, in);
-    uintptr_t at = phi_saved_registers(stack->caller);
-    for (unsigned left = WORDS; left--; at += sizeof at) {
+    for (unsigned word = 0; word < WORDS; word++) {
+        uintptr_t at = phi_caller_word(stack->caller, word);
         uint32_t pc = pc_in(phi_lua_word(in->walk, at), code, count);
         if (!pc)
             continue;
@@ -228,8 +228,8 @@ static uint32_t find_pc_54(const phi_lua_stack *stack, const thread_view *in, co
         return 0;
     uintptr_t code = phi_lua_word(in->walk, running->proto + in->lua->proto.code);
     uint32_t count = phi_lua_int(in->walk, running->proto + in->lua->proto.sizecode);
-    uintptr_t at = phi_saved_registers(stack->caller);
-    for (unsigned left = WORDS; left--; at += sizeof at) {
+    for (unsigned word = 0; word < WORDS; word++) {
+        uintptr_t at = phi_caller_word(stack->caller, word);
         uint32_t pc = pc_in(phi_lua_word(in->walk, at), code, count);
         /* It may be past the extra argument. */
         if (pc && (is_running_newtable(in, running, pc) || is_running_newtable(in, running, --pc)))
@@ -345,10 +345,10 @@ static bool add_resumed_by_script(thread_chain *chain)
  * the allocator's caller, or without optimisation in its frame. */
 static void end_at_asker(thread_chain *chain, const phi_lua_stack *stack)
 {
-    enum { WORDS = 20 };
-    uintptr_t words[WORDS], first = phi_saved_registers(stack->caller);
+    enum { WORDS = PHI_SAVED_WORDS + 13 };
+    uintptr_t words[WORDS];
     for (unsigned i = 0; i < WORDS; i++) {
-        words[i] = phi_lua_word(chain->walk, first + i * sizeof first);
+        words[i] = phi_lua_word(chain->walk, phi_caller_word(stack->caller, i));
         if (words[i] == chain->threads[chain->count - 1] && is_active(chain, words[i]))
             return;
     }

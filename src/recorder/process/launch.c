@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
-enum { ANSWER_FD = 3, ANSWER_TIMEOUT_MS = 10000, VARIABLES_MAX = 64 };
+enum { ANSWER_FD = 3, ANSWER_TIMEOUT_S = 10, VARIABLES_MAX = 64 };
 
 static char program[PATH_MAX];
 
@@ -23,17 +23,17 @@ static bool find_program(void)
     for (size_t i = 0; i < PHI_COUNT(places) && folder < sizeof program / 2; i++) {
         stpcpy(mempcpy(program, library, folder), places[i]);
         /* A folder is executable too; only a folder has a "." inside. */
-        if (PHI_SYS(access, program, X_OK) == 0) {
+        if (PHI_SYS(faccessat, AT_FDCWD, program, X_OK) == 0) {
             char *end = program + strlen(program);
             stpcpy(end, "/.");
-            bool is_folder = PHI_SYS(access, program, F_OK) == 0;
+            bool is_folder = PHI_SYS(faccessat, AT_FDCWD, program, F_OK) == 0;
             *end = '\0';
             if (!is_folder)
                 return true;
         }
     }
     stpcpy(program, PHI_BINDIR "/panoheap");
-    return PHI_SYS(access, program, X_OK) == 0;
+    return PHI_SYS(faccessat, AT_FDCWD, program, X_OK) == 0;
 }
 
 /* The game's environment is for the game: its LD_* variables could break the collector. */
@@ -63,7 +63,7 @@ static void start_detached(int answer_fd)
     if (middle == 0) {
         PHI_SYS(setsid);
         if (PHI_SYS(clone, 0) == 0) {
-            PHI_SYS(dup2, answer_fd, ANSWER_FD);
+            PHI_SYS(dup3, answer_fd, ANSWER_FD);
             PHI_SYS(fcntl, ANSWER_FD, F_SETFD, 0);
             PHI_SYS(execve, program, arguments, variables);
             phi_complain("cannot run ", program, ", so the game is not recorded");
@@ -90,8 +90,8 @@ bool phi_launch_collector(char *address, size_t capacity)
     PHI_SYS(close, ends[1]);
 
     long got = 0;
-    if (PHI_SYS(poll, (&(struct pollfd){.fd = ends[0], .events = POLLIN}), 1, ANSWER_TIMEOUT_MS) >
-        0)
+    struct pollfd answer = {.fd = ends[0], .events = POLLIN};
+    if (PHI_SYS(ppoll, &answer, 1, &(struct timespec){ANSWER_TIMEOUT_S}) > 0)
         got = PHI_SYS(read, ends[0], address, capacity - 1);
     else
         phi_complain("the game is not recorded: its collector did not start", "", "");

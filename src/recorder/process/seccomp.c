@@ -13,6 +13,11 @@
 
 #define MAP_OURS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
 
+/* clang-format off */
+#define CALL(...) CALL_NAMED(__VA_ARGS__)
+#define CALL_NAMED(name, ...) SYS_##name, {__VA_ARGS__}
+/* clang-format on */
+
 /* With the arguments that a filter may look at. */
 static const struct {
     enum phi_need need;
@@ -30,8 +35,8 @@ static const struct {
     {PHI_NEED_FAULT_COUNTS, SYS_getrusage, {RUSAGE_SELF, ANY}},
     {PHI_NEED_THREAD_NAME, SYS_prctl, {PR_GET_NAME, ANY}},
     {PHI_NEED_OWN_PROC, SYS_getpid, {0}},
-    {PHI_NEED_OWN_PROC, SYS_stat, {ANY, ANY}},
-    {PHI_NEED_OWN_PROC, SYS_readlink, {ANY, ANY, ANY}},
+    {PHI_NEED_OWN_PROC, CALL(PHI_STAT_CALL(ANY, ANY))},
+    {PHI_NEED_OWN_PROC, CALL(PHI_READLINK_CALL(ANY, ANY, ANY))},
     {PHI_NEED_MORE_RINGS, SYS_shmat, {ANY}},
     {PHI_NEED_MORE_RINGS, SYS_shmdt, {ANY}},
     {PHI_NEED_MORE_RINGS, SYS_mmap, {0, ANY, PROT_READ | PROT_WRITE, MAP_OURS, -1}},
@@ -40,7 +45,7 @@ static const struct {
     {PHI_NEED_MORE_RINGS, SYS_madvise, {ANY, ANY, MADV_NOHUGEPAGE}},
     {PHI_NEED_SIGNAL_STACK, SYS_sigaltstack, {0, ANY}},
     {PHI_NEED_GETCWD, SYS_getcwd, {ANY, ANY}},
-    {PHI_NEED_TRACER, SYS_stat, {ANY, ANY}},
+    {PHI_NEED_TRACER, CALL(PHI_STAT_CALL(ANY, ANY))},
     {PHI_NEED_TRACER, SYS_prctl, {PR_SET_PTRACER, ANY}},
     {PHI_NEED_PATCHING, SYS_mmap, {ANY, ANY, PROT_READ | PROT_WRITE, MAP_OURS, -1}},
     {PHI_NEED_PATCHING, SYS_munmap, {ANY, ANY}},

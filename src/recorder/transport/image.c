@@ -91,7 +91,7 @@ static const char *executable_path(char *buffer, size_t capacity)
 {
     /* Without a separate loader, /proc/self/exe is the loader that was run by hand. */
     long length =
-        getauxval(AT_BASE) ? PHI_SYS(readlink, "/proc/self/exe", buffer, capacity - 1) : 0;
+        getauxval(AT_BASE) ? PHI_SYS(PHI_READLINK_CALL("/proc/self/exe", buffer, capacity - 1)) : 0;
     if (length <= 0)
         return (const char *)getauxval(AT_EXECFN);
     buffer[length] = '\0';
@@ -131,7 +131,7 @@ static void introduce_image(phi_sender *sender, uint32_t parent)
     /* A forked child whose seccomp filter forbids this keeps its parent's answers. */
     if (!path || phi_seccomp_allows(PHI_NEED_OWN_PROC)) {
         pid_namespace.st_ino = 0;
-        PHI_SYS(stat, "/proc/self/ns/pid", &pid_namespace);
+        PHI_SYS(PHI_STAT_CALL("/proc/self/ns/pid", &pid_namespace));
         path = executable_path(buffer, sizeof buffer);
     }
     join_arguments(arguments, sizeof arguments);

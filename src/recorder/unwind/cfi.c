@@ -3,7 +3,7 @@
 #include <dwarf.h>
 #include <string.h>
 
-enum { LONG_FUNCTION_BYTES = 256 };
+enum { LONG_FUNCTION_BYTES = 256, NEGATE_RA_STATE_WITH_PC = 0x2c };
 
 static uintptr_t pointer(phi_cfi_bytes *in, uint8_t encoding)
 {
@@ -45,7 +45,7 @@ static bool read_cie(const uint8_t *cie, phi_cfi_function *function)
     function->code_scale = phi_cfi_uleb(in);
     function->data_scale = phi_cfi_sleb(in);
     uint64_t return_register = version == 1 ? phi_cfi_byte(in) : phi_cfi_uleb(in);
-    in->has_failed |= return_register != PHI_REGISTER_PC || version > 4;
+    in->has_failed |= return_register != PHI_REGISTER_RETURN || version > 4;
     if (in->has_failed || !*letters)
         return false;
 
@@ -192,6 +192,8 @@ static void run(phi_cfi_machine *m, const phi_cfi_function *function, uintptr_t 
             m->row = m->remembered[--m->remembered_count];
         else if (op == DW_CFA_GNU_args_size)
             phi_cfi_uleb(in);
+        else if (op == DW_CFA_AARCH64_negate_ra_state || op == NEGATE_RA_STATE_WITH_PC)
+            continue; /* every return address is stripped, signed or not */
         else if (op != DW_CFA_nop && !run_cfa_op(m, function, op))
             run_register_op(m, function, op, phi_cfi_uleb(in));
     }

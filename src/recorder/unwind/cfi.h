@@ -1,6 +1,6 @@
 /* DWARF's call frame information: where a function keeps its caller's registers at each address.
  *
- * The CFA is the caller's stack pointer, just above the return address. */
+ * The CFA is the caller's stack pointer at the call. */
 #ifndef PHI_RECORDER_UNWIND_CFI_H
 #define PHI_RECORDER_UNWIND_CFI_H
 

@@ -4,7 +4,7 @@
 #include "recorder/unwind/fde.h"
 #include "recorder/unwind/rule_cache.h"
 
-enum { OWN_FRAMES_MAX = 64 };
+enum { OWN_FRAMES_MAX = 64, HAS_LINK_REGISTER = (int)PHI_REGISTER_RETURN != PHI_REGISTER_PC };
 
 typedef struct {
     phi_registers registers;
@@ -48,12 +48,24 @@ static bool restore(phi_walk *walk, const phi_cfi_place *place, unsigned number,
 }
 
 /* In its epilogue, a function has restored the frame pointer, and its return address is on top of
- * the stack. An FDE that was derived from its prologue would then skip its caller. */
+ * the stack. An FDE that was derived from its prologue would then skip its caller. Where the return
+ * address is in a register, there is no such sign. */
 static bool may_be_returning(phi_walk *walk, const phi_registers *registers)
 {
+    if (HAS_LINK_REGISTER)
+        return true;
     uintptr_t top;
     return !phi_walk_read(walk, registers->values[PHI_REGISTER_SP], sizeof top, &top) ||
            phi_object_at(top);
+}
+
+/* The call that was made has used up the link register. */
+static void return_through_link(phi_registers *registers)
+{
+    uintptr_t link;
+    if (phi_registers_get(registers, PHI_REGISTER_RETURN, &link))
+        registers->known ^= 1ull << PHI_REGISTER_RETURN ^ 1ull << PHI_REGISTER_PC;
+    registers->values[PHI_REGISTER_PC] = phi_strip_signature(link);
 }
 
 static bool step_by(phi_walk *walk, const phi_cfi_function *function, uintptr_t pc, frame *at)
@@ -67,7 +79,9 @@ static bool step_by(phi_walk *walk, const phi_cfi_function *function, uintptr_t 
     phi_registers outer = {.known = 0};
     for (unsigned i = 0; i < PHI_REGISTERS; i++)
         if (restore(walk, &row->registers[i], i, cfa, &at->registers, &outer.values[i]))
-            outer.known |= 1u << i;
+            outer.known |= 1ull << i;
+    if (HAS_LINK_REGISTER && row->registers[PHI_REGISTER_PC].where == PHI_CFI_SAME)
+        return_through_link(&outer);
     *at = (frame){outer, function->is_signal_frame};
     return outer.known >> PHI_REGISTER_PC & 1;
 }
@@ -85,8 +99,8 @@ static enum step step(phi_walk *walk, frame *at)
         return WAS_OUTERMOST;
     phi_object_place module;
     phi_fde found;
-    if (rule == PHI_UNWIND_UNKNOWN || !phi_object_locate(pc, &module) ||
-        !phi_fde_find(walk, &module, pc, &found))
+    if (rule == PHI_UNWIND_UNKNOWN ||
+        !phi_fde_find(walk, phi_object_locate(pc, &module) ? &module : NULL, pc, &found))
         return IS_CUT;
     bool has_stepped = step_by(walk, &found.function, pc, at);
     phi_fde_release(&found);
@@ -111,6 +125,7 @@ bool phi_dwarf_walk(phi_walk *walk, const phi_caller *caller)
         walk->return_addresses[walk->depth++] = at.registers.values[PHI_REGISTER_PC];
         result = step(walk, &at);
     }
+    walk->return_addresses[0] = caller->return_address; /* see phi_context_caller */
     walk->is_cut = result != WAS_OUTERMOST;
     walk->word_count = 0;
     return true;

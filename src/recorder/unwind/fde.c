@@ -124,6 +124,8 @@ static bool find_signal_return(phi_walk *walk, uintptr_t pc, phi_cfi_function *f
 bool phi_fde_find(phi_walk *walk, const phi_object_place *module, uintptr_t pc, phi_fde *found)
 {
     found->users = NULL;
+    if (!module)
+        return find_signal_return(walk, pc, &found->function);
     return phi_cfi_find(module->eh_frame_hdr, pc, &found->function) ||
            find_signal_return(walk, pc, &found->function) ||
            (module->object != phi_startup.libc && !phi_in_range(phi_startup.loader, pc) &&

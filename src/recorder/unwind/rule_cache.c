@@ -32,13 +32,21 @@ static void remember(uintptr_t return_address, phi_unwind_rule rule)
                           memory_order_release);
 }
 
+/* It is not remembered: a library may be loaded there later. */
+static phi_unwind_rule rule_outside_modules(phi_walk *walk, uintptr_t return_address)
+{
+    return PHI_SIGNAL_RETURN_MAY_LACK_MODULE && phi_fde_signal_return_at(walk, return_address).at
+               ? PHI_UNWIND_GENERAL
+               : PHI_UNWIND_UNKNOWN;
+}
+
 PHI_NOINLINE static phi_unwind_rule learn(phi_walk *walk, uintptr_t return_address)
 {
     /* The call is before its return address, which may already be in the next function. */
     uintptr_t pc = return_address - 1;
     phi_object_place found;
     if (pc >> PHI_ADDRESS_BITS || !phi_object_locate(pc, &found))
-        return PHI_UNWIND_UNKNOWN; /* not remembered: a library may be loaded there later */
+        return rule_outside_modules(walk, return_address);
 
     walk->callbacks->announce_module(walk, found.object);
     phi_unwind_rule rule = PHI_UNWIND_UNKNOWN;

@@ -6,10 +6,9 @@
 
 #include <stdatomic.h>
 
-enum { PHI_RULE_SET_BITS = 14, PHI_RULE_WAYS = 4, PHI_RULE_BITS = 31 };
+enum { PHI_RULE_SET_BITS = 14, PHI_RULE_WAYS = 4 };
+enum { PHI_RULE_BITS = 64 - PHI_ADDRESS_BITS + PHI_RULE_SET_BITS }; /* an entry is one word */
 enum { PHI_HOT_RULES = 4096, PHI_HOT_RULE_BITS = 27 };
-
-_Static_assert(PHI_ADDRESS_BITS - PHI_RULE_SET_BITS + PHI_RULE_BITS <= 64, "an entry is one word");
 
 /* An entry needs no lock: it is the high bits of an address, then the rule. The low bits choose its
  * set. */

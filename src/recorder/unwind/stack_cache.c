@@ -80,7 +80,7 @@ bool phi_stacks_hold(const phi_stacks *stacks, unsigned number, phi_mem_range ra
 {
     for (; number; number = stacks->pieces[number].outer)
         for (unsigned i = 0; i < PHI_PIECE_WORDS; i++)
-            if (phi_in_range(range, stacks->pieces[number].values[i]))
+            if (phi_in_range(range, phi_strip_signature(stacks->pieces[number].values[i])))
                 return true;
     return false;
 }

@@ -30,10 +30,9 @@ static inline uintptr_t read_word(void *reader, uintptr_t address)
 /* Returns false if it stopped at a frame that needs the full DWARF walk. */
 static bool walk_by_rules(phi_walk *walk, const phi_caller *caller)
 {
-    phi_unwind_cursor at = {.sp = phi_caller_sp(caller),
-                            .frame_pointer_slot = (uintptr_t)&caller->frame_pointer};
     word_log log = {walk, walk->words, false};
     *log.next_word++ = phi_stacks_first_word(caller);
+    phi_unwind_cursor at = phi_unwind_start(caller, read_word, &log);
 
     uintptr_t pc = caller->return_address;
     phi_unwind_rule rule = PHI_UNWIND_UNKNOWN;
@@ -104,7 +103,8 @@ static bool holds_walk(const phi_stacks *stacks, unsigned number, const phi_walk
     for (; number; number = stacks->pieces[number].outer) {
         const phi_piece *piece = &stacks->pieces[number];
         for (unsigned i = 0; i < PHI_PIECE_WORDS && (!i || piece->offsets[i - 1]); i++)
-            found += found < walk->depth && piece->values[i] == walk->return_addresses[found];
+            found += found < walk->depth &&
+                     phi_strip_signature(piece->values[i]) == walk->return_addresses[found];
     }
     return found == walk->depth;
 }

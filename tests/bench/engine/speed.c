@@ -4,8 +4,8 @@
  * The time for a block is that of the fastest pass; the tail is the median over the rounds.
  * Interrupts hit any code at random, so the tail is also given "repeated": the whole run is made
  * several times, and each call counts with the shortest time that it ever took. */
-#include <x86intrin.h>
 
+#include "arch/arch.h"
 #include "bench.h"
 
 enum {
@@ -67,10 +67,14 @@ static struct results {
 
 PHI_INLINE uint64_t stamp(void)
 {
-    _mm_lfence();
-    uint64_t now = __rdtsc();
-    _mm_lfence();
+#ifdef __x86_64__
+    __builtin_ia32_lfence();
+    uint64_t now = phi_cycles();
+    __builtin_ia32_lfence();
     return now;
+#else
+    return phi_cycles();
+#endif
 }
 
 #define CALL(timed, statement)                                                                     \

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import PRELOAD, Trace, build, panoheap, record, run
+from harness import LOADER, PRELOAD, Trace, build, panoheap, record, run
 from puppet import Puppet
 
 FULL = bool(os.environ.get("PANOHEAP_TEST_GAMES"))
@@ -67,7 +67,7 @@ def test_a_signal_ends_the_wait_for_descendants(tmp_path):
     'unset LD_PRELOAD PANOHEAP_SESSION; "$0"',
     'env -i "$0"',
     '"$0" & exit 0',
-    '/lib64/ld-linux-x86-64.so.2 "$0"',
+    f'{LOADER} "$0"',
     pytest.param('unshare -rpf --mount-proc "$0"', marks=pytest.mark.skipif(
         subprocess.run(["unshare", "-rpf", "--mount-proc", "true"],
                        capture_output=True).returncode != 0, reason="needs namespaces")),

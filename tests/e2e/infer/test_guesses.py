@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import pytest
 
-from harness import BUILD, PANOHEAP, ROOT, Trace, record, run
+from harness import BRANCH_PROTECTION, IS_ARM, BUILD, PANOHEAP, ROOT, Trace, record, run
 
 TOOLS = BUILD / "tests/unit/infer"
 PRELUDE = """#include <assert.h>
@@ -197,7 +197,8 @@ C_NAMES = {"load_tiles": TERRAIN, "smooth_tiles": TERRAIN, "check_tiles": TERRAI
 
 @pytest.mark.parametrize("compiler, flags", [
     ("gcc", []), ("gcc", ["-O0"]), ("gcc", ["-no-pie", "-fno-pie"]), ("gcc", ["-fno-plt"]),
-    ("gcc", ["-fcf-protection", "-Wl,-z,ibtplt,-z,pack-relative-relocs"]),
+    ("gcc", [BRANCH_PROTECTION, "-Wl,-z,force-bti" if IS_ARM else
+             "-Wl,-z,ibtplt,-z,pack-relative-relocs"]),
     ("gcc", ["-shared", "-fPIC", "-fvisibility=hidden"]), ("clang", [])])
 def test_c_is_named_by_its_messages_and_their_order_and_nothing_else(tmp_path, compiler, flags):
     """Not make_rain, with a header's assert; nor those that name a callee, or an inlined one."""
@@ -309,7 +310,8 @@ def test_an_assert_that_was_inlined_across_files_names_none_of_its_hosts(tmp_pat
 
 
 @pytest.mark.parametrize("compiler, flags", [
-    ("g++", []), ("g++", ["-O0"]), ("g++", ["-no-pie", "-fno-pie"]), ("g++", ["-mavx2"]),
+    ("g++", []), ("g++", ["-O0"]), ("g++", ["-no-pie", "-fno-pie"]),
+    ("g++", ["-march=armv8.5-a" if IS_ARM else "-mavx2"]),
     ("g++", ["-shared", "-fPIC", "-fvisibility=hidden"]), ("clang++", [])])
 def test_methods_are_named_after_their_class(tmp_path, compiler, flags):
     names = Game(tmp_path, CXX_GAME, compiler, *flags).names()

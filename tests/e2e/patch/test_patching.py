@@ -5,14 +5,14 @@ import re
 
 import pytest
 
-from harness import PROGRAMS, build, record, run
+from harness import BRANCH_PROTECTION, IS_ARM, PROGRAMS, build, record, run
 
 AWKWARD = PROGRAMS / "heaps" / "awkward.ini"
-SOME_BUILDS = ["g++ -O0 -g -no-pie -fno-pie", "g++ -O2 -g -fcf-protection", "g++ -O3 -g -flto",
+SOME_BUILDS = ["g++ -O0 -g -no-pie -fno-pie", f"g++ -O2 -g {BRANCH_PROTECTION}", "g++ -O3 -g -flto",
                "clang++ -O2 -g -flto"]
 ALL_BUILDS = [" ".join(words).strip() for words in itertools.product(
     ["g++", "clang++"], ["-O0 -g", "-O1 -g", "-O2 -g", "-O3 -g"],
-    ["", "-flto", "-fcf-protection", "-no-pie -fno-pie", "-fno-omit-frame-pointer -fno-plt"])]
+    ["", "-flto", BRANCH_PROTECTION, "-no-pie -fno-pie", "-fno-omit-frame-pointer -fno-plt"])]
 
 
 def figures_of(trace):
@@ -63,9 +63,9 @@ def test_a_mark_keeps_every_register_even_in_a_function_of_one_byte(shapes, tmp_
 
 
 @pytest.mark.parametrize("function, cause", [
-    ("too_short", "shorter than the 5 bytes"),
+    *([("calls_at_once", "cannot be moved")] if IS_ARM else
+      [("too_short", "shorter than the 5 bytes"), ("is_entered", "target of a branch")]),
     ("loops", "target of a branch"),
-    ("is_entered", "target of a branch"),
     ("reads_return", "reads its return address"),
 ])
 def test_what_cannot_be_patched_safely_is_refused(shapes, tmp_path, function, cause):
@@ -74,6 +74,7 @@ def test_what_cannot_be_patched_safely_is_refused(shapes, tmp_path, function, ca
     assert cause in trace.recording.stderr and not trace.path.exists()
 
 
+@pytest.mark.skipif(IS_ARM, reason="no function is too short for a jump there")
 def test_the_flag_that_a_refusal_names_makes_room(tmp_path):
     text = """CALLED void *take(size_t size) { kept = top; return BUMP(size); }
         CALLED void *pass_on(size_t size) { return take(size); }

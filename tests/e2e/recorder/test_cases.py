@@ -14,7 +14,7 @@ import re
 
 import pytest
 
-from harness import PROGRAMS, build, record
+from harness import IS_ARM, PROGRAMS, build, record
 
 CASES = sorted(source for source in (PROGRAMS / "cases").glob("*.c*")
                if source.suffix in (".c", ".cpp") and ".plugin" not in source.name)
@@ -25,11 +25,11 @@ def header(source, key):
     return [line.split() for line in re.findall(rf"^// {key}: (.*)$", source.read_text(), re.M)]
 
 
-def build_case(source, folder):
+def build_case(source, folder, *more):
     for plugin in source.parent.glob(f"{source.stem}.plugin*.c*"):
-        build(plugin, folder, "-D_GNU_SOURCE", "-shared", "-fPIC", name=f"{plugin.stem}.so")
+        build(plugin, folder, "-D_GNU_SOURCE", "-shared", "-fPIC", *more, name=f"{plugin.stem}.so")
     flags = [flag for line in header(source, "build") for flag in line]
-    return build(source, folder, "-D_GNU_SOURCE", *flags)
+    return build(source, folder, "-D_GNU_SOURCE", *flags, *more)
 
 
 def stacks(trace, metric):
@@ -81,6 +81,16 @@ def test_case(source, tmp_path):
 def test_case_with_libunwind_alone(name, tmp_path):
     source = PROGRAMS / "cases" / f"{name}.c"
     check_case(source, build_case(source, tmp_path), "--unwinder", "libunwind")
+
+
+@pytest.mark.skipif(not IS_ARM, reason="only aarch64 signs return addresses")
+@pytest.mark.parametrize("flags", [
+    "-mbranch-protection=standard -fstack-clash-protection -fstack-protector-all",
+    "-mbranch-protection=pac-ret+leaf+b-key -fomit-frame-pointer"])
+@pytest.mark.parametrize("name", ["odd_frames.cpp", "signal_stack.c", "fibers.c", "hot_reload.c"])
+def test_case_with_signed_return_addresses(name, flags, tmp_path):
+    source = PROGRAMS / "cases" / name
+    check_case(source, build_case(source, tmp_path, *flags.split()))
 
 
 def test_a_stack_that_is_too_deep_is_marked_as_cut(tmp_path):

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from harness import PROGRAMS, build, record, run
+from harness import BRANCH_PROTECTION, IS_ARM, PROGRAMS, build, record, run
 
-NO_EH_FRAME = "-fno-asynchronous-unwind-tables"
+NO_EH_FRAME = "-fno-asynchronous-unwind-tables -fno-unwind-tables"
 CHAIN = "play;load_level;load_mesh"
 
 
@@ -39,7 +39,7 @@ def host(tmp_path_factory):
 
 @pytest.fixture
 def game(tmp_path):
-    return compile_levels(tmp_path, f"gcc -g {NO_EH_FRAME}")
+    return compile_levels(tmp_path, f"gcc -g -fomit-frame-pointer {NO_EH_FRAME}")
 
 
 @pytest.mark.parametrize("command", [f"{start} {NO_EH_FRAME}" for start in (
@@ -47,7 +47,7 @@ def game(tmp_path):
     "gcc -g -Wl,--compress-debug-sections=zstd", "gcc -g -Wa,--gdwarf-cie-version=3",
     "gcc -g -Wa,--gdwarf-cie-version=4", "gcc -g -gdwarf64 -fno-dwarf2-cfi-asm", "gcc -g -flto",
     "gcc -g -gsplit-dwarf", "clang -g -gdwarf-2", "clang -g", "clang -g -gdwarf64",
-    "gcc -O0", "gcc -O0 -fcf-protection", "gcc -fno-omit-frame-pointer",
+    "gcc -O0", f"gcc -O0 {BRANCH_PROTECTION}", "gcc -fno-omit-frame-pointer",
     "clang -fno-omit-frame-pointer")] + ["gcc -Wl,--no-eh-frame-hdr"])
 def test_stack_is_whole(tmp_path, command):
     assert_whole(compile_levels(tmp_path, command))
@@ -63,7 +63,7 @@ def test_header_without_a_search_table(tmp_path):
 
 
 def test_stack_is_cut_where_there_is_nothing(tmp_path):
-    assert_cut(compile_levels(tmp_path, f"gcc {NO_EH_FRAME}"))
+    assert_cut(compile_levels(tmp_path, f"gcc -fomit-frame-pointer {NO_EH_FRAME}"))
 
 
 @pytest.mark.parametrize("place", ["link", "folder", "mini"])
@@ -106,10 +106,10 @@ def test_plugin_that_takes_the_place_of_another_has_its_own_table(tmp_path, host
     assert re.fullmatch(f"_start;.*;main;{CHAIN}", stacks(trace)[2 * 4321])
 
 
-@pytest.mark.parametrize("flags", [[], [NO_EH_FRAME]], ids=["eh_frame", "debug_frame"])
+@pytest.mark.parametrize("flags", [[], NO_EH_FRAME.split()], ids=["eh_frame", "debug_frame"])
 def test_functions_in_assembly(tmp_path, flags):
     found = stacks(record(tmp_path, build("record/by_hand.c", tmp_path, *flags)))
-    for size, name in ((1, "from_rbx"), (2, "return_in_r12"), (3, "by_arithmetic"),
+    for size, name in ((1, "from_register"), (2, "return_in_register"), (3, "by_arithmetic"),
                        (4, "by_stack_and_branch"), (6, "frame_pointer")):
         assert re.fullmatch(f"_start;.*;main;{name};allocate", found[size])
     for size, name in ((5, "endless_expression"), (7, "no_frame"), (8, "pointer_to_local")):
@@ -126,14 +126,22 @@ def test_dropped_code_does_not_lend_its_table(tmp_path):
         tmp_path, f"gcc -g {NO_EH_FRAME} -ffunction-sections -Wl,--gc-sections dropped.c"))
 
 
+def call_malloc(frame_bytes):
+    if IS_ARM:
+        return f"""mov x9, #{frame_bytes}; sub sp, sp, x9; .cfi_def_cfa_offset {frame_bytes}
+            str x30, [sp]; .cfi_offset x30, -{frame_bytes}; bl malloc
+            ldr x30, [sp]; mov x9, #{frame_bytes}; add sp, sp, x9"""
+    return f"""sub ${frame_bytes - 8}, %rsp; .cfi_def_cfa_offset {frame_bytes}
+        call malloc@PLT; add ${frame_bytes - 8}, %rsp"""
+
+
 def test_threads_run_through_more_tables_than_the_game_keeps(tmp_path):
     """Each function has its own size of frame, and enough padding that a part holds only two."""
     count = 600
     steps = "".join(f"""
         .text; .type step{i}, @function
         step{i}: .cfi_startproc; .rept 110; .cfi_escape {",".join("0" * 100)}; .endr
-        sub ${8 + 16 * i}, %rsp; .cfi_def_cfa_offset {16 + 16 * i}
-        call malloc@PLT; add ${8 + 16 * i}, %rsp; ret; .cfi_endproc; .size step{i}, . - step{i}
+        {call_malloc(16 + 16 * i)}; ret; .cfi_endproc; .size step{i}, . - step{i}
         .data; .globl steps; {"" if i else "steps:"} .quad step{i}""" for i in range(count))
     (tmp_path / "steps.s").write_text(
         f'.cfi_sections .debug_frame\n{steps}\n.section .note.GNU-stack, "", @progbits\n')

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, PROGRAMS, run
+from harness import MACHINE, BUILD, PROGRAMS, run
 
 SOURCE = PROGRAMS / "naming.cpp"
-LIBC = "/lib/x86_64-linux-gnu/libc.so.6"
+LIBC = f"/lib/{MACHINE}-linux-gnu/libc.so.6"
 
 # Innermost first. A static function has parameters only where the compiler gave it a symbol.
 CHAINS = {

@@ -1,9 +1,9 @@
-// about: Allocates under alloca, realigned and huge frames, a frame found through rbx, exceptions and longjmp.
+// about: Allocates under alloca, realigned and huge frames, a frame found through another register, exceptions and longjmp.
 // exit: 0
 // live: under_alloca 40 400
 // live: under_realigned 40 400
 // live: under_huge_frame 40 400
-// live: under_rbx_frame 40 400
+// live: under_odd_base 40 400
 // live: keep_while_unwinding 40 800
 // live: keep_after_longjmp 40 1200
 // live: first_caller 120 1800
@@ -45,11 +45,22 @@ NOINLINE static void under_huge_frame()
     sink++;
 }
 
-extern "C" void under_rbx_frame(void (*function)());
+extern "C" void under_odd_base(void (*function)());
 __asm__(".pushsection .text\n"
-        ".type under_rbx_frame, @function\n"
-        "under_rbx_frame:\n"
+        ".type under_odd_base, @function\n"
+        "under_odd_base:\n"
         "    .cfi_startproc\n"
+#ifdef __aarch64__
+        "    stp x19, x30, [sp, #-16]!\n"
+        "    .cfi_offset x19, -16\n"
+        "    .cfi_offset x30, -8\n"
+        "    mov x19, sp\n"
+        "    .cfi_def_cfa x19, 16\n"
+        "    and sp, x19, #-256\n"
+        "    blr x0\n"
+        "    mov sp, x19\n"
+        "    ldp x19, x30, [sp], #16\n"
+#else
         "    push %rbx\n"
         "    .cfi_def_cfa_offset 16\n"
         "    .cfi_offset %rbx, -16\n"
@@ -60,9 +71,10 @@ __asm__(".pushsection .text\n"
         "    mov %rbx, %rsp\n"
         "    pop %rbx\n"
         "    .cfi_def_cfa %rsp, 8\n"
+#endif
         "    ret\n"
         "    .cfi_endproc\n"
-        ".size under_rbx_frame, . - under_rbx_frame\n"
+        ".size under_odd_base, . - under_odd_base\n"
         ".popsection");
 
 struct Cleanup {
@@ -84,7 +96,7 @@ NOINLINE static void all_kinds(int round)
     under_alloca(16 + round % 3 * 160);
     under_realigned(16 + round % 3 * 160);
     under_huge_frame();
-    under_rbx_frame(keep_ten);
+    under_odd_base(keep_ten);
     try {
         fail();
     } catch (int) {

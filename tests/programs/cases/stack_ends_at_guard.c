@@ -8,7 +8,13 @@ enum { PAGE = 4096, STACK_SIZE = 16 * PAGE };
 
 KEEPER(keep_on_bare_stack, 55)
 
-__attribute__((force_align_arg_pointer)) NOINLINE static void never_returns(void)
+#ifdef __aarch64__
+#define JUMP "mov sp, %0; mov x30, #1; br %1" /* or else its return address is nonsense */
+#else
+#define JUMP "mov %0, %%rsp; jmp *%1"
+__attribute__((force_align_arg_pointer))
+#endif
+NOINLINE static void never_returns(void)
 {
     keep_on_bare_stack();
     _exit(0);
@@ -18,6 +24,6 @@ int main(void)
 {
     char *area = mmap(NULL, STACK_SIZE + PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     mprotect(area, STACK_SIZE, PROT_READ | PROT_WRITE);
-    __asm__ volatile("mov %0, %%rsp; jmp *%1" : : "r"(area + STACK_SIZE), "r"(never_returns));
+    __asm__ volatile(JUMP : : "r"(area + STACK_SIZE), "r"(never_returns));
     return 1;
 }

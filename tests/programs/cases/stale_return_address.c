@@ -17,11 +17,17 @@ NOINLINE __attribute__((used)) static void with_scratch(size_t bytes)
 }
 
 /* Calls with_scratch(bytes), `gap` bytes further down the stack. */
+#ifdef __aarch64__
+#define BODY                                                                                       \
+    "stp x19, x30, [sp, #-16]!; mov x19, x1; sub sp, sp, x19; bl with_scratch;"                    \
+    "add sp, sp, x19; ldp x19, x30, [sp], #16; ret;"
+#else
+#define BODY                                                                                       \
+    "push %rbx; mov %rsi, %rbx; sub %rbx, %rsp; call with_scratch; add %rbx, %rsp; pop %rbx; ret;"
+#endif
 #define SCRIPT(name)                                                                               \
     void name(size_t bytes, size_t gap);                                                           \
-    __asm__(".text; .type " #name ", @function; " #name ": push %rbx; mov %rsi, %rbx;"             \
-            "sub %rbx, %rsp; call with_scratch; add %rbx, %rsp; pop %rbx; ret;"                    \
-            ".size " #name ", . - " #name)
+    __asm__(".text; .type " #name ", @function; " #name ":" BODY ".size " #name ", . - " #name)
 
 SCRIPT(first_script);
 SCRIPT(second_script);

@@ -1,5 +1,6 @@
 /* Does the awkward thing that its argument names. */
 #include "cases/case.h"
+#include "machine.h"
 
 #include <stdbool.h>
 #include <sys/syscall.h>
@@ -105,7 +106,7 @@ static void use_plugin_as_daemon(void)
 /* The first call in the raw child comes from its vfork child, whose end looks like its own. */
 static void seem_to_end(bool asks)
 {
-    if (syscall(SYS_fork) == 0) {
+    if (raw_fork() == 0) {
         if (vfork() == 0) {
             churn();
             _exit(0);

@@ -3,6 +3,7 @@
  *
  * Plays 20 frames and then ends in the way that HOW names, or by the signal of that number. */
 #include "cases/case.h"
+#include "machine.h"
 
 #include <panoheap/marks.h>
 #include <sys/syscall.h>
@@ -90,7 +91,7 @@ static void end(const char *how)
     if (!strcmp(how, "failed_exec"))
         execl("/no/such/program", "program", NULL);
     if (!strcmp(how, "instruction") || !strcmp(how, "failed_exec"))
-        __asm__ volatile("syscall" : : "a"(SYS_exit_group), "D"(0));
+        raw_syscall(SYS_exit_group, 0, 0, 0, 0, 0, 0);
     if (!strcmp(how, "exec"))
         execlp("true", "true", NULL);
     if (!strcmp(how, "exec_then_crash"))

@@ -1,5 +1,6 @@
 /* Starts a child in the way that its argument names. Each process keeps blocks of its own. */
 #include "cases/case.h"
+#include "machine.h"
 
 #include <spawn.h>
 #include <sys/syscall.h>
@@ -52,7 +53,7 @@ int main(int argc, char **argv)
     }
     pid_t child = !strcmp(how, "fork")    ? fork()
                   : !strcmp(how, "_Fork") ? _Fork()
-                  : !strcmp(how, "clone") ? (pid_t)syscall(SYS_fork)
+                  : !strcmp(how, "clone") ? raw_fork()
                                           : spawn_with_nothing(argv[0]);
     if (child == 0)
         exit(be_child());

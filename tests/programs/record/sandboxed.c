@@ -2,6 +2,7 @@
  * those with the given numbers, and plays. HOW is prctl, syscall, assembly or strict; with `none`
  * there is no filter. With no threads it plays without a system call. */
 #include "cases/case.h"
+#include "machine.h"
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -19,7 +20,6 @@ KEEPER(keep_one, 1000)
 
 static long install(const char *how, const struct sock_fprog *program)
 {
-    long result = SYS_seccomp;
     if (!strcmp(how, "none"))
         return 0;
     if (!strcmp(how, "strict"))
@@ -32,11 +32,7 @@ static long install(const char *how, const struct sock_fprog *program)
         syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, NULL);
         return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, program);
     }
-    __asm__ volatile("syscall"
-                     : "+a"(result)
-                     : "D"(SECCOMP_SET_MODE_FILTER), "S"(0), "d"(program)
-                     : "rcx", "r11", "memory");
-    return result;
+    return raw_syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, (long)program, 0, 0, 0);
 }
 
 static void enter_sandbox(const char *how, char **allowed)

@@ -40,6 +40,18 @@ static bool chose(int position, const char *word) { return strcmp(words[position
 /* Like most switches written by hand, these have no unwind tables. call_on leaves the frame
  * pointer as it is, so that following it leads back to the scheduler. */
 void switch_to(void **saved, void *top), call_on(void **saved, void *top, void (*start)(void));
+#ifdef __aarch64__
+__asm__(".macro each op\n"
+        "  \\op x19, x20, [sp]; \\op x21, x22, [sp, #16]; \\op x23, x24, [sp, #32]\n"
+        "  \\op x25, x26, [sp, #48]; \\op x27, x28, [sp, #64]; \\op x29, x30, [sp, #80]\n"
+        ".endm\n"
+        ".macro save\n"
+        "  sub sp, sp, #96; each stp; mov x9, sp; str x9, [x0]; mov sp, x1\n"
+        ".endm\n"
+        ".text\n"
+        "switch_to: save; each ldp; add sp, sp, #96; ret\n"
+        "call_on: save; blr x2; brk #0\n");
+#else
 __asm__(".macro save\n"
         "  push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"
         "  mov %rsp, (%rdi); mov %rsi, %rsp\n"
@@ -47,6 +59,7 @@ __asm__(".macro save\n"
         ".text\n"
         "switch_to: save; pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp; ret\n"
         "call_on: save; call *%rdx; ud2\n");
+#endif
 
 SITE static void take(void *volatile *slot, size_t bytes) { *slot = calloc(1, bytes); }
 

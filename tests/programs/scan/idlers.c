@@ -2,6 +2,8 @@
  * its dead frames, and goes straight on to wait in another way. It also keeps a block, which an
  * optimised build has only in a register that the wait has saved. Prints how many threads wait. */
 #define _GNU_SOURCE
+#include "machine.h"
+
 #include <linux/futex.h>
 #include <panoheap/marks.h>
 #include <poll.h>
@@ -66,7 +68,7 @@ static atomic_int waiters[64];
     X(join_timed, pthread_timedjoin_np(threads[1], NULL, &far))                                    \
     X(thrd_join, thrd_join(threads[2], NULL))                                                      \
     X(futex, syscall(SYS_futex, &number, FUTEX_WAIT, 0, NULL))                                     \
-    X(raw_pause, syscall(SYS_pause))                                                               \
+    X(raw_pause, syscall(PAUSE_CALL, 0, 0, 0, 0))                                                  \
     X(waitpid, waitpid(-1, NULL, 0))                                                               \
     X(waitid, waitid(P_ALL, 0, NULL, WEXITED))                                                     \
     X(sigwait, sigwait(&signals, &number))                                                         \

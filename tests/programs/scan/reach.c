@@ -145,10 +145,17 @@ static void *sleeps(void *unused)
 static void *spins(void *hidden)
 {
     sem_post(&ready);
+#ifdef __aarch64__
+    __asm__ volatile("mvn x21, %0; mov x8, %2; str x8, [%1]; 1: svc #0; b 1b"
+                     :
+                     : "r"(hidden), "r"(&roots[59]), "i"(SYS_sched_yield)
+                     : "x21", "x8", "x0", "memory");
+#else
     __asm__ volatile("mov %0, %%r13; not %%r13; movl $1, (%1); 1: mov %2, %%eax; syscall; jmp 1b"
                      :
                      : "r"(hidden), "r"(&roots[59]), "i"(SYS_sched_yield)
                      : "r13", "rax", "rcx", "r11", "memory");
+#endif
     return NULL;
 }
 
@@ -175,7 +182,9 @@ static uint64_t leftover_mask = UINT64_MAX;
 /* Exits while a caller still has a block in a register that calls preserve. */
 SITE static void leave(void)
 {
+#ifdef __x86_64__
     __asm__ volatile("and %0, %%rax" : : "m"(leftover_mask) : "rax");
+#endif
     exit(0);
 }
 

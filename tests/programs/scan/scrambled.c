@@ -6,7 +6,13 @@
 
 void save_with_pointer(jmp_buf context, void *pointer);
 __asm__(".text\n"
-        "save_with_pointer: push %rbp; mov %rsi, %rbp; call _setjmp@PLT; pop %rbp; ret\n");
+#ifdef __aarch64__
+        "save_with_pointer: stp x29, x30, [sp, #-16]!; mov x29, x1; bl _setjmp\n"
+        "mov x1, #0; ldp x29, x30, [sp], #16; ret\n"
+#else
+        "save_with_pointer: push %rbp; mov %rsi, %rbp; call _setjmp@PLT; pop %rbp; ret\n"
+#endif
+);
 
 static jmp_buf in_global, *volatile in_block;
 
