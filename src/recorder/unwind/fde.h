@@ -16,8 +16,7 @@ typedef struct {
 void phi_fde_cache_init(void);
 
 /* The module must have been announced, or be NULL. Each success needs a release. */
-bool phi_fde_find(phi_walk *walk, const phi_object_place *module, uintptr_t pc,
-                  phi_fde *found);
+bool phi_fde_find(phi_walk *walk, const phi_object_place *module, uintptr_t pc, phi_fde *found);
 void phi_fde_release(const phi_fde *found);
 
 /* For code that is unloaded. */
