@@ -35,6 +35,9 @@ typedef struct {
 
 _Static_assert(sizeof(phi_stub_call) == PHI_STUB_CALL_BYTES, "the stub steps through these");
 
+/* NULL, unless this machine has no stub; then why. */
+const char *phi_stub_obstacle(void);
+
 /* A multiple of 8. The stub runs at any address that is a multiple of 16. */
 size_t phi_stub_bytes(void);
 

@@ -118,6 +118,9 @@ int phi_explain_stopped(pid_t pid, phi_error *error)
 
 int phi_check_process(pid_t pid, phi_error *error)
 {
+    if (phi_stub_obstacle())
+        return phi_fail(error, "%s; start the game with `panoheap record` instead",
+                        phi_stub_obstacle());
     phi_process_stat stat;
     pid_t leader = (pid_t)phi_proc_status(pid, "Tgid"), tid = phi_live_thread(pid);
     if (!leader)

@@ -15,6 +15,8 @@ extern const char phi_stub_code[], phi_stub_syscall[], phi_stub_calls[], phi_stu
 
 static uint64_t offset_of(const char *label) { return (uintptr_t)label - (uintptr_t)phi_stub_code; }
 
+const char *phi_stub_obstacle(void) { return NULL; }
+
 size_t phi_stub_bytes(void) { return offset_of(phi_stub_end); }
 
 bool phi_stub_is_restarting(const phi_thread_registers *stopped)
