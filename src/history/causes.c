@@ -100,7 +100,10 @@ static changes tally(const finder *self, const phi_trend_step *step)
             const site_rows *rows = &self->rows[runs->runs[i]];
             for (const site_row *row = rows->items; row < rows->items + rows->count; row++) {
                 uint32_t at = phi_map_number(&positions, (uintptr_t)row->site) - 1;
-                change *entry = PHI_AT(&list, at);
+                if (at >= list.count)
+                    *PHI_PUSH(&list) = (change){0};
+                PHI_ASSERT(list.items);
+                change *entry = &list.items[at];
                 bool is_inside = is_total || row->series == step->system->name;
                 (is_inside ? entry->inside : entry->outside)[side][i] +=
                     (double)(is_total ? row->in_total : row->value);

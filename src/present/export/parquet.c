@@ -180,7 +180,10 @@ static merged_sites merge_sites(const exporter *job)
                         .allocations = allocated.blocks,
                         .allocated_bytes = allocated.bytes}};
         uint32_t at = phi_map_number(&positions, identities[i] + site->category) - 1;
-        merged_site *sum = PHI_AT(&merged, at);
+        if (at >= merged.count)
+            *PHI_PUSH(&merged) = (merged_site){0};
+        PHI_ASSERT(merged.items);
+        merged_site *sum = &merged.items[at];
         add_to_site(&sum->row, &part);
         uint64_t weight = 1 + part.figures.peak_bytes + allocated.bytes / PARTS_OF_RUN;
         if (weight > sum->stack_weight)
