@@ -2,7 +2,6 @@
 
 #include "query/describe.h"
 #include "query/stats.h"
-#include "util/sort.h"
 #include "util/text.h"
 
 enum { AHEAD = 12 }; /* calls whose tallies are fetched together */
@@ -325,27 +324,6 @@ static bool stack_has_text(const phi_scope *scope, uint32_t stack, const char *t
     return false;
 }
 
-/* Ties keep their order. There may be a million sites, which qsort is too slow for. */
-static void rank(phi_sites *sites, enum phi_order order)
-{
-    PHI_AUTO struct {
-        uint64_t key, position;
-    } *keys = phi_zalloc(sites->count + 1, sizeof *keys);
-    for (size_t i = 0; i < sites->count; i++) {
-        keys[i].key = ~phi_amount_by(sites->items[i].amount, !order);
-        keys[i].position = i;
-    }
-    phi_sort_stably(keys, sites->count, sizeof *keys);
-    for (size_t i = 0; i < sites->count; i++)
-        keys[i].key = ~phi_amount_by(sites->items[keys[i].position].amount, order);
-    phi_sort_stably(keys, sites->count, sizeof *keys);
-    phi_site *ranked = phi_resize(NULL, sites->count + 1, sizeof *ranked);
-    for (size_t i = 0; i < sites->count; i++)
-        ranked[i] = sites->items[keys[i].position];
-    free(sites->items);
-    *sites = (phi_sites){ranked, sites->count, sites->count + 1};
-}
-
 /* The system of that name, or else of that name in another letter case; or -1. */
 static int find_system(const phi_systems *systems, const char *name)
 {
@@ -405,7 +383,7 @@ static void list_sites(selector *self)
             result->sites.items[kept++] = site;
     }
     result->sites.count = kept;
-    rank(&result->sites, self->desc->order);
+    phi_sites_sort(&result->sites, self->desc->order);
     for (size_t i = 0; i < PHI_MIN(kept, self->desc->listed ?: SIZE_MAX); i++) {
         phi_site *site = &result->sites.items[i];
         if (site->category == PHI_TOTAL)

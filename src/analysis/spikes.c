@@ -26,7 +26,7 @@ static size_t bucket_of(uint64_t ns)
     return 16 * (size_t)shift + (ns >> shift);
 }
 
-static void feed(void *self, const phi_event *event)
+PHI_INLINE void feed(void *self, const phi_event *event)
 {
     phi_spikes *spikes = self;
     uint64_t ns = event->duration_ns;
@@ -44,6 +44,12 @@ static void feed(void *self, const phi_event *event)
         if (spikes->slowest.count / 2 > spikes->kept)
             trim(spikes);
     }
+}
+
+static void feed_calls(void *self, phi_calls calls)
+{
+    for (size_t i = 0; i < calls.count; i++)
+        feed(self, phi_calls_at(calls, i));
 }
 
 static void begin(void *self)
@@ -81,7 +87,8 @@ void phi_spikes_init(phi_spikes *spikes, phi_query *query, size_t kept)
     *spikes = (phi_spikes){.by_call = phi_zalloc(PHI_CALLS + 1, sizeof(phi_latency)),
                            .kept = PHI_MAX(kept, 1)};
     phi_query_add(query, (phi_consumer){spikes, .sums_before = PHI_SUMS_ANY, .feed = feed,
-                                        .begin = begin, .finish = finish, .release = release});
+                                        .feed_calls = feed_calls, .begin = begin, .finish = finish,
+                                        .release = release});
 }
 
 uint64_t phi_latency_percentile(const phi_latency *latency, uint64_t millionths)

@@ -316,15 +316,22 @@ static size_t skip_wrappers(phi_callstacks *callstacks, size_t at, bool is_of_gp
 static void extend(phi_callstacks *callstacks, uint32_t *stack, size_t first, size_t depth)
 {
     const phi_stack *stacks = callstacks->trace->stacks.items;
+    if (*stack < PHI_STACK_ROOTS)
+        return;
     size_t telling = 0;
-    for (size_t i = first; i < callstacks->path.count; i++)
+    for (size_t i = first; i < callstacks->path.count && telling < depth; i++)
         telling += !callstacks->path.items[i]->plumbing;
-    for (; *stack >= PHI_STACK_ROOTS && telling < depth; *stack = stacks[*stack].parent) {
-        const expansion *known = expand(callstacks, stacks[*stack].location);
-        telling += known->telling;
-        for (const phi_call_site *call = known->calls; call < known->calls + known->count; call++)
-            *PHI_PUSH(&callstacks->path) = call;
+    uint32_t at = *stack;
+    size_t count = callstacks->path.count;
+    for (; at >= PHI_STACK_ROOTS && telling < depth; at = stacks[at].parent) {
+        expansion known = *expand(callstacks, stacks[at].location);
+        telling += known.telling;
+        PHI_RESERVE(&callstacks->path, count + known.count);
+        for (uint32_t i = 0; i < known.count; i++)
+            callstacks->path.items[count++] = &known.calls[i];
     }
+    callstacks->path.count = count;
+    *stack = at;
 }
 
 phi_callstack phi_callstack_top(phi_callstacks *callstacks, uint32_t stack, size_t depth)

@@ -1,6 +1,5 @@
 #include "query/activity.h"
 
-#include "query/pass.h"
 #include "trace/weights.h"
 
 typedef struct {
@@ -78,17 +77,16 @@ static void feed(void *self, const phi_event *event)
     own->frames[event->frame].end_ns = event->time_ns;
 }
 
-phi_frame_activity *phi_activity_measure(const phi_scope *scope, uint32_t lifetime)
+const phi_frame_activity *phi_activity_add(phi_query *query, uint32_t lifetime)
 {
-    phi_scope whole =
-        phi_scope_whole(scope->trace, scope->config, scope->callstacks, scope->replay);
-    meter own = {&whole, phi_zalloc(whole.frames + 2, sizeof *own.frames), .lifetime = lifetime};
-    own.frames[0].end_ns = phi_scope_process(scope)->start_ns;
-
-    PHI_AUTO PHI_VECTOR(phi_consumer) consumers = {0};
-    *PHI_PUSH(&consumers) = (phi_consumer){&own, .feed = feed, .feed_calls = feed_calls};
+    const phi_scope *scope = query->scope;
+    PHI_ASSERT(phi_scope_is_whole(scope));
+    meter *own = phi_query_own(query, phi_zalloc(1, sizeof *own));
+    *own = (meter){scope, phi_query_own(query, phi_zalloc(scope->frames + 2, sizeof *own->frames)),
+                   .lifetime = lifetime};
+    own->frames[0].end_ns = phi_scope_process(scope)->start_ns;
+    phi_query_add(query, (phi_consumer){own, .feed = feed, .feed_calls = feed_calls});
     for (const phi_heap_kind *const *kind = phi_tracked_kinds; *kind; kind++)
-        *PHI_PUSH(&consumers) = (phi_consumer){&own, .kind = *kind, .feed_heap = feed_heap};
-    phi_pass_run(&whole, consumers.items, consumers.count);
-    return own.frames;
+        phi_query_add(query, (phi_consumer){own, .kind = *kind, .feed_heap = feed_heap});
+    return own->frames;
 }

@@ -3,7 +3,7 @@
 #ifndef PHI_QUERY_ACTIVITY_H
 #define PHI_QUERY_ACTIVITY_H
 
-#include "query/scope.h"
+#include "query/query.h"
 
 /* A block weighs its size and this much more, so that a level of many small objects counts. */
 enum { PHI_BLOCK_WEIGHT = 256 };
@@ -23,8 +23,8 @@ typedef struct {
     uint64_t end_ns;
 } phi_frame_activity;
 
-/* By frame, up to shutdown; to be freed. Entry 0 has the time of the start. A block counts as kept
- * if it lives for `lifetime` frames. Cost: one replay. */
-phi_frame_activity *phi_activity_measure(const phi_scope *scope, uint32_t lifetime);
+/* By frame, up to shutdown, once the query has run; entry 0 has the time of the start. A block
+ * counts as kept if it lives for `lifetime` frames. The query's scope must be whole. */
+const phi_frame_activity *phi_activity_add(phi_query *query, uint32_t lifetime);
 
 #endif

@@ -1,6 +1,5 @@
 #include "query/loads.h"
 
-#include "query/activity.h"
 #include "query/site_list.h"
 
 enum {
@@ -337,7 +336,7 @@ static void widen_and_join(finder *run)
     run->loads.count = count;
 }
 
-phi_frame_spans phi_loads_find(const phi_scope *scope)
+static finder finder_for(const phi_scope *scope)
 {
     finder run = {.count = scope->frames,
                   .lifetime = LIFETIME,
@@ -349,7 +348,17 @@ phi_frame_spans phi_loads_find(const phi_scope *scope)
         run.lifetime = PHI_MIN(PHI_MAX(run.count / 32, 3u), 60u);
         run.gap = PHI_MIN(PHI_MAX(run.count / 16, 4u), 120u);
     }
-    PHI_AUTO phi_frame_activity *frames = phi_activity_measure(scope, run.lifetime);
+    return run;
+}
+
+const phi_frame_activity *phi_loads_measure(phi_query *query)
+{
+    return phi_activity_add(query, finder_for(query->scope).lifetime);
+}
+
+phi_frame_spans phi_loads_find(const phi_scope *scope, const phi_frame_activity *frames)
+{
+    finder run = finder_for(scope);
     run.frames = frames;
     run.is_sampled = scope->trace->recording.sample_bytes;
     run.usual_samples = run.is_sampled ? median_samples(&run) : 0;

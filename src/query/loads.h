@@ -3,7 +3,7 @@
 #ifndef PHI_QUERY_LOADS_H
 #define PHI_QUERY_LOADS_H
 
-#include "query/scope.h"
+#include "query/activity.h"
 
 typedef struct {
     uint32_t first, last;
@@ -11,8 +11,10 @@ typedef struct {
 
 typedef PHI_VECTOR(phi_frame_span) phi_frame_spans;
 
-/* Of the whole image, in order, with play between any two; free(spans.items) releases them.
- * Cost: one replay. */
-phi_frame_spans phi_loads_find(const phi_scope *scope);
+/* Has a query of a whole scope measure what the next function needs. */
+const phi_frame_activity *phi_loads_measure(phi_query *query);
+
+/* Of the whole image, in order, with play between any two; free(spans.items) releases them. */
+phi_frame_spans phi_loads_find(const phi_scope *scope, const phi_frame_activity *frames);
 
 #endif

@@ -1,11 +1,10 @@
 #include "query/phases.h"
 
-#include "query/loads.h"
 #include "util/text.h"
 
-phi_phases phi_phases_find(const phi_scope *scope)
+phi_phases phi_phases_of(const phi_scope *scope, const phi_frame_activity *frames)
 {
-    PHI_AUTO phi_frame_spans loads = phi_loads_find(scope);
+    PHI_AUTO phi_frame_spans loads = phi_loads_find(scope, frames);
     phi_phases phases = {0};
     uint32_t next = 1, plays = 0;
     for (uint32_t i = 0; i <= loads.count; i++) {
@@ -17,6 +16,18 @@ phi_phases phi_phases_find(const phi_scope *scope)
         *PHI_PUSH(&phases) = (phi_phase){{PHI_PHASE_LOADING, i + 1}, end, loads.items[i].last};
         next = loads.items[i].last + 1;
     }
+    return phases;
+}
+
+phi_phases phi_phases_find(const phi_scope *scope)
+{
+    phi_scope whole =
+        phi_scope_whole(scope->trace, scope->config, scope->callstacks, scope->replay);
+    phi_query *query = phi_query_new(&whole, sizeof *query);
+    const phi_frame_activity *frames = phi_loads_measure(query);
+    phi_pass_run(&whole, query->consumers.items, query->consumers.count);
+    phi_phases phases = phi_phases_of(scope, frames);
+    phi_query_free(query);
     return phases;
 }
 

@@ -2,11 +2,14 @@
 #ifndef PHI_QUERY_PHASES_H
 #define PHI_QUERY_PHASES_H
 
-#include "query/scope.h"
+#include "query/loads.h"
 
 /* Those of the whole image, whatever the scope's heap, party and range; free(phases.items) releases
  * them. Cost: one replay. */
 phi_phases phi_phases_find(const phi_scope *scope);
+
+/* The same without a replay, from what phi_loads_measure gave. */
+phi_phases phi_phases_of(const phi_scope *scope, const phi_frame_activity *frames);
 
 /* How many phases have the name, and how many frames those have. */
 uint32_t phi_phases_count(const phi_phases *phases, phi_phase_name name);

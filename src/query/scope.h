@@ -67,6 +67,13 @@ typedef struct phi_scope {
 phi_scope phi_scope_whole(phi_trace *trace, const phi_config *config, phi_callstacks *callstacks,
                           phi_replay_desc replay);
 
+/* Whether it leaves out nothing of the malloc heap. */
+static inline bool phi_scope_is_whole(const phi_scope *scope)
+{
+    return scope->from.frame == 1 && !scope->from.mark && scope->to.frame > scope->frames &&
+           !scope->to.mark && phi_heap_is_malloc(&scope->heap) && !scope->has_party;
+}
+
 static inline const phi_process *phi_scope_process(const phi_scope *scope)
 {
     return &scope->trace->processes.items[scope->replay.process];

@@ -32,36 +32,52 @@ static int compare_amounts(const void *left, const void *right, void *context)
 {
     const phi_site *a = left, *b = right;
     enum phi_order order = *(enum phi_order *)context;
-    int result =
-        phi_descending(phi_amount_by(a->amount, order), phi_amount_by(b->amount, order))
-            ?: phi_descending(phi_amount_by(a->amount, !order), phi_amount_by(b->amount, !order));
-    return result ?: phi_descending(b->stack, a->stack);
+    return phi_descending(phi_amount_by(a->amount, order), phi_amount_by(b->amount, order))
+               ?: phi_descending(phi_amount_by(a->amount, !order),
+                                 phi_amount_by(b->amount, !order));
 }
 
-static int compare_stacks(const void *left, const void *right, void *context)
+static void rearrange(phi_sites *sites, const phi_site_ref *refs)
 {
-    const phi_site *a = left, *b = right;
-    return a->stack != b->stack ? phi_descending(b->stack, a->stack)
-                                : compare_amounts(left, right, context);
+    PHI_AUTO phi_site *arranged = phi_resize(NULL, sites->count, sizeof *arranged);
+    for (size_t i = 0; i < sites->count; i++)
+        arranged[i] = *refs[i].site;
+    if (sites->count)
+        memcpy(sites->items, arranged, sites->count * sizeof *arranged);
+}
+
+/* There may be a million sites, which qsort is too slow for. A ref's first word is any key here. */
+void phi_sites_sort(phi_sites *sites, enum phi_order order)
+{
+    PHI_AUTO phi_site_ref *refs = phi_resize(NULL, sites->count, sizeof *refs);
+    for (size_t i = 0; i < sites->count; i++)
+        refs[i] = (phi_site_ref){~phi_amount_by(sites->items[i].amount, !order), &sites->items[i]};
+    phi_sort_stably(refs, sites->count, sizeof *refs);
+    for (size_t i = 0; i < sites->count; i++)
+        refs[i].stack = ~phi_amount_by(refs[i].site->amount, order);
+    phi_sort_stably(refs, sites->count, sizeof *refs);
+    rearrange(sites, refs);
 }
 
 void phi_sites_rank(phi_sites *sites, enum phi_order order)
 {
-    if (!sites->count)
-        return;
-    qsort_r(sites->items, sites->count, sizeof *sites->items, compare_stacks, &order);
+    PHI_AUTO phi_site_ref *by_stack = phi_sites_by_stack(sites);
+    rearrange(sites, by_stack);
     size_t kept = 0;
-    for (size_t i = 0; i < sites->count; i++) {
-        phi_site site = sites->items[i];
-        if (!site.amount.bytes && !site.amount.blocks)
-            continue;
-        if (kept && sites->items[kept - 1].stack == site.stack)
-            phi_site_add(&sites->items[kept - 1], &site);
-        else
-            sites->items[kept++] = site;
+    for (size_t first = 0, end; first < sites->count; first = end) {
+        for (end = first + 1; end < sites->count && by_stack[end].stack == by_stack[first].stack;)
+            end++;
+        if (end - first > 1)
+            qsort_r(&sites->items[first], end - first, sizeof(phi_site), compare_amounts, &order);
+        phi_site sum = sites->items[first];
+        for (const phi_site *more = &sites->items[first + 1]; more < &sites->items[end]; more++)
+            if (more->amount.bytes || more->amount.blocks)
+                phi_site_add(&sum, more);
+        if (sum.amount.bytes || sum.amount.blocks)
+            sites->items[kept++] = sum;
     }
     sites->count = kept;
-    qsort_r(sites->items, sites->count, sizeof *sites->items, compare_amounts, &order);
+    phi_sites_sort(sites, order);
 }
 
 phi_amount phi_sites_total(const phi_sites *sites)

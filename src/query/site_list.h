@@ -74,6 +74,9 @@ void phi_site_sums_fini(phi_site_sums *sums);
 /* Merges entries of the same stack, drops empty ones, and puts the largest first. */
 void phi_sites_rank(phi_sites *sites, enum phi_order order);
 
+/* The largest first; ties keep their order, and nothing is merged. */
+void phi_sites_sort(phi_sites *sites, enum phi_order order);
+
 /* A ranked copy of the sites of one category, or of PHI_TOTAL; free(sites.items) releases it. */
 phi_sites phi_sites_of_category(const phi_sites *sites, uint32_t category, enum phi_order order);
 

@@ -392,15 +392,21 @@ static void count_taken_over_buffers(phi_advice *advice)
     }
 }
 
-void phi_advice_conclude(phi_advice *advice)
+void phi_advice_choose(phi_advice *advice, phi_query *second)
 {
     if (advice->scope->heap.kind == &phi_gpu_kind)
-        return phi_advice_on_gpu(advice);
+        return;
     if (advice->items.count)
         complete_flyweights(advice);
     judge_call_sites(advice);
     count_taken_over_buffers(advice);
-    phi_advice_measure(advice->scope, &advice->items);
+    phi_advice_measure(second, &advice->items);
+}
+
+void phi_advice_conclude(phi_advice *advice)
+{
+    if (advice->scope->heap.kind == &phi_gpu_kind)
+        return phi_advice_on_gpu(advice);
     revise(advice);
     add_up(advice);
     for (size_t i = 0; i < advice->withheld.count; i++)
@@ -440,6 +446,10 @@ phi_advice_result *phi_query_advice(const phi_scope *scope)
     phi_advice_result *all = phi_query_new(scope, sizeof *all);
     phi_advice_init(&all->advice, &all->query);
     phi_query_run(&all->query);
+    phi_query *second = phi_query_adopt(&all->query, phi_query_new(scope, sizeof *second));
+    phi_advice_choose(&all->advice, second);
+    if (second->consumers.count)
+        phi_query_run(second);
     phi_advice_conclude(&all->advice);
     return all;
 }

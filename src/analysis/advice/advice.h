@@ -81,7 +81,12 @@ typedef struct {
 } phi_advice;
 
 void phi_advice_init(phi_advice *advice, phi_query *query);
-void phi_advice_conclude(phi_advice *advice); /* after the run */
+
+/* After the run, this chooses the items. To be sized they need the calls once more, so it adds a
+ * consumer to a second query of the same scope, unless there is nothing to size. */
+void phi_advice_choose(phi_advice *advice, phi_query *second);
+
+void phi_advice_conclude(phi_advice *advice); /* after the second run */
 
 typedef struct {
     phi_query query;
@@ -108,7 +113,7 @@ enum { PHI_ARENA_BYTES_MAX = 256 << 20 };
 /* gpu.c: concludes for the heap `gpu`, in up to four replays. */
 void phi_advice_on_gpu(phi_advice *advice);
 
-/* demand.c: fills in the `demand` of arenas and pools, in one replay. */
-void phi_advice_measure(const phi_scope *scope, phi_advice_items *items);
+/* demand.c: has the query fill in the `demand` of arenas and pools. */
+void phi_advice_measure(phi_query *query, phi_advice_items *items);
 
 #endif

@@ -85,7 +85,7 @@ static void note_call(meter *all, gauge *item, const phi_event *event)
         note_alloc(all, item, event);
 }
 
-static void feed(void *self, const phi_event *event)
+PHI_INLINE void feed(void *self, const phi_event *event)
 {
     meter *all = self;
     if (event->kind == PHI_EVENT_FRAME && event->frame == all->steady.last)
@@ -102,6 +102,12 @@ static void feed(void *self, const phi_event *event)
         note_call(all, item, event);
 }
 
+static void feed_calls(void *self, phi_calls calls)
+{
+    for (size_t i = 0; i < calls.count; i++)
+        feed(self, phi_calls_at(calls, i));
+}
+
 static void begin(void *self)
 {
     meter *all = self;
@@ -110,23 +116,33 @@ static void begin(void *self)
         note_peak(all, &all->gauges[i], all->scope->from.frame);
 }
 
-void phi_advice_measure(const phi_scope *scope, phi_advice_items *items)
+static void release(void *self)
 {
-    meter all = {.scope = scope,
-                 .steady = phi_scope_steady(scope),
-                 .gauges = phi_zalloc(items->count + 1, sizeof(gauge)),
-                 .gauge_of = phi_zalloc(scope->trace->stacks.count, sizeof(gauge *))};
+    meter *all = self;
+    phi_map_fini(&all->seen);
+    free(all->gauges);
+    free(all->gauge_of);
+    free(all);
+}
+
+void phi_advice_measure(phi_query *query, phi_advice_items *items)
+{
+    const phi_scope *scope = query->scope;
+    meter *all = phi_zalloc(1, sizeof *all);
+    *all = (meter){.scope = scope,
+                   .steady = phi_scope_steady(scope),
+                   .gauges = phi_zalloc(items->count + 1, sizeof(gauge)),
+                   .gauge_of = phi_zalloc(scope->trace->stacks.count, sizeof(gauge *))};
     for (size_t i = 0; i < items->count; i++) {
         phi_advice_item *item = &items->items[i];
         if (item->kind > PHI_ADVICE_POOL)
             continue;
         for (size_t j = 0; j < item->stacks.count; j++)
-            all.gauge_of[item->stacks.items[j]] = &all.gauges[all.count];
-        all.gauges[all.count++].demand = &item->demand;
+            all->gauge_of[item->stacks.items[j]] = &all->gauges[all->count];
+        all->gauges[all->count++].demand = &item->demand;
     }
-    if (all.count)
-        phi_pass_run(scope, &(phi_consumer){&all, .feed = feed, .begin = begin}, 1);
-    phi_map_fini(&all.seen);
-    free(all.gauges);
-    free(all.gauge_of);
+    if (!all->count)
+        return release(all);
+    phi_query_add(query, (phi_consumer){all, .feed = feed, .feed_calls = feed_calls, .begin = begin,
+                                        .release = release});
 }

@@ -19,7 +19,7 @@ PHI_INLINE phi_site *site_of(phi_histograms *histograms, const phi_block *block)
     return &histograms->frame_local.items[*position - 1];
 }
 
-static void feed(void *self, const phi_event *event)
+PHI_INLINE void feed(void *self, const phi_event *event)
 {
     phi_histograms *histograms = self;
     const phi_block *block = &event->block;
@@ -40,6 +40,12 @@ static void feed(void *self, const phi_event *event)
                 site->variance += phi_block_variance(block);
         }
     }
+}
+
+static void feed_calls(void *self, phi_calls calls)
+{
+    for (size_t i = 0; i < calls.count; i++)
+        feed(self, phi_calls_at(calls, i));
 }
 
 static void begin(void *self) { ((phi_histograms *)self)->begun = true; }
@@ -66,6 +72,6 @@ static void release(void *self)
 void phi_histograms_init(phi_histograms *histograms, phi_query *query, phi_breakdown *breakdown)
 {
     *histograms = (phi_histograms){.breakdown = breakdown, .first_id = UINT64_MAX};
-    phi_query_add(query, (phi_consumer){histograms, .feed = feed, .begin = begin, .finish = finish,
-                                        .release = release});
+    phi_query_add(query, (phi_consumer){histograms, .feed = feed, .feed_calls = feed_calls,
+                                        .begin = begin, .finish = finish, .release = release});
 }

@@ -74,7 +74,7 @@ static void end_frame(phi_notable *notable, uint32_t frame)
             offer(notable, reason, row);
 }
 
-static void feed(void *self, const phi_event *event)
+PHI_INLINE void feed(void *self, const phi_event *event)
 {
     phi_notable *notable = self;
     if (PHI_UNLIKELY(event->duration_ns > notable->slowest.duration_ns) &&
@@ -85,6 +85,12 @@ static void feed(void *self, const phi_event *event)
     if (notable->begun)
         end_frame(notable, event->frame);
     notable->slowest = (phi_timed_call){0};
+}
+
+static void feed_calls(void *self, phi_calls calls)
+{
+    for (size_t i = 0; i < calls.count; i++)
+        feed(self, phi_calls_at(calls, i));
 }
 
 static void begin(void *self)
@@ -144,6 +150,6 @@ void phi_notable_init(phi_notable *notable, phi_query *query, const phi_timeline
                       const phi_stats *stats)
 {
     *notable = (phi_notable){.timeline = timeline, .stats = stats};
-    phi_query_add(query, (phi_consumer){notable, .feed = feed, .begin = begin, .finish = finish,
-                                        .release = release_all});
+    phi_query_add(query, (phi_consumer){notable, .feed = feed, .feed_calls = feed_calls,
+                                        .begin = begin, .finish = finish, .release = release_all});
 }

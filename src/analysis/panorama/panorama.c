@@ -61,6 +61,23 @@ static void explain_jumps(phi_panorama *all)
     phi_query_own(&all->query, all->jumps.items);
 }
 
+/* The first replay. The phases are the whole run's, so beside a narrower scope they take their own.
+ * A late page spares itself that if it has marks. */
+static void survey(phi_panorama *all)
+{
+    const phi_scope *scope = all->query.scope;
+    phi_query *first = phi_query_adopt(&all->query, phi_query_new(scope, sizeof *first));
+    phi_advice_init(&all->advice, first);
+    const phi_frame_activity *frames = phi_scope_is_whole(scope) ? phi_loads_measure(first) : NULL;
+    phi_query_run(first);
+    phi_advice_choose(&all->advice, &all->query);
+    if (frames)
+        all->phases = phi_phases_of(scope, frames);
+    else if (scope->from.frame <= 1 || !has_marks(scope))
+        all->phases = phi_phases_find(scope);
+    phi_query_own(&all->query, all->phases.items);
+}
+
 phi_panorama *phi_query_panorama(const phi_scope *scope, phi_suppressions *suppressions,
                                  phi_consumer observer, const phi_panorama *baseline)
 {
@@ -80,11 +97,7 @@ phi_panorama *phi_query_panorama(const phi_scope *scope, phi_suppressions *suppr
     phi_call_counts_init(&all->call_counts, query);
     phi_faults_init(&all->faults, query);
     phi_verdicts_init(&all->verdicts, query, &all->breakdown);
-    phi_advice_init(&all->advice, query);
-    /* Finding phases reads every call of the run, which a late page can spare if it has marks. */
-    if (scope->from.frame <= 1 || !has_marks(scope))
-        all->phases = phi_phases_find(scope);
-    phi_query_own(query, all->phases.items);
+    survey(all);
     phi_phase_sites_init(&all->phase_sites, query, &all->phases, &all->breakdown.stats, PHASES);
     phi_jumps_init(&all->rises, query);
     phi_query_run(query);

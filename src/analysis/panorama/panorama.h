@@ -1,5 +1,5 @@
-/* Every analysis that the panorama shows, from one replay. The phases and the sizes in the advice
- * each take another. */
+/* Every analysis that the panorama shows, from two replays. What to gather for each phase and each
+ * piece of advice is known only at the end of a run, so the first replay finds those. */
 #ifndef PHI_ANALYSIS_PANORAMA_PANORAMA_H
 #define PHI_ANALYSIS_PANORAMA_PANORAMA_H
 
