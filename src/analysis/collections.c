@@ -122,8 +122,9 @@ static void release(void *self)
 void phi_collections_init(phi_collections *collections, phi_query *query)
 {
     *collections = (phi_collections){.recording = &query->scope->trace->recording};
-    phi_query_add(query, (phi_consumer){collections, .ignores_calls = true, .feed = feed,
-                                        .begin = begin, .finish = finish, .release = release});
+    phi_query_add(query, (phi_consumer){collections, .ignores_calls = true,
+                                        .gets_heap_events = true, .feed = feed, .begin = begin,
+                                        .finish = finish, .release = release});
 }
 
 uint64_t phi_collections_ns(const phi_collections *collections, uint32_t frame)

@@ -58,6 +58,12 @@ static inline bool phi_heap_is_same(const phi_heap *a, const phi_heap *b)
     return a->kind == b->kind && a->number == b->number;
 }
 
+/* Whether its blocks come from the trace's HEAP events. */
+static inline bool phi_heap_kind_is_named(const phi_heap_kind *kind)
+{
+    return kind == &phi_hooked_kind || kind == &phi_script_kind;
+}
+
 /* For a map: it differs between any two heaps of an image. */
 static inline uint64_t phi_heap_key(const phi_heap *heap)
 {

@@ -87,14 +87,11 @@ phi_heaps phi_heaps_find(phi_trace *trace, phi_replay_desc desc)
         trackers[i]->trace = trace;
         phi_tracker_inherit(trackers[i], trace, &desc);
     }
-    desc.ignores_calls = true;
+    desc.ignores_calls = desc.ignores_heap_calls = true;
     phi_replay *replay = phi_replay_open(trace, &desc);
-    for (const phi_event *event; (event = phi_replay_next(replay));) {
-        if (event->kind == PHI_EVENT_HEAP && event->as.heap.call != PHI_HEAP_DEFINE)
-            continue;
+    for (const phi_event *event; (event = phi_replay_next(replay));)
         for (size_t i = 0; i < PHI_COUNT(trackers); i++)
             phi_tracker_feed(trackers[i], event);
-    }
     phi_replay_close(replay);
 
     phi_heaps heaps = {0};

@@ -27,7 +27,7 @@ struct phi_pass {
     phi_replay *replay;
     phi_consumer *consumers;
     size_t count;
-    feeder_list for_calls, for_others; /* those of this phase */
+    feeder_list for_calls, for_heap_events, for_others; /* those of this phase */
     enum phase phase;
     uint8_t sums[DONE]; /* by phase: the ways that suit all consumers */
     uint64_t marks;
@@ -36,6 +36,11 @@ struct phi_pass {
     PHI_VECTOR(phi_tracker *) trackers;
     PHI_VECTOR(phi_block) live; /* of a heap that has a tracker, once the pass is done */
     phi_block *weighed;         /* for phi_pass_next_live; NULL unless the trace is sampled */
+    PHI_VECTOR(const phi_consumer *) listeners; /* those with a `feed_heap` */
+
+    /* That heap's calls are gathered into runs too, which end before any other event. */
+    size_t gathered_count;
+    _Alignas(phi_event) char gathered[PHI_RUN_CALLS * PHI_CALL_BYTES];
 };
 
 static void enter(phi_pass *pass, enum phase phase)
@@ -44,7 +49,7 @@ static void enter(phi_pass *pass, enum phase phase)
     for (size_t i = 0; phase == DONE && i < pass->trackers.count; i++)
         pass->trackers.items[i]->kind->list_live(pass->trackers.items[i]);
     pass->phase = phase;
-    pass->for_calls.count = pass->for_others.count = 0;
+    pass->for_calls.count = pass->for_heap_events.count = pass->for_others.count = 0;
     for (size_t i = 0; i < pass->count; i++) {
         const phi_consumer *consumer = &pass->consumers[i];
         if (phase == INSIDE && consumer->begin)
@@ -58,6 +63,8 @@ static void enter(phi_pass *pass, enum phase phase)
                           : (feeder){consumer->feed, consumer->feed_calls, consumer->self};
         if (next.feed)
             *PHI_PUSH(&pass->for_others) = next;
+        if (next.feed && consumer->gets_heap_events)
+            *PHI_PUSH(&pass->for_heap_events) = next;
         if (next.feed && !consumer->ignores_calls && (phase != AFTER || consumer->gets_late_frees))
             *PHI_PUSH(&pass->for_calls) = next;
     }
@@ -128,8 +135,23 @@ static bool is_of_other_party(const phi_pass *pass, const phi_event *event)
     return (event->kind == PHI_EVENT_CALL || is_scanned_site) && !is_of_party(pass, event->stack);
 }
 
-static void feed_others(const phi_pass *pass, const phi_event *event)
+static void deliver_gathered(phi_pass *pass)
 {
+    if (pass->gathered_count)
+        deliver_calls(pass, (phi_calls){(const phi_event *)pass->gathered, pass->gathered_count});
+    pass->gathered_count = 0;
+}
+
+static void gather(phi_pass *pass, const phi_event *call)
+{
+    memcpy(pass->gathered + pass->gathered_count++ * PHI_CALL_BYTES, call, PHI_CALL_BYTES);
+    if (pass->gathered_count == PHI_RUN_CALLS)
+        deliver_gathered(pass);
+}
+
+static void feed_others(phi_pass *pass, const phi_event *event)
+{
+    deliver_gathered(pass);
     if (pass->scope->has_party && is_of_other_party(pass, event))
         return;
     for (size_t i = 0; i < pass->for_others.count; i++)
@@ -141,15 +163,15 @@ static void deliver_tracked(void *context, const phi_heap *heap, const phi_event
     phi_pass *pass = context;
     if (event->kind != PHI_EVENT_CAPACITY && !is_of_party(pass, event->block.stack))
         return;
-    for (size_t i = 0; i < pass->count; i++)
-        if (pass->consumers[i].kind == heap->kind)
-            pass->consumers[i].feed_heap(pass->consumers[i].self, heap, event);
+    for (size_t i = 0; i < pass->listeners.count; i++)
+        if (pass->listeners.items[i]->kind == heap->kind)
+            pass->listeners.items[i]->feed_heap(pass->listeners.items[i]->self, heap, event);
     if (!phi_heap_is_same(heap, &pass->scope->heap))
         return;
     if (event->kind == PHI_EVENT_STILL_LIVE)
         *PHI_PUSH(&pass->live) = event->block;
     else if (event->kind <= PHI_EVENT_FREE)
-        deliver_calls(pass, (phi_calls){event, 1});
+        gather(pass, event);
     else
         feed_others(pass, event);
 }
@@ -158,6 +180,17 @@ static bool is_about_malloc(const phi_event *event)
 {
     return event->kind == PHI_EVENT_CALL || event->kind == PHI_EVENT_INHERIT ||
            event->kind == PHI_EVENT_SCAN;
+}
+
+static void deliver_heap_event(phi_pass *pass, const phi_event *event)
+{
+    for (size_t i = 0; i < pass->trackers.count; i++)
+        if (phi_heap_kind_is_named(pass->trackers.items[i]->kind))
+            phi_tracker_feed(pass->trackers.items[i], event);
+    if (pass->for_heap_events.count)
+        deliver_gathered(pass);
+    for (size_t i = 0; i < pass->for_heap_events.count; i++)
+        pass->for_heap_events.items[i].feed(pass->for_heap_events.items[i].self, event);
 }
 
 static void deliver_other(phi_pass *pass, const phi_event *event)
@@ -171,6 +204,7 @@ static void deliver_other(phi_pass *pass, const phi_event *event)
         event = &late;
     }
     pass->marks += event->kind == PHI_EVENT_MARK;
+    deliver_gathered(pass);
     for (size_t i = 0; i < pass->trackers.count; i++)
         phi_tracker_feed(pass->trackers.items[i], event);
     if (phi_heap_is_malloc(&pass->scope->heap) || !is_about_malloc(event))
@@ -219,9 +253,11 @@ static void deliver(phi_pass *pass, phi_calls events)
     unsigned kind = events.first->kind;
     if (PHI_UNLIKELY(pass->weighed) && (kind <= PHI_EVENT_CALL || kind == PHI_EVENT_INHERIT))
         deliver_sampled(pass, events);
-    else if (events.first->kind <= PHI_EVENT_FREE)
+    else if (kind <= PHI_EVENT_FREE)
         deliver_calls(pass, events);
-    else if (events.first->kind >= PHI_EVENT_SUM)
+    else if (kind == PHI_EVENT_HEAP)
+        deliver_heap_event(pass, events.first);
+    else if (kind >= PHI_EVENT_SUM)
         deliver_sum(pass, events.first);
     else
         deliver_other(pass, events.first);
@@ -283,7 +319,10 @@ phi_pass *phi_pass_open(const phi_scope *scope, const phi_consumer *consumers, s
     phi_replay_desc desc = scope->replay;
     desc.first_frame = scope->from.frame > 1 ? scope->from.frame : 0;
     desc.ignores_addresses = desc.ignores_calls = true;
+    desc.ignores_heap_calls = !phi_heap_kind_is_named(scope->heap.kind);
     for (size_t i = 0; i < count; i++) {
+        desc.ignores_heap_calls &=
+            !consumers[i].gets_heap_events && !phi_heap_kind_is_named(consumers[i].kind);
         desc.ignores_addresses &= !consumers[i].reads_addresses;
         desc.ignores_calls &= !needs_calls(&consumers[i]);
     }
@@ -294,6 +333,9 @@ phi_pass *phi_pass_open(const phi_scope *scope, const phi_consumer *consumers, s
     memcpy(pass->consumers, consumers, count * sizeof *consumers);
     if (scope->trace->recording.sample_bytes)
         pass->weighed = phi_zalloc(1, sizeof *pass->weighed);
+    for (size_t i = 0; i < count; i++)
+        if (consumers[i].kind)
+            *PHI_PUSH(&pass->listeners) = &pass->consumers[i];
     agree_on_sums(pass);
     phi_replay_desc with_sums = desc;
     with_sums.choose_sums = pass->sums[BEFORE] ? choose_sums : NULL;
@@ -331,9 +373,10 @@ void phi_pass_drain(phi_pass *pass)
         if (!events.count)
             events = (phi_calls){phi_replay_next(pass->replay), 1};
         if (!events.first)
-            return;
+            break;
         deliver(pass, events);
     }
+    deliver_gathered(pass);
 }
 
 /* The decoder must stop where the pass does, since consumers then read its live blocks. */
@@ -357,6 +400,7 @@ static bool drain_on_two_threads(phi_pass *pass)
         return false;
     for (phi_calls events; (events = phi_prefetch_next(prefetch)).count;)
         deliver(pass, events);
+    deliver_gathered(pass);
     phi_prefetch_close(prefetch);
     return true;
 }
@@ -373,7 +417,9 @@ void phi_pass_close(phi_pass *pass)
     free(pass->weighed);
     free(pass->consumers);
     free(pass->for_calls.items);
+    free(pass->for_heap_events.items);
     free(pass->for_others.items);
+    free(pass->listeners.items);
     free(pass->untimed.items);
     free(pass);
 }

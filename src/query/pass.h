@@ -11,8 +11,9 @@ typedef struct phi_pass phi_pass;
  * but count blocks with phi_block_count. */
 typedef struct {
     void *self;
-    bool ignores_calls;   /* it need not be fed ALLOC and FREE, which saves time */
-    bool reads_addresses; /* of heap blocks; decoding them takes time */
+    bool ignores_calls;    /* it need not be fed ALLOC and FREE, which saves time */
+    bool reads_addresses;  /* of heap blocks; decoding them takes time */
+    bool gets_heap_events; /* `feed` wants the trace's own HEAP events, of which there are many */
 
     /* The ways of trace/sums.h in which `feed` can take calls before the range, and inside it. With
      * any before it, `stop` sees only the blocks that were allocated in the range. The index is

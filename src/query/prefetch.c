@@ -15,6 +15,7 @@ typedef struct {
 
 enum {
     SUM_BYTES = offsetof(phi_event, as.sum) + sizeof((phi_event *)NULL)->as.sum,
+    HEAP_BYTES = offsetof(phi_event, as.heap) + sizeof((phi_event *)NULL)->as.heap,
     ENTRY_BYTES_MAX = sizeof(header) + sizeof(phi_event) + PHI_TEXT_MAX + 1
 };
 
@@ -35,6 +36,11 @@ static size_t copy_event(char *place, const phi_event *event)
     if (event->kind >= PHI_EVENT_SUM) {
         memcpy(place, event, SUM_BYTES);
         return SUM_BYTES;
+    }
+    if (event->kind == PHI_EVENT_HEAP && !*event->text) {
+        memcpy(place, event, HEAP_BYTES);
+        ((phi_event *)place)->text = "";
+        return HEAP_BYTES;
     }
     memcpy(place, event, sizeof *event);
     char *text = place + sizeof *event;

@@ -93,40 +93,59 @@ static bool detail_is_sound(const phi_trace *trace, const phi_event *event)
     }
 }
 
-static enum phi_decoded get_heap_call(phi_decoder *decoder, phi_event *event)
+/* Most numbers have one byte. */
+PHI_INLINE uint64_t get_short_number(phi_cursor *column)
 {
-    phi_cursor note = *COLUMN(NOTE);
-    __auto_type run = &decoder->run;
-    uint32_t frame = event->frame;
-    memset(event, 0, offsetof(phi_event, as));
-    event->kind = PHI_EVENT_HEAP;
-    event->frame = frame;
-    event->time_ns = 1000 * decoder->time_us;
-    event->thread = run->thread;
-    event->tag = run->tag;
+    if (PHI_LIKELY(column->at != column->end && *column->at < 0x80))
+        return *column->at++;
+    return phi_get_number(column);
+}
 
-    uint64_t head = phi_get_index(&note, 0x80), call = head & PHI_RUN_CALL_MASK;
-    uint64_t step = phi_get_number(&note), size = 0, old_step = 0, count = 2;
+/* Sets only the stack and the detail. */
+PHI_INLINE void get_heap_values(const phi_trace *trace, phi_cursor *note, phi_heap_run *run,
+                                phi_event *event)
+{
+    uint64_t head = get_short_number(note), call = head & PHI_RUN_CALL_MASK;
+    uint64_t step = phi_get_number(note), stack = 0, size = 0, old_step = 0, count = 2;
     if (head & PHI_RUN_STACK) {
-        event->stack = (uint32_t)phi_get_index(&note, decoder->trace->stacks.count);
+        stack = phi_get_index(note, trace->stacks.count);
         count++;
     }
     if (head & PHI_RUN_SIZE) {
-        size = phi_get_index(&note, QUANTITY_MAX);
+        size = phi_get_index(note, QUANTITY_MAX);
         count++;
     }
     if (head & PHI_RUN_PLACE) {
-        run->heap = phi_get_index(&note, PHI_NAMED_HEAPS_MAX);
-        run->pool = phi_get_number(&note);
+        run->heap = phi_get_index(note, PHI_NAMED_HEAPS_MAX);
+        run->pool = phi_get_number(note);
         count += 2;
     }
     if (call == PHI_HEAP_REALLOC) {
-        old_step = phi_get_number(&note);
+        old_step = phi_get_number(note);
         count++;
     }
+    event->stack = (uint32_t)stack;
     event->as.heap = (__typeof__(event->as.heap)){call, run->heap, step, size, run->pool, old_step};
-    note.bad |= count > run->values_left;
+    note->bad |= count > run->values_left || head >= 0x80;
     run->values_left -= PHI_MIN(count, run->values_left);
+}
+
+static enum phi_decoded get_heap_call(phi_decoder *decoder, phi_event *event)
+{
+    phi_cursor note = *COLUMN(NOTE);
+    phi_heap_run *run = &decoder->run;
+    do
+        get_heap_values(decoder->trace, &note, run, event);
+    while (decoder->ignores_heap_calls && run->values_left && !note.bad &&
+           event->as.heap.call != PHI_HEAP_DEFINE);
+
+    event->kind = PHI_EVENT_HEAP;
+    event->call = event->replaced = 0;
+    event->tag = run->tag;
+    event->thread = run->thread;
+    event->time_ns = 1000 * decoder->time_us;
+    event->duration_ns = 0;
+    event->block = (phi_block){0};
     event->text = run->values_left ? "" : phi_get_text(&note);
     *COLUMN(NOTE) = note;
     return note.bad || (*event->text && strlen(event->text) > PHI_TEXT_MAX) ? PHI_DECODED_BAD
@@ -135,7 +154,7 @@ static enum phi_decoded get_heap_call(phi_decoder *decoder, phi_event *event)
 
 static enum phi_decoded begin_run(phi_decoder *decoder, phi_event *event, uint64_t count)
 {
-    decoder->run = (__typeof__(decoder->run)){count, .thread = event->thread, .tag = event->tag};
+    decoder->run = (phi_heap_run){count, .thread = event->thread, .tag = event->tag};
     if (!decoder->notes_only)
         COLUMN(OP)->at++;
     return decoder->note_id == decoder->live->last_id ? get_heap_call(decoder, event)
@@ -157,7 +176,6 @@ static enum phi_decoded get_note(phi_decoder *decoder, phi_event *event, uint64_
 
     decoder->time_us = decoder->note_time_us = time_us;
     decoder->note_id = last_id;
-    *event = (phi_event){.frame = event->frame, .time_ns = 1000 * time_us};
     event->kind = (uint8_t)phi_get_index(&note, 256);
     event->call = (uint8_t)phi_get_index(&note, PHI_CALLS);
     event->thread = (uint32_t)phi_get_index(&note, trace->threads.count);
@@ -169,6 +187,10 @@ static enum phi_decoded get_note(phi_decoder *decoder, phi_event *event, uint64_
         *COLUMN(NOTE) = note;
         return begin_run(decoder, event, count);
     }
+    event->replaced = false;
+    event->time_ns = 1000 * time_us;
+    event->block = (phi_block){0};
+    event->as = (phi_event_detail){0};
     for (uint64_t i = 0; i < count; i++) {
         uint64_t value = phi_get_number(&note);
         if (i < PHI_EVENT_VALUES)
@@ -231,14 +253,6 @@ typedef struct {
     uint32_t last_stack, frame;
     bool has_addresses, replacing;
 } call_state;
-
-/* Most numbers have one byte. */
-PHI_INLINE uint64_t get_short_number(phi_cursor *column)
-{
-    if (PHI_LIKELY(column->at != column->end && *column->at < 0x80))
-        return *column->at++;
-    return phi_get_number(column);
-}
 
 /* A block is written in the pieces in which its free copies it, often a moment later: a load that
  * spans several stores would have to wait until they reach the cache. */

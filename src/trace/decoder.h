@@ -32,6 +32,12 @@ PHI_INLINE bool phi_old_blocks_next(phi_old_blocks *list, const phi_trace *trace
 }
 
 typedef struct {
+    uint64_t values_left, heap, pool;
+    uint32_t thread;
+    uint16_t tag;
+} phi_heap_run;
+
+typedef struct {
     const phi_trace *trace;
     phi_live *live;
     uint64_t id_base; /* a forked child's ids follow its parent's */
@@ -44,16 +50,12 @@ typedef struct {
     uint64_t note_time_us, note_id;
     uint32_t thread;
     bool notes_only; /* passing over the chunk's calls */
-    bool ignores_addresses;
+    bool ignores_addresses, ignores_heap_calls;
     bool replacing; /* between the halves of a realloc */
     bool bad;
 
     /* The HEAP note that is being read. */
-    struct {
-        uint64_t values_left, heap, pool;
-        uint32_t thread;
-        uint16_t tag;
-    } run;
+    phi_heap_run run;
 
     /* By timing byte. An escape's step leads past every limit, so that one test finds both. */
     uint64_t steps_ns[256];

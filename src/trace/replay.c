@@ -181,6 +181,7 @@ static void start_image(phi_replay *replay, uint32_t process)
     /* A forked child's frees are matched by address. */
     replay->decoder.ignores_addresses =
         replay->desc.ignores_addresses && process_of(replay)->forked_from < 0;
+    replay->decoder.ignores_heap_calls = replay->desc.ignores_heap_calls;
     replay->process = process;
     replay->next_chunk = 0;
     phi_inheritance_take_over(&replay->inheritance, &replay->live);
@@ -337,6 +338,9 @@ static const phi_event *next_inherited(phi_replay *replay)
 static const phi_event *filter(phi_replay *replay)
 {
     phi_event *event = &replay->event;
+    if (event->kind == PHI_EVENT_HEAP)
+        return replay->desc.ignores_heap_calls && event->as.heap.call != PHI_HEAP_DEFINE ? NULL
+                                                                                         : event;
     if (replay->index && phi_ends_totals(event))
         phi_index_reader_expect_totals(replay->index);
     if (event->kind == PHI_EVENT_FRAME) {
@@ -390,7 +394,7 @@ const phi_event *phi_replay_next(phi_replay *replay)
 
 phi_calls phi_replay_next_calls(phi_replay *replay, void *out, size_t room)
 {
-    if (replay->inheriting || replay->stopped)
+    if (replay->inheriting || replay->stopped || replay->decoder.run.values_left)
         return (phi_calls){0};
     if (replay->index && replay->decoder.notes_only)
         return (phi_calls){

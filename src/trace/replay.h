@@ -28,7 +28,8 @@ typedef struct {
     bool follow;            /* for a growing trace: give no event before its stack is named */
     bool ignores_addresses; /* a block's address may then be PHI_SOME_ADDRESS, which is faster */
     bool ignores_calls;     /* leaves out the image's own blocks and calls, which is faster still */
-    size_t live_blocks_max; /* 0: PHI_LIVE_BLOCKS_MAX */
+    bool ignores_heap_calls;   /* of the HEAP events, gives only those that define a heap */
+    size_t live_blocks_max;    /* 0: PHI_LIVE_BLOCKS_MAX */
     const atomic_bool *cancel; /* once another thread sets it, the replay soon ends; may be NULL */
 
     /* If it is set, the replay may use the index, and then ignores `first_frame`. It needs

@@ -43,7 +43,8 @@ uint64_t *phi_map_put(phi_map *map, uint64_t key)
 
 void phi_map_remove(phi_map *map, uint64_t key)
 {
-    if (!phi_map_find(map, key))
+    uint64_t *value = phi_map_find(map, key);
+    if (!value)
         return;
     map->count--;
     if (!key) {
@@ -52,7 +53,8 @@ void phi_map_remove(phi_map *map, uint64_t key)
         return;
     }
     /* Later entries move back into the hole, so that no tombstones pile up. */
-    size_t mask = map->capacity - 1, hole = (size_t)(probe(map, key) - map->entries);
+    size_t mask = map->capacity - 1;
+    size_t hole = (size_t)((char *)value - (char *)map->entries) / sizeof *map->entries;
     for (size_t at = (hole + 1) & mask; map->entries[at].key; at = (at + 1) & mask) {
         if (((at - phi_hash(map->entries[at].key)) & mask) >= ((at - hole) & mask)) {
             map->entries[hole] = map->entries[at];

@@ -198,9 +198,9 @@ void phi_account_init(phi_account *self, phi_query *query)
         return;
     phi_range_owners_init(&self->owners, query->scope);
     phi_query_add(query,
-                  (phi_consumer){self, .reads_addresses = true, .feed = feed,
-                                 .feed_calls = feed_calls, .begin = begin, .kind = &phi_gpu_kind,
-                                 .feed_heap = feed_gpu, .release = release});
+                  (phi_consumer){self, .reads_addresses = true, .gets_heap_events = true,
+                                 .feed = feed, .feed_calls = feed_calls, .begin = begin,
+                                 .kind = &phi_gpu_kind, .feed_heap = feed_gpu, .release = release});
 }
 
 bool phi_account_misses_peak(const phi_account *self)

@@ -33,7 +33,8 @@ static void begin(void *self)
 void phi_rss_peak_init(phi_rss_peak *peak, phi_query *query, uint64_t limit_bytes)
 {
     *peak = (phi_rss_peak){.scope = query->scope, .limit_bytes = limit_bytes};
-    phi_query_add(query, (phi_consumer){peak, .ignores_calls = true, .feed = feed, .begin = begin});
+    phi_query_add(query, (phi_consumer){peak, .ignores_calls = true, .gets_heap_events = true,
+                                        .feed = feed, .begin = begin});
 }
 
 /* The first high-water mark that was read after the range had ended; 0 if there is none. */

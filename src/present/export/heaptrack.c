@@ -167,7 +167,9 @@ void phi_export_heaptrack(const phi_export *job)
             job->scope->trace->recording.page_bytes);
     phi_labels_fini(&command);
 
-    phi_pass_run(job->scope, &(phi_consumer){.self = &file, .feed = feed, .begin = begin}, 1);
+    phi_pass_run(
+        job->scope,
+        &(phi_consumer){.self = &file, .gets_heap_events = true, .feed = feed, .begin = begin}, 1);
     write_short(&file, 'c', elapsed_ms(&file));
 
     phi_labels_fini(&file.strings);

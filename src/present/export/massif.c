@@ -192,7 +192,9 @@ static writer replay(const phi_export *job, writer file)
     if (file.writing)
         fprintf(job->out, "desc: exported by panoheap\ncmd: %s\ntime_unit: ms\n",
                 phi_label(&file.labels, phi_scope_process(job->scope)->command));
-    phi_pass_run(job->scope, &(phi_consumer){.self = &file, .feed = feed, .begin = begin}, 1);
+    phi_pass_run(
+        job->scope,
+        &(phi_consumer){.self = &file, .gets_heap_events = true, .feed = feed, .begin = begin}, 1);
     if (file.writing)
         write_present(&file, WHOLE);
     free(file.held);
