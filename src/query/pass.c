@@ -388,6 +388,8 @@ typedef struct {
 static bool is_at_end(void *context, const phi_event *event)
 {
     lookout *own = context;
+    if (event->kind != PHI_EVENT_MARK && event->kind != PHI_EVENT_FRAME)
+        return false;
     own->marks += event->kind == PHI_EVENT_MARK;
     return ends_at(own->marks, event, own->until.frame, own->until.mark);
 }

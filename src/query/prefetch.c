@@ -19,6 +19,9 @@ enum {
     ENTRY_BYTES_MAX = sizeof(header) + sizeof(phi_event) + PHI_TEXT_MAX + 1
 };
 
+/* Single events are fetched this far ahead; consumers do that for runs. */
+enum { AHEAD_BYTES = 1024, LINE_BYTES = 64 };
+
 _Static_assert(sizeof(header) % _Alignof(phi_event) == 0, "events in a buffer stay aligned");
 
 struct phi_prefetch {
@@ -109,6 +112,8 @@ phi_calls phi_prefetch_next(phi_prefetch *prefetch)
     header *entry = (header *)prefetch->at;
     phi_event *event = (phi_event *)(entry + 1);
     prefetch->at += sizeof *entry + entry->bytes;
+    for (size_t bytes = 0; entry->count == 1 && bytes < HEAP_BYTES; bytes += LINE_BYTES)
+        __builtin_prefetch((const char *)((uintptr_t)entry + AHEAD_BYTES + bytes));
     if (entry->count == 1 && entry->bytes > sizeof *event)
         event->text = (const char *)(event + 1);
     return (phi_calls){event, entry->count};

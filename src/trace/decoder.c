@@ -23,25 +23,38 @@ void phi_decoder_init(phi_decoder *decoder, const phi_trace *trace, phi_live *li
 void phi_decoder_fini(phi_decoder *decoder)
 {
     phi_models_close(decoder->models);
-    phi_chunk_unload(&decoder->chunk);
+    phi_unpacker_fini(&decoder->unpacker);
+}
+
+static phi_unpack_request request_for(const phi_decoder *decoder, const phi_chunk_entry *entry,
+                                      bool notes_only)
+{
+    unsigned addresses = 1u << PHI_COLUMN_PLACE | 1u << PHI_COLUMN_ADDRESS;
+    unsigned columns = notes_only                   ? 1u << PHI_COLUMN_NOTE
+                       : decoder->ignores_addresses ? ~addresses
+                                                    : ~0u;
+    return (phi_unpack_request){decoder->trace->file->fd, *entry, columns};
+}
+
+void phi_decoder_expect(phi_decoder *decoder, const phi_chunk_entry *entry)
+{
+    phi_unpack_request request = request_for(decoder, entry, false);
+    phi_unpacker_expect(&decoder->unpacker, &request);
 }
 
 void phi_decoder_load(phi_decoder *decoder, const phi_chunk_entry *entry, bool notes_only)
 {
     const uint64_t *numbers = entry->numbers;
-    int fd = decoder->trace->file->fd;
-    if ((notes_only ? phi_chunk_load_notes(&decoder->chunk, fd, entry)
-                    : phi_chunk_load(&decoder->chunk, fd, entry->offset)) != PHI_LOAD_OK ||
-        memcmp(numbers, decoder->chunk.numbers, sizeof entry->numbers) != 0 ||
-        numbers[PHI_EVENTS_FIRST_US] < decoder->time_us) {
+    const phi_unpacked *loaded = &decoder->unpacker.current;
+    phi_unpack_request request = request_for(decoder, entry, notes_only);
+    phi_unpacker_load(&decoder->unpacker, &request);
+    if (!loaded->is_read || numbers[PHI_EVENTS_FIRST_US] < decoder->time_us) {
+        memset(decoder->columns, 0, sizeof decoder->columns);
         decoder->bad = true;
         return;
     }
     for (size_t i = 0; i < PHI_COLUMNS; i++) {
-        bool is_address = i == PHI_COLUMN_PLACE || i == PHI_COLUMN_ADDRESS;
-        bool wanted =
-            notes_only ? i == PHI_COLUMN_NOTE : !(is_address && decoder->ignores_addresses);
-        decoder->columns[i] = wanted ? phi_chunk_unpack(&decoder->chunk, i) : (phi_cursor){0};
+        decoder->columns[i] = loaded->columns[i];
         decoder->bad |= decoder->columns[i].bad;
     }
     if (numbers[PHI_EVENTS_RESET] && !notes_only)
@@ -505,9 +518,10 @@ size_t phi_decode_calls(phi_decoder *decoder, void *out, size_t room, uint32_t f
 /* A chunk must be used up exactly, and add up to what its numbers promised. */
 static enum phi_decoded finish_chunk(phi_decoder *decoder)
 {
-    if (decoder->chunk.header.type != PHI_CHUNK_EVENTS)
+    const phi_loaded_chunk *chunk = &decoder->unpacker.current.chunk;
+    if (chunk->header.type != PHI_CHUNK_EVENTS)
         return PHI_DECODED_ALL;
-    uint64_t last_id = decoder->id_base + decoder->chunk.numbers[PHI_EVENTS_ALLOCATIONS];
+    uint64_t last_id = decoder->id_base + chunk->numbers[PHI_EVENTS_ALLOCATIONS];
     if (decoder->notes_only && decoder->live->last_id <= last_id)
         decoder->live->last_id = last_id;
     for (size_t i = 0; i < PHI_COLUMNS; i++)

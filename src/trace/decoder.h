@@ -43,7 +43,7 @@ typedef struct {
     uint64_t id_base; /* a forked child's ids follow its parent's */
     phi_models *models;
     phi_model *model; /* the thread's, while its calls are read */
-    phi_loaded_chunk chunk;
+    phi_unpacker unpacker;
     phi_cursor columns[PHI_COLUMNS];
     phi_old_blocks old_blocks; /* empty unless a stretch was passed over */
     uint64_t time_us, last_us;
@@ -68,6 +68,9 @@ void phi_decoder_fini(phi_decoder *decoder);
 
 /* Makes a chunk the current one. Sets `bad` if it is unsound. */
 void phi_decoder_load(phi_decoder *decoder, const phi_chunk_entry *entry, bool notes_only);
+
+/* Says that all of this chunk will probably be loaded next. */
+void phi_decoder_expect(phi_decoder *decoder, const phi_chunk_entry *entry);
 
 enum phi_decoded {
     PHI_DECODED_EVENT,

@@ -1,5 +1,6 @@
 #include "trace/file.h"
 
+#include "util/thread.h"
 #include "util/units.h"
 
 #include <errno.h>
@@ -89,7 +90,8 @@ phi_chunk_entry phi_chunk_entry_of(const phi_loaded_chunk *chunk, uint64_t offse
     return entry;
 }
 
-enum phi_load phi_chunk_load_notes(phi_loaded_chunk *chunk, int fd, const phi_chunk_entry *entry)
+/* Reads only the notes of an EVENTS chunk, and takes its numbers from the entry. */
+static enum phi_load load_notes(phi_loaded_chunk *chunk, int fd, const phi_chunk_entry *entry)
 {
     size_t size = entry->notes.stored_bytes;
     PHI_RESERVE(&chunk->raw, size);
@@ -147,6 +149,65 @@ void phi_chunk_unload(phi_loaded_chunk *chunk)
         free(chunk->unpacked[i].items);
     ZSTD_freeDCtx(chunk->zstd);
     *chunk = (phi_loaded_chunk){0};
+}
+
+/* A smaller chunk is unpacked in the time that it takes to start a thread. */
+enum { THREAD_EVENTS_MIN = 50000 };
+
+static void *unpack(void *context)
+{
+    phi_unpacked *to = context;
+    const phi_unpack_request *request = &to->request;
+    enum phi_load load = request->columns == 1u << PHI_COLUMN_NOTE
+                             ? load_notes(&to->chunk, request->fd, &request->entry)
+                             : phi_chunk_load(&to->chunk, request->fd, request->entry.offset);
+    to->is_read = load == PHI_LOAD_OK &&
+                  memcmp(request->entry.numbers, to->chunk.numbers, sizeof to->chunk.numbers) == 0;
+    for (size_t i = 0; to->is_read && i < PHI_COLUMNS; i++)
+        to->columns[i] =
+            request->columns >> i & 1 ? phi_chunk_unpack(&to->chunk, i) : (phi_cursor){0};
+    return NULL;
+}
+
+/* Returns whether there was a thread. */
+static bool finish_thread(phi_unpacker *unpacker)
+{
+    if (!unpacker->has_thread)
+        return false;
+    pthread_join(unpacker->thread, NULL);
+    unpacker->has_thread = false;
+    return true;
+}
+
+void phi_unpacker_load(phi_unpacker *unpacker, const phi_unpack_request *request)
+{
+    const phi_unpack_request *expected = &unpacker->next.request;
+    if (finish_thread(unpacker) && expected->entry.offset == request->entry.offset &&
+        expected->columns == request->columns) {
+        phi_unpacked used = unpacker->current;
+        unpacker->current = unpacker->next;
+        unpacker->next = used;
+    } else {
+        unpacker->current.request = *request;
+        unpack(&unpacker->current);
+    }
+}
+
+void phi_unpacker_expect(phi_unpacker *unpacker, const phi_unpack_request *request)
+{
+    uint64_t events = request->entry.numbers[PHI_EVENTS_COUNT] -
+                      unpacker->current.request.entry.numbers[PHI_EVENTS_COUNT];
+    if (unpacker->has_thread || events < THREAD_EVENTS_MIN || !phi_has_second_core())
+        return;
+    unpacker->next.request = *request;
+    unpacker->has_thread = pthread_create(&unpacker->thread, NULL, unpack, &unpacker->next) == 0;
+}
+
+void phi_unpacker_fini(phi_unpacker *unpacker)
+{
+    finish_thread(unpacker);
+    phi_chunk_unload(&unpacker->current.chunk);
+    phi_chunk_unload(&unpacker->next.chunk);
 }
 
 const char *phi_trace_keep(phi_trace *trace, const char *text)

@@ -5,6 +5,8 @@
 #include "trace/contents.h"
 #include "trace/format.h"
 
+#include <pthread.h>
+
 typedef struct {
     uint64_t offset;
     uint32_t type;
@@ -59,9 +61,6 @@ enum phi_load phi_chunk_load(phi_loaded_chunk *chunk, int fd, uint64_t offset);
 /* Describes a chunk that was loaded from `offset`. */
 phi_chunk_entry phi_chunk_entry_of(const phi_loaded_chunk *chunk, uint64_t offset);
 
-/* Reads only the notes of an EVENTS chunk, and takes its numbers from the entry. */
-enum phi_load phi_chunk_load_notes(phi_loaded_chunk *chunk, int fd, const phi_chunk_entry *entry);
-
 void phi_trace_index_add(phi_trace_index *index, const phi_chunk_entry *entry);
 
 /* Leaves it empty. */
@@ -71,6 +70,35 @@ void phi_trace_index_fini(phi_trace_index *index);
 phi_cursor phi_chunk_unpack(phi_loaded_chunk *chunk, size_t column);
 
 void phi_chunk_unload(phi_loaded_chunk *chunk);
+
+typedef struct {
+    int fd;
+    phi_chunk_entry entry;
+    unsigned columns; /* a bit for each that is wanted */
+} phi_unpack_request;
+
+typedef struct {
+    phi_unpack_request request;
+    phi_loaded_chunk chunk;
+    phi_cursor columns[PHI_COLUMNS];
+    bool is_read; /* and is what its entry says; a column that does not unpack is `bad` */
+} phi_unpacked;
+
+/* Loads EVENTS chunks; the next on another thread, while the current one is decoded. All zero is
+ * ready for use. */
+typedef struct {
+    phi_unpacked current, next;
+    pthread_t thread;
+    bool has_thread;
+} phi_unpacker;
+
+/* Makes that chunk the current one. */
+void phi_unpacker_load(phi_unpacker *unpacker, const phi_unpack_request *request);
+
+/* Says which will probably be loaded next. The unpacker must not move until then. */
+void phi_unpacker_expect(phi_unpacker *unpacker, const phi_unpack_request *request);
+
+void phi_unpacker_fini(phi_unpacker *unpacker);
 
 /* A copy of a text, and room for symbols, that last as long as the trace. */
 const char *phi_trace_keep(phi_trace *trace, const char *text);

@@ -128,6 +128,14 @@ static bool consult_index(phi_replay *replay, const phi_chunk_list *chunks, size
     return phi_index_reader_enter(replay->index, &chunks->items[at]);
 }
 
+/* The position of the first EVENTS chunk from `at` on; their count if there is none. */
+static size_t find_events(const phi_chunk_list *chunks, size_t at)
+{
+    while (at < chunks->count && chunks->items[at].type != PHI_CHUNK_EVENTS)
+        at++;
+    return at;
+}
+
 static bool load_next_chunk(phi_replay *replay)
 {
     const phi_trace *trace = replay->trace;
@@ -136,9 +144,7 @@ static bool load_next_chunk(phi_replay *replay)
         replay->stopped = true;
         return false;
     }
-    size_t at = replay->next_chunk;
-    while (at < chunks->count && chunks->items[at].type != PHI_CHUNK_EVENTS)
-        at++;
+    size_t at = find_events(chunks, replay->next_chunk);
     if (at == chunks->count ||
         (replay->desc.follow && trace->growing && replay->process == replay->desc.process &&
          chunks->items[at].numbers[PHI_EVENTS_LOCATIONS] > trace->named_locations))
@@ -155,6 +161,9 @@ static bool load_next_chunk(phi_replay *replay)
         resume(replay, chunks);
     phi_decoder_load(&replay->decoder, &chunks->items[at],
                      replay->index ? consult_index(replay, chunks, at) : at < replay->resume_chunk);
+    at = find_events(chunks, at + 1);
+    if (at < chunks->count && !replay->decoder.notes_only && !replay->desc.follow)
+        phi_decoder_expect(&replay->decoder, &chunks->items[at]);
     return true;
 }
 
