@@ -125,6 +125,107 @@ static void lazy_snapshots_equal_eager_copies(void **state)
     }
 }
 
+static uint32_t classify(void *context, const phi_block *block)
+{
+    uint32_t category = (block->tag ?: block->thread + block->stack) % CATEGORIES;
+    return phi_stats_open(context, (char[]){(char)('a' + category), '\0'});
+}
+
+static phi_event random_call(phi_block *slots, uint32_t frame, uint64_t *seed)
+{
+    phi_block *slot = &slots[next_random(seed) % SLOTS];
+    bool allocates = !slot->id;
+    if (allocates)
+        *slot = (phi_block){.size = next_random(seed) % 4,
+                            .stack = next_random(seed) % (STACKS * frame),
+                            .thread = next_random(seed) % 2,
+                            .tag = next_random(seed) % CATEGORIES};
+    slot->id = allocates;
+    return (phi_event){.kind = allocates ? PHI_EVENT_ALLOC : PHI_EVENT_FREE,
+                       .frame = frame,
+                       .time_ns = next_random(seed),
+                       .duration_ns = next_random(seed) % 1000,
+                       .block = *slot};
+}
+
+static void assert_same_category(const phi_stats both[2], uint32_t number)
+{
+    const phi_category *a = phi_stats_category(&both[0], number),
+                       *b = phi_stats_category(&both[1], number);
+    assert_memory_equal(&a->flow, &b->flow, sizeof a->flow);
+    assert_memory_equal(&a->live, &b->live, sizeof a->live);
+    assert_memory_equal(&a->peak, &b->peak, sizeof a->peak);
+    assert_int_equal(a->peak_time_ns, b->peak_time_ns);
+    assert_int_equal(a->allocator_ns, b->allocator_ns);
+    assert_int_equal(a->slowest.time_ns, b->slowest.time_ns);
+    assert_int_equal(both[0].sites.count, both[1].sites.count);
+    for (size_t i = 0; i < both[0].sites.count; i++) {
+        if (number != PHI_TOTAL && both[0].sites.items[i].category != number)
+            continue;
+        for (unsigned measure = 0; measure <= PHI_EVERY_FRAME; measure++) {
+            phi_amount one = phi_stats_measure(&both[0], number, &both[0].sites.items[i], measure);
+            phi_amount run = phi_stats_measure(&both[1], number, &both[1].sites.items[i], measure);
+            assert_memory_equal(&one, &run, sizeof one);
+        }
+    }
+}
+
+static void a_run_of_calls_counts_as_its_calls_do_one_by_one(void **state)
+{
+    (void)state;
+    for (uint64_t round = 0, seed = 1; round < ROUNDS; round++) {
+        phi_config config = {.warmup = next_random(&seed) % 10};
+        phi_scope scope = {.config = &config,
+                           .frames = FRAMES,
+                           .from = {1 + next_random(&seed) % 10, 0},
+                           .to = {FRAMES + 1, 0}};
+        phi_stats both[2];
+        phi_stats_init(&both[0], &scope);
+        phi_stats_init(&both[1], &scope);
+        phi_block slots[SLOTS] = {0};
+        for (uint32_t frame = 1; frame <= FRAMES + 1; frame++) {
+            for (size_t i = 0; frame == scope.from.frame && i < 2; i++)
+                phi_stats_begin(&both[i]);
+            _Alignas(phi_event) char run[PHI_RUN_CALLS * PHI_CALL_BYTES];
+            phi_calls calls = {(const phi_event *)run, next_random(&seed) % 30};
+            for (size_t i = 0; i < calls.count; i++) {
+                phi_event call = random_call(slots, frame, &seed);
+                phi_stats_take(&both[0], classify(&both[0], &call.block), &call);
+                memcpy(run + i * PHI_CALL_BYTES, &call, PHI_CALL_BYTES);
+            }
+            phi_stats_take_calls(&both[1], calls, classify, &both[1]);
+            for (size_t i = 0; i < 2; i++)
+                (frame <= FRAMES ? phi_stats_end_frame : phi_stats_finish)(&both[i]);
+        }
+        for (uint32_t i = 0; i <= CATEGORIES; i++)
+            assert_same_category(both, i < CATEGORIES ? i : PHI_TOTAL);
+        phi_stats_fini(&both[0]);
+        phi_stats_fini(&both[1]);
+    }
+}
+
+/* A window has four frames, and a gain in one raises the floor of the next, in which it is idle. */
+static void a_site_that_grows_only_now_and_then_keeps_growing(void **state)
+{
+    (void)state;
+    phi_scope scope = {.config = &(phi_config){0}, .frames = 32, .from = {1, 0}, .to = {33, 0}};
+    phi_stats stats;
+    phi_stats_init(&stats, &scope);
+    phi_stats_open(&stats, "a");
+    phi_stats_begin(&stats);
+    for (uint32_t frame = 1; frame <= scope.frames; frame++) {
+        for (uint32_t stack = 0; stack < 2; stack++)
+            if (frame == 2 || frame == 14 || (frame == 26 && stack == 1))
+                phi_stats_take(&stats, 0, &(phi_event){.block = {.size = 10, .stack = stack}});
+        phi_stats_end_frame(&stats);
+    }
+    phi_stats_finish(&stats);
+    phi_sites growing = phi_stats_sites(&stats, 0, PHI_GROWING, PHI_BY_BYTES);
+    assert_sites(&growing, PHI_BY_BYTES, &(holdings){{0, 30}});
+    free(growing.items);
+    phi_stats_fini(&stats);
+}
+
 static const phi_config no_config;
 static const phi_scope one_frame = {.config = &no_config, .from = {1, 0}, .to = {1, 0}};
 
@@ -207,6 +308,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lazy_snapshots_equal_eager_copies),
+        cmocka_unit_test(a_run_of_calls_counts_as_its_calls_do_one_by_one),
+        cmocka_unit_test(a_site_that_grows_only_now_and_then_keeps_growing),
         cmocka_unit_test(an_arena_follows_any_order_of_marks),
         cmocka_unit_test(mappings_overlap_and_split_like_pages),
     };
