@@ -24,6 +24,7 @@ _panoheap_value() {
         --metric) _panoheap_words "$metrics" "$3" ;;
         --blocks) _panoheap_words "allocated freed alive kept grown shrunk" "$3" ;;
         --sort) _panoheap_words "time calls allocator bytes peak faults" "$3" ;;
+        --sample) _panoheap_words "4KiB 64KiB 512KiB 4MiB" "$3" ;;
         --guard) _panoheap_words "words pages" "$3" ;;
         --unwinder) _panoheap_words "fast libunwind check" "$3" ;;
         --guard-side) _panoheap_words "after before" "$3" ;;

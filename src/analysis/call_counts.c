@@ -23,7 +23,8 @@ static void feed_calls(void *self, phi_calls calls)
         uint32_t thread = phi_calls_at(calls, i)->thread;
         phi_amount freed = {0};
         uint64_t bytes = 0, allocator_ns = 0, first = i;
-        for (const phi_event *event; i < calls.count && (event = phi_calls_at(calls, i))->thread == thread; i++) {
+        for (const phi_event *event;
+             i < calls.count && (event = phi_calls_at(calls, i))->thread == thread; i++) {
             uint64_t sign = phi_free_mask(event);
             bytes += event->block.size;
             freed.bytes += event->block.size & sign;

@@ -11,6 +11,17 @@
 #define PHI_HIDDEN __attribute__((visibility("hidden"))) /* on data: saves an instruction a use */
 #define PHI_PRINTF(string, first) __attribute__((format(printf, string, first)))
 
+/* Splits a hook into an entry without a stack frame, and a body that it jumps to. Where that jump
+ * is not certain they stay one function, so the body's return address is always the game's. */
+#if __GNUC__ >= 12 && !defined(__clang__) && defined(__OPTIMIZE__) &&                              \
+    !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
+#define PHI_HOOK_ENTRY __attribute__((optimize("O2", "optimize-sibling-calls")))
+#define PHI_HOOK_BODY static PHI_NOINLINE
+#else
+#define PHI_HOOK_ENTRY
+#define PHI_HOOK_BODY PHI_INLINE
+#endif
+
 /* An invariant. Only a build with --enable-assertions checks it, so it must have no effect. Unlike
  * assert, a failure does not allocate, so it is safe inside malloc. */
 #ifdef PHI_ASSERTIONS

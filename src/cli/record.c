@@ -21,6 +21,7 @@ int phi_command_record(int argc, char **argv)
     const phi_usage usage = {
         .example = "panoheap record -o game.pht -- ./game --level 2\n"
                    "panoheap record --frames function:World::tick -- ./server\n"
+                   "panoheap record --sample -o playtest.pht -- ./game\n"
                    "panoheap record --pid 4242 --duration 30s",
         .operands = "-- GAME [ARGUMENTS]",
         .about =

@@ -27,6 +27,7 @@ enum {
     /* A sampled recording lasts for hours, and has few records to hurry for. */
     SAMPLED_SLEEP_NS_MAX = 25000000,
     SAMPLED_FLUSH_FACTOR = 8,
+    SAMPLED_START_US = 10000000,
 };
 
 #define ATTACHED                                                                                   \
@@ -360,6 +361,8 @@ void phi_collector_step(phi_collector *collector)
     if (collector->control.has_stopped ||
         now_ns - collector->flushed_ns >= flush_ns * (is_sampled ? SAMPLED_FLUSH_FACTOR : 1))
         flush(collector);
+    else if (is_sampled && collector->control.clock.event_us < SAMPLED_START_US)
+        phi_tables_flush(&collector->tables); /* so that naming is done before a short run is */
 }
 
 bool phi_collector_has_stopped(const phi_collector *collector)

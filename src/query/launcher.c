@@ -54,7 +54,8 @@ bool phi_is_steam_helper(const phi_trace *trace, const phi_process *process)
 bool phi_is_steam_without_game(const phi_trace *trace, const phi_process *chosen)
 {
     return !phi_process_real_frames(chosen) &&
-           (phi_process_is_tool(chosen) || phi_process_is_system_program(chosen)) && has_steam(trace);
+           (phi_process_is_tool(chosen) || phi_process_is_system_program(chosen)) &&
+           has_steam(trace);
 }
 
 bool phi_process_has_failed(const phi_process *process)

@@ -87,7 +87,7 @@ static int rank(const phi_process *process)
         process->ending == PHI_ENDING_EXEC && allocations_of(process) < TOOL_ALLOCATIONS_MAX;
     bool only_launches = phi_process_is_shell(process) || phi_path_is_of_steam(process->path);
     return !allocations_of(process)                          ? 0
-           : only_launches                   ? 1
+           : only_launches                                   ? 1
            : phi_process_is_tool(process) || has_handed_over ? 2
                                                              : 3;
 }

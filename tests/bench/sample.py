@@ -1,7 +1,8 @@
 """Measures what `record --sample` costs: in time on the headless games, and over an hour of love.
 
-Times are of whole commands, natively and sampled in turn. The hour is worked out from the frames
-after the 600th, when love has loaded all that it keeps.
+Times are of whole commands, natively and sampled in turn: a first run, which infers names, and
+another with the names cached. The hour is worked out from the frames after the 600th, when love
+has loaded all that it keeps.
 """
 import argparse
 import os
@@ -21,15 +22,15 @@ LOADING_FRAMES = 600
 
 def slowdown(name: str, runs: int) -> Row:
     bench = Bench(runs, heaptrack=False)
-    commands = {"native": [WORKLOAD, name], "sampled": [WORKLOAD, name, *SAMPLED]}
+    commands = {"native": [WORKLOAD, name], "first": [WORKLOAD, name, *SAMPLED],
+                "again": [WORKLOAD, name, "env", f"XDG_CACHE_HOME={Path.cwd()}", *SAMPLED]}
     costs = bench.in_turn(name, dict(commands), WORK[name])
-    native, sampled = costs["native"], costs["sampled"]
-    best = [min(cost.wall_s for cost in bench.samples[f"{name} {key}"]) for key in commands]
+    native = costs.pop("native")
     summary = analyse("summary")
     return {"work": name, "native": f"{native.wall_s:.2f} s",
-            "wall, CPU": f"{sampled.wall_s / native.wall_s:.3f}×, "
-                         f"{sampled.cpu_s / native.cpu_s:.3f}×",
-            "wall, best runs": f"{best[1] / best[0]:.3f}×",
+            **{f"{key}: wall, CPU": f"{cost.wall_s / native.wall_s:.2f}×, "
+                                    f"{cost.cpu_s / native.cpu_s:.2f}×"
+               for key, cost in costs.items()},
             "trace": f"{Path(TRACE).stat().st_size / 1e3:,.0f} kB",
             "peak": f"{summary['peak_bytes'] / 2**20:.1f} ± "
                     f"{summary['error_bytes'] / 2**20:.1f} MiB"}

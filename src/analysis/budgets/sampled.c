@@ -35,6 +35,10 @@ void phi_verdict_allow_for_sampling(phi_verdict *verdict, phi_subject old)
     uint64_t shrunk = 0; /* which `measured` cannot show */
     if (verdict->subject.stats->sample_bytes && needs_every_call(verdict->kind)) {
         verdict->outcome = PHI_UNJUDGED;
+    } else if (verdict->kind == PHI_LIMIT_FAILED_ALLOCATIONS && verdict->outcome == PHI_PASSED) {
+        if (verdict->subject.stats->sample_bytes &&
+            phi_subject_heaps(verdict->subject)->kind == &phi_malloc_kind)
+            verdict->outcome = PHI_UNJUDGED;
     } else if (verdict->kind == PHI_LIMIT_BYTES) {
         verdict->error = errors.peak_bytes;
     } else if (verdict->kind == PHI_LIMIT_GROWTH) {
@@ -52,12 +56,14 @@ void phi_verdict_allow_for_sampling(phi_verdict *verdict, phi_subject old)
 
 char *phi_verdict_explain_sampling(const phi_verdict *verdict)
 {
-    if (needs_every_call(verdict->kind))
+    if (!verdict->error)
         return phi_format("a sampled trace cannot tell %s; judge this limit on a recording "
                           "without --sample",
                           verdict->kind == PHI_LIMIT_CALL_TIME ? "the slowest call"
-                          : verdict->kind == PHI_LIMIT_LOST    ? "which blocks are lost"
-                                                               : "the calls of a single frame");
+                          : verdict->kind == PHI_LIMIT_FAILED_ALLOCATIONS
+                              ? "whether a small request failed"
+                          : verdict->kind == PHI_LIMIT_LOST ? "which blocks are lost"
+                                                            : "the calls of a single frame");
     phi_shown (*show)(uint64_t) = verdict->order == PHI_BY_BYTES ? phi_show_bytes : phi_show_count;
     return phi_format("the estimate of %s ± %s may be on either side of %s; record with a "
                       "smaller --sample, or without",

@@ -24,7 +24,8 @@ uintptr_t phi_bulk_choose_heap(const phi_thunk *thunk, const uintptr_t *argument
     return before;
 }
 
-/* Looks where the collector will: at each multiple of a larger alignment, and then at each offset. */
+/* Looks where the collector will: at each multiple of a larger alignment, and then at each offset.
+ */
 static bool forget_sample(uintptr_t slot, size_t size)
 {
     for (uintptr_t at = slot; at - slot < size; at += at & -at)

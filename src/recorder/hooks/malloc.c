@@ -1,5 +1,5 @@
 /* The C library's allocation functions. */
-#include "recorder/sample/calls.h"
+#include "recorder/sample/direct.h"
 
 /* The body of a hook that allocates by evaluating `real`. */
 #define ALLOCATE(call, real, size, alignment)                                                      \
@@ -12,11 +12,25 @@
         (call) == PHI_CALL_MALLOC ? phi_call_enter_malloc(caller, size) : phi_call_enter(caller);  \
     return phi_call_allocated(caller, call, real, size, alignment, start)
 
-PHI_EXPORT void *malloc(size_t size) { ALLOCATE(PHI_CALL_MALLOC, phi_next.malloc(size), size, 0); }
+PHI_HOOK_BODY void *record_malloc(size_t size)
+{
+    ALLOCATE(PHI_CALL_MALLOC, phi_next.malloc(size), size, 0);
+}
 
-PHI_EXPORT void *calloc(size_t count, size_t size)
+PHI_EXPORT PHI_HOOK_ENTRY void *malloc(size_t size)
+{
+    return phi_sample_skips_alloc(size) ? phi_next.malloc(size) : record_malloc(size);
+}
+
+PHI_HOOK_BODY void *record_calloc(size_t count, size_t size)
 {
     ALLOCATE(PHI_CALL_CALLOC, phi_next.calloc(count, size), phi_product(count, size), 0);
+}
+
+PHI_EXPORT PHI_HOOK_ENTRY void *calloc(size_t count, size_t size)
+{
+    return phi_sample_skips_alloc(phi_product(count, size)) ? phi_next.calloc(count, size)
+                                                            : record_calloc(count, size);
 }
 
 PHI_EXPORT void *aligned_alloc(size_t alignment, size_t size)
@@ -76,9 +90,15 @@ PHI_INLINE void *resize(const phi_caller *caller, enum phi_call call, void *old,
     return phi_call_resized(caller, call, address, phi_next.realloc(old, size), size, release);
 }
 
-PHI_EXPORT void *realloc(void *old, size_t size)
+PHI_HOOK_BODY void *record_realloc(void *old, size_t size)
 {
     return resize(PHI_CALLER(), PHI_CALL_REALLOC, old, size);
+}
+
+PHI_EXPORT PHI_HOOK_ENTRY void *realloc(void *old, size_t size)
+{
+    return phi_sample_skips_realloc(old, size) ? phi_next.realloc(old, size)
+                                               : record_realloc(old, size);
 }
 
 PHI_EXPORT void *reallocarray(void *old, size_t count, size_t size)
@@ -89,7 +109,19 @@ PHI_EXPORT void *reallocarray(void *old, size_t count, size_t size)
     return resize(PHI_CALLER(), PHI_CALL_REALLOCARRAY, old, phi_product(count, size));
 }
 
-PHI_EXPORT void free(void *block) { phi_sample_or_record_free(PHI_CALLER(), PHI_CALL_FREE, block); }
+PHI_HOOK_BODY void record_free(void *block)
+{
+    phi_sample_or_record_free(PHI_CALLER(), PHI_CALL_FREE, block);
+}
+
+PHI_EXPORT PHI_HOOK_ENTRY void free(void *block)
+{
+    if (phi_sample_skips_free(block) &&
+        PHI_LIKELY(!phi_in_range(phi_startup.loader, (uintptr_t)__builtin_return_address(0))))
+        phi_next.free(block);
+    else
+        record_free(block);
+}
 
 /* The size is only a hint, and free is right for every allocator. */
 PHI_NOINLINE static void release_sized(const phi_caller *caller, void *block)

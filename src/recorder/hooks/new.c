@@ -1,7 +1,7 @@
 #include "recorder/hooks/new.h"
 
 #include "recorder/guard/guard.h"
-#include "recorder/sample/calls.h"
+#include "recorder/sample/direct.h"
 
 typedef void *operator_new(size_t size, uintptr_t second, uintptr_t third);
 
@@ -54,11 +54,24 @@ PHI_INLINE void *allocate(const phi_caller *caller, unsigned form, size_t size, 
     return ((operator_new *)runtime[form])(size, second, third);
 }
 
+PHI_NOINLINE static void *allocate_unsampled(size_t size, unsigned form)
+{
+    return phi_next.malloc(size) ?: ((operator_new *)runtime[form])(size, 0, 0);
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses): it defines functions
 #define DEFINE_NEW(form)                                                                           \
-    static void *new_##form(size_t size, uintptr_t second, uintptr_t third)                        \
+    PHI_HOOK_BODY void *record_new_##form(size_t size, uintptr_t second, uintptr_t third)          \
     {                                                                                              \
         return allocate(PHI_CALLER(), form, size, second, third);                                  \
+    }                                                                                              \
+    PHI_HOOK_ENTRY static void *new_##form(size_t size, uintptr_t second, uintptr_t third)         \
+    {                                                                                              \
+        return (form) <= FORM_ARRAY && phi_sample_skips_alloc(size)                                \
+                   ? allocate_unsampled(size, form)                                                \
+                   : record_new_##form(size, second, third);                                       \
     }
+// NOLINTEND(bugprone-macro-parentheses)
 
 DEFINE_NEW(0)
 DEFINE_NEW(1)
@@ -70,14 +83,21 @@ DEFINE_NEW(6)
 DEFINE_NEW(7)
 
 /* Every form takes the block first, and the rest are only hints. */
-static void delete_one(void *block)
-{
-    phi_sample_or_record_free(PHI_CALLER(), PHI_CALL_DELETE, block);
-}
-static void delete_array(void *block)
-{
-    phi_sample_or_record_free(PHI_CALLER(), PHI_CALL_DELETE_ARRAY, block);
-}
+#define DEFINE_DELETE(name, call)                                                                  \
+    PHI_HOOK_BODY void record_##name(void *block)                                                  \
+    {                                                                                              \
+        phi_sample_or_record_free(PHI_CALLER(), call, block);                                      \
+    }                                                                                              \
+    PHI_HOOK_ENTRY static void name(void *block)                                                   \
+    {                                                                                              \
+        if (phi_sample_skips_free(block))                                                          \
+            phi_next.free(block);                                                                  \
+        else                                                                                       \
+            record_##name(block);                                                                  \
+    }
+
+DEFINE_DELETE(delete_one, PHI_CALL_DELETE)
+DEFINE_DELETE(delete_array, PHI_CALL_DELETE_ARRAY)
 
 static bool is_runtime(const void *function)
 {

@@ -13,7 +13,8 @@ extern struct phi_recorder {
     phi_settings settings;
     char session_entry[64]; /* "PANOHEAP_SESSION=..." for the programs that we start */
     atomic_bool off;
-    bool records_all; /* we have joined a session, and it does not sample */
+    bool records_all;      /* we have joined a session, and it does not sample */
+    bool samples_directly; /* it samples, and malloc is the C library's; see sample/direct.h */
     bool has_ordered_cycles;
     bool has_detached_pool; /* see phi_senders_after_fork */
     uint32_t image;

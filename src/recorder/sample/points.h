@@ -31,10 +31,11 @@ void phi_sample_forbid(bool begins);
 /* Counts a block and returns true, if it is surely not sampled. Otherwise ask phi_sample_takes. */
 PHI_INLINE bool phi_sample_passes(size_t size)
 {
-    uint64_t bytes = size + PHI_SAMPLE_PADDING_BYTES;
-    if (PHI_UNLIKELY(bytes > phi_sample_points.near_bytes))
+    uint64_t left;
+    if (PHI_UNLIKELY(__builtin_sub_overflow(phi_sample_points.near_bytes, size, &left)) ||
+        PHI_UNLIKELY(__builtin_sub_overflow(left, PHI_SAMPLE_PADDING_BYTES, &left)))
         return false;
-    phi_sample_points.near_bytes -= bytes;
+    phi_sample_points.near_bytes = left;
     return true;
 }
 

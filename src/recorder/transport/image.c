@@ -55,6 +55,7 @@ static enum phi_attach_answer attach(const char *address)
     stpcpy(stpcpy(phi_recorder.session_entry, PHI_SESSION_VARIABLE "="), address);
     phi_recorder.settings = header.settings;
     phi_recorder.records_all = !header.settings.sample_bytes;
+    phi_recorder.samples_directly = header.settings.sample_bytes && !phi_startup.allocator.size;
     phi_thread_cache_start();
     phi_recorder.has_ordered_cycles = phi_has_ordered_cycles();
     phi_recorder.session = session;

@@ -253,6 +253,7 @@ def test_a_limit_is_judged_only_beyond_the_error(leaky):
     ("[total]; max_allocations_per_frame = 0", 2, "the calls of a single frame"),
     ("[system atlas]; max_allocations_per_frame = 0", 2, "the calls of a single frame"),
     ("[heap malloc]; max_call_time = 1 s", 2, "the slowest call"),
+    ("[heap malloc]; max_failed_allocations = 0", 2, "whether a small request failed"),
     ("[total]; max_lost = 1 GiB", 2, "which blocks are lost"),
     ("[total]; max_growth = 0", 2, "either side"),
     ("[system tiny]; max_bytes = 1 KiB", 2, "either side"),

@@ -53,6 +53,18 @@ def scene(tmp_path_factory, program):
         return record_scene(game)
 
 
+def test_each_attach_may_sample_or_not(tmp_path, program):
+    with start(tmp_path, program) as game:
+        rough = record_scene(game, "--sample=2KiB", "--sample-seed", "1")
+        assert set(kinds(rough.json("leaks"))) == {"attached", "sampled"}
+        assert rough.total("live-bytes", "leaks_through_new") == 20 * 4001
+        assert rough.total("live-bytes", "frees_everything") == 0
+        for flags in ([], ["--sample=1"]):
+            trace = record_scene(game, *flags)
+            assert {site: trace.total("live-bytes", site) for site in LEAKS} == \
+                {site: 20 * size for site, size in LEAKS.items()}
+
+
 def test_every_way_to_the_allocator_and_the_window_is_seen(scene):
     assert_knows_the_scene(scene)
     assert scene.total("live-bytes", "maps", "--heap", "mapped") == 20 << 20

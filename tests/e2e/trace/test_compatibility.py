@@ -27,7 +27,7 @@ def test_every_format_up_to_the_one_that_is_written_has_a_fixture(tmp_path):
     def version_of(path):
         return int.from_bytes(path.read_bytes()[8:12], "little")
 
-    newest = version_of(record(tmp_path, "true").path)
+    newest = version_of(record(tmp_path, "true", flags=["--sample"]).path)
     assert sorted(map(version_of, FIXTURES.glob("*.pht"))) == list(range(1, newest + 1))
 
 

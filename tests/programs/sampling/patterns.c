@@ -108,8 +108,8 @@ int main(void)
         const char *name;
         void (*step)(ring *own, int frame);
     } patterns[] = {{"periodic", periodic}, {"mixed", mixed},     {"few", few},
-                    {"churning", churning}, {"growing", growing}, {"settled", settled}, {"resized", resized},
-                    {"empty", empty}};
+                    {"churning", churning}, {"growing", growing}, {"settled", settled},
+                    {"resized", resized},   {"empty", empty}};
     enum { PATTERNS = sizeof patterns / sizeof *patterns };
     static ring rings[PATTERNS][COPIES];
     for (int frame = 0; frame < FRAMES; frame++) {
