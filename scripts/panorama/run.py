@@ -88,7 +88,8 @@ class Run:
 
     def frame(self, number: int) -> str:
         if number > self["frames"]:
-            return "shutdown"
+            runs_on = self.is_attached() and self["process"]["ending"] == "running"
+            return "the last moment" if runs_on else "shutdown"
         return f"{self.unit} {number}" if number else "the parent process"
 
     def frames(self, first: int, last: int) -> str:

@@ -64,9 +64,10 @@ def _budgets(run: Run) -> Finding:
     failed, unjudged, passed = (budgets[key]["count"] for key in ("failed", "unjudged", "passed"))
     judged = failed + unjudged + passed
     if not judged:
+        is_part = run["incomplete"] or run.is_attached()
         return Finding("budgets", "unchecked", "No budgets apply.",
                        "panoheap init writes a starter config from "
-                       f"{'a whole run' if run['incomplete'] else 'this trace'}.", "about")
+                       f"{'a whole run' if is_part else 'this trace'}.", "about")
     if failed or unjudged:
         first = budgets["failed" if failed else "unjudged"]["list"][0]
         state = "broken" if failed else "not judged"

@@ -20,7 +20,7 @@
  * record of an interrupted sleep alone. Then it unmaps the area and goes on by itself. */
 #define PHI_STUB_WAIT_NS 100000000
 
-/* The area is fresh memory. It ends with room for the vector registers; the stack is below that. */
+/* The area ends with room for the vector registers, zeros at first; the stack is below that. */
 #define PHI_STUB_AREA_BYTES 0x80000
 #define PHI_STUB_VECTOR_BYTES 0x14000
 

@@ -13,7 +13,7 @@ typedef struct {
     const phi_target *target;
     phi_frozen_thread *thread;
     uint64_t stub, mask;
-    uint64_t area; /* in the game: a list of calls, their data, and a stack */
+    uint64_t area; /* in the game, for good: a list of calls, their data, and a stack */
     size_t data_bytes;
     bool is_lost; /* it has ended, or goes on by itself; all below fails from then on */
 } phi_borrow;

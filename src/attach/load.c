@@ -124,12 +124,27 @@ static bool sees_same_file(pid_t tid, const char *path)
            a.st_ino == b.st_ino;
 }
 
+/* We may be root, and another thread of the game could have put any file in that descriptor. */
+static int open_empty_memory_file(pid_t tid, long descriptor)
+{
+    PHI_AUTO char *theirs = PHI_PROC_PATH(tid, "fd/%ld", descriptor);
+    int handle = open(theirs, O_PATH | O_CLOEXEC), fd = -1;
+    if (handle < 0)
+        return -1;
+    PHI_AUTO char *ours = phi_format("/proc/self/fd/%d", handle);
+    struct stat file;
+    errno = EBADF;
+    if (fstat(handle, &file) == 0 && S_ISREG(file.st_mode) && !file.st_nlink && !file.st_size)
+        fd = open(ours, O_WRONLY | O_CLOEXEC);
+    close(handle);
+    return fd;
+}
+
 /* Returns 0 or -errno. */
 static int copy_into(const char *path, pid_t tid, long descriptor)
 {
-    PHI_AUTO char *theirs = PHI_PROC_PATH(tid, "fd/%ld", descriptor);
     int from = open(path, O_RDONLY | O_CLOEXEC);
-    int to = from < 0 ? -1 : open(theirs, O_WRONLY | O_CLOEXEC);
+    int to = from < 0 ? -1 : open_empty_memory_file(tid, descriptor);
     ssize_t sent = to < 0 ? -1 : 1;
     while (sent > 0)
         sent = sendfile(to, from, NULL, INT_MAX);

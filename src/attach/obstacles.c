@@ -60,6 +60,12 @@ static bool is_dumpable(pid_t pid)
     return stat(path, &file) != 0 || file.st_uid == phi_process_user(pid);
 }
 
+bool phi_is_traced_by_us(pid_t tid)
+{
+    pid_t tracer = (pid_t)phi_proc_status(tid, "TracerPid");
+    return tracer && (pid_t)phi_proc_status(tracer, "Tgid") == getpid();
+}
+
 static int explain_tracer(pid_t tracer, phi_error *error)
 {
     char name[64];
@@ -136,13 +142,15 @@ int phi_check_process(pid_t pid, phi_error *error)
     bool is_refused = memory < 0 && (errno == EACCES || errno == EPERM);
     if (memory >= 0)
         close(memory);
-    if (is_refused || phi_proc_status(tid, "TracerPid"))
+    uint64_t size = 0;
+    phi_proc_status_numbers(tid, "VmSize", 10, &size, 1);
+    if (!size)
+        return phi_fail(error, "it runs no program: it is ending, or is a thread of the kernel");
+    if (is_refused || (phi_proc_status(tid, "TracerPid") && !phi_is_traced_by_us(tid)))
         return phi_explain_refusal(tid, error);
     if (stat.state == 'T')
         return phi_explain_stopped(pid, error);
     PHI_AUTO char *program = PHI_PROC_PATH(tid, "exe");
-    if (access(program, F_OK) != 0)
-        return phi_fail(error, "it runs no program: it is ending, or is a thread of the kernel");
     const char *obstacle = phi_program_format_obstacle(program);
     return obstacle ? phi_fail(error, "%s", obstacle) : 0;
 }

@@ -20,6 +20,8 @@ int phi_explain_stopped(pid_t pid, phi_error *error);
  * have only one thread. */
 int phi_share_ipc_namespace(pid_t pid, phi_error *error);
 
+bool phi_is_traced_by_us(pid_t tid);
+
 /* The effective user of a process. */
 uid_t phi_process_user(pid_t pid);
 

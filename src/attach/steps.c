@@ -22,7 +22,7 @@
 #define FRESH_NS (200 * MS)           /* a wait that we restarted this recently loses little */
 #define TARGET_LIFE_NS (50 * MS)
 
-enum { NAP_US = 200, IN_A_HURRY = 500, LONG_NAP_US = 2000 };
+enum { NAP_US = 200, IN_A_HURRY = 500, LONG_NAP_US = 2000, REFUSALS_MAX = 10 };
 
 /* One step, over all its attempts. Its functions return 0, -EAGAIN, or -1 with `error` filled. */
 typedef struct {
@@ -33,6 +33,7 @@ typedef struct {
 
     phi_target target;
     uint64_t target_ns; /* when it was read; 0 if it must be read again */
+    unsigned refusals;
     bool is_target_open, is_quiet_known;
     phi_map sleeps;    /* by tid: how often it had gone to sleep, plus 1 */
     const char *place; /* why the latest thread was of no use */
@@ -114,12 +115,11 @@ static int borrow_if_safe(void *context, phi_frozen_thread *thread)
     return result;
 }
 
+/* A refusal must last: one of our own threads may only have been slow to let go. */
 static int explain_failed_stop(search *self, int failure)
 {
-    /* One of our own threads may still be letting go of it. */
-    pid_t tracer = (pid_t)phi_proc_status(self->tid, "TracerPid");
-    bool is_ours = tracer && (pid_t)phi_proc_status(tracer, "Tgid") == getpid();
-    if (failure == -ESRCH || failure == -ETIMEDOUT || is_ours)
+    if (failure == -ESRCH || failure == -ETIMEDOUT || phi_is_traced_by_us(self->tid) ||
+        ++self->refusals < REFUSALS_MAX)
         return -EAGAIN;
     return phi_explain_refusal(self->tid, self->error);
 }

@@ -26,8 +26,8 @@ int phi_command_record(int argc, char **argv)
         .operands = "-- GAME [ARGUMENTS]",
         .about =
             "Runs an unmodified game and writes every allocation, with its stack, to a trace.\n"
-            "Each option but --pid and --duration is also a variable, such as PANOHEAP_OUTPUT.\n"
-            "The exit status is the game's (0 with --pid), or 125 if recording could not start.",
+            "Each option but the last two is also a variable, such as PANOHEAP_OUTPUT.\n"
+            "The exit status is the game's (0 with --pid), or 125 if it could not record.",
         .options = job.options.list,
         .more_options = attaching,
         .runs_program = true};

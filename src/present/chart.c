@@ -56,7 +56,7 @@ static void put_row(phi_table *table, const phi_scope *scope, uint64_t sample_by
                     const phi_frame_row *row)
 {
     if (row->frame > scope->frames)
-        phi_table_cell(table, "shutdown");
+        phi_table_cell(table, "%s", phi_tail_word(scope));
     else
         phi_table_cell(table, "%u", row->frame);
     PHI_CELLS(table, phi_show_time(row->duration_ns).text,

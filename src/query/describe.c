@@ -4,9 +4,15 @@
 #include "util/text.h"
 #include <string.h>
 
+const char *phi_tail_word(const phi_scope *scope)
+{
+    bool runs_on = scope->trace->is_attached && phi_scope_process(scope)->ending == PHI_ENDING_RUNNING;
+    return runs_on ? "the last moment" : "shutdown";
+}
+
 phi_shown phi_show_frame(const phi_scope *scope, uint32_t frame)
 {
-    return frame > scope->frames ? phi_show("shutdown")
+    return frame > scope->frames ? phi_show("%s", phi_tail_word(scope))
                                  : phi_show("%s %u", phi_frame_word(scope), frame);
 }
 
@@ -17,7 +23,7 @@ phi_shown phi_show_frames(const phi_scope *scope, uint32_t first, uint32_t last)
     if (first >= last)
         return phi_show_frame(scope, first);
     if (last > scope->frames)
-        return phi_show("%s to shutdown", phi_show_frame(scope, first).text);
+        return phi_show("%s to %s", phi_show_frame(scope, first).text, phi_tail_word(scope));
     return phi_show("%ss %u to %u", phi_frame_word(scope), first, last);
 }
 

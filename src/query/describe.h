@@ -5,6 +5,9 @@
 #include "query/scope.h"
 #include "util/units.h"
 
+/* For what follows the last frame: "shutdown", unless --pid left the game running. */
+const char *phi_tail_word(const phi_scope *scope);
+
 /* "frame 250", "shutdown" or "slice 12". */
 phi_shown phi_show_frame(const phi_scope *scope, uint32_t frame);
 

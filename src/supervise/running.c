@@ -159,7 +159,8 @@ static void leave(attacher *self)
         phi_say("left %s running; attaching and leaving held up one of its threads for at most %s",
                 self->name, phi_show_time(attachment->held_ns).text);
     else if (!has_left && phi_process_is_alive(attachment->pid))
-        phi_say("%s could not be unhooked just now; it will do that itself as it runs on", self->name);
+        phi_say("%s could not be unhooked just now; it will do that itself as it runs on",
+                self->name);
 }
 
 static int record(attacher *self, uint64_t duration_ns)

@@ -9,7 +9,7 @@ typedef struct phi_watched_function {
     phi_breakpoint *breakpoint; /* NULL unless a module that has the function is loaded */
     uint64_t module_start;
     bool is_present;
-    unsigned counted; /* of the latest presents, which a hook may report too */
+    unsigned counted;   /* of the latest presents, which a hook may report too */
     phi_hit_times hits; /* not yet taken; the earliest is last */
 } watched;
 

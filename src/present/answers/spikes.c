@@ -125,7 +125,7 @@ static void print_calls(const phi_spikes_result *all, const phi_view *view)
                                      : "");
         phi_table_cell(&table, "%s", phi_show_bytes(call->size).text);
         if (call->frame > scope->frames)
-            phi_table_cell(&table, "shutdown");
+            phi_table_cell(&table, "%s", phi_tail_word(scope));
         else
             phi_table_cell(&table, "%u", call->frame);
         phi_table_cell(&table, "%s",
@@ -170,7 +170,7 @@ static void print_collections(const phi_spikes_result *all, const phi_view *view
         const phi_collection *one = &all->collections.longest[i];
         has_estimate |= !one->is_requested;
         if (one->frame > scope->frames)
-            phi_table_cell(&table, "shutdown");
+            phi_table_cell(&table, "%s", phi_tail_word(scope));
         else
             phi_table_cell(&table, "%u", one->frame);
         phi_table_cell(&table, "%s", phi_show_time(one->duration_ns).text);

@@ -128,7 +128,7 @@ static bool is_plain_cxx(const char *name)
 
 static void hook_imports(phi_imports list)
 {
-    writer to = {list.object};
+    writer to = {.object = list.object};
     while (list.object != phi_startup.self && phi_imports_next(&list)) {
         const char *name = list.name;
         if (is_plain_cxx(name))
@@ -197,7 +197,7 @@ static void list_pairs(void)
 PHI_INLINE void translate_words(writer *to, uintptr_t start, uintptr_t end,
                                 void *translate(void *word))
 {
-    unsigned char resident[PAGES_PER_PROBE];
+    unsigned char resident[PAGES_PER_PROBE] = {0};
     size_t page_bytes = phi_page_bytes(), index = 0;
     for (uintptr_t page = phi_page_down(start); page < end; page += page_bytes, index++) {
         if (index % PAGES_PER_PROBE == 0 &&
@@ -220,7 +220,7 @@ PHI_INLINE void translate_data(const phi_object *object, void *translate(void *w
     if (object == phi_startup.self || phi_is_allocator(object))
         return;
     bool is_loader = phi_in_range(phi_startup.loader, (uintptr_t)object->l_ld);
-    writer to = {object};
+    writer to = {.object = object};
     size_t count;
     for (const Elf64_Phdr *at = phi_object_segments(object, &count); count--; at++) {
         if (at->p_type != PT_LOAD || !(at->p_flags & PF_W))
@@ -237,7 +237,7 @@ PHI_INLINE void translate_data(const phi_object *object, void *translate(void *w
 /* Several of C++'s operators share a hook, so only the import's name tells the real one. */
 static void unhook_imports(const phi_object *object)
 {
-    writer to = {object};
+    writer to = {.object = object};
     for (phi_imports list = phi_imports_open(object); phi_imports_next(&list);) {
         void *hook = list.is_copy ? NULL : *list.slot;
         if (!is_ours(hook))

@@ -7,4 +7,5 @@ pytest.register_assert_rewrite("attaching")
 
 @pytest.fixture(scope="session")
 def places(tmp_path_factory):
-    return build("attach/places.c", tmp_path_factory.mktemp("places"), "-march=native", "-Wl,-z,now")
+    folder = tmp_path_factory.mktemp("places")
+    return build("attach/places.c", folder, "-march=native", "-Wl,-z,now")

@@ -117,6 +117,15 @@ def test_frames_from_a_function(tmp_path, program):
     assert (summary["frame_source"], summary["frames"]) == ("function", 20)
 
 
+def test_sampling_starts_anew_each_time(tmp_path, program):
+    with start(tmp_path, program) as game:
+        record_scene(game, "--sample=1MiB")
+        trace = record_scene(game, "--sample=1KiB")
+        assert trace.total("live-bytes", "leaks_through_new") == 20 * 4001
+        assert set(kinds(trace.json("summary"))) == {"attached", "sampled"}
+        assert trace.json("summary")["unknown_frees"] == 0
+
+
 @pytest.mark.parametrize("limit, status", [
     ("max_allocations_per_frame = 1000000", 0), ("max_allocations_per_frame = 1", 1),
     ("max_growth = 1 MiB", 0), ("max_growth = 1 KiB", 1),
@@ -137,6 +146,14 @@ def test_earlier_blocks_are_not_called_waste(scene):
     assert not any(part["kind"] == "allocator" for part in parts)
     assert sum(part["resident_bytes"] for part in parts if part["kind"] == "unknown") > 9e6
     assert "attached" in kinds(scene.json("leaks"))
+
+
+def test_the_page_claims_no_fragmentation_and_no_shutdown(tmp_path, scene):
+    scene.text("report", "-o", tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert "earlier blocks are unknown" in page and 'id="fragmentation"' not in page
+    for text in page, scene.text("summary"):
+        assert "in the last moment" in text and "in shutdown" not in text
 
 
 @pytest.mark.parametrize("command, caveat", [(EXIT, "exit_status"), (CRASH, "crashed")])

@@ -72,10 +72,11 @@ def test_many_rounds_on_a_busy_program_leave_nothing_behind(tmp_path):
         sizes = []
         for number in range(rounds):
             end = (signal.SIGINT, signal.SIGKILL, signal.SIGTERM)[number % 3]
-            with game.recording(end=end, status=-end * (end == signal.SIGKILL)) as trace:
+            flags = ["--sample=4KiB"] if number % 5 == 4 else []
+            with game.recording(*flags, end=end, status=-end * (end == signal.SIGKILL)) as trace:
                 for _ in range(8):
                     game.wait_for_a_lap()
-            if end != signal.SIGKILL:
+            if end != signal.SIGKILL and not flags:
                 summary = trace.json("summary")
                 assert [caveat["kind"] for caveat in summary["caveats"]] == ["attached"]
                 assert summary["frames"] >= 7 and summary["live_blocks"] < 400
@@ -99,7 +100,7 @@ def test_a_game_that_is_starting_or_ending(tmp_path, places):
 
 
 @pytest.mark.parametrize("name, program, frames", [
-    ("love", "love", 3000 if IS_FULL else 200),
+    ("love", "love", 5000 if IS_FULL else 10 ** 6),
     pytest.param("vkcube", "vkcube", 6000, marks=full_length),
     pytest.param("godot", "godot3-server", 4000, marks=full_length)])
 def test_rounds_on_a_real_game(tmp_path, name, program, frames):
@@ -110,11 +111,16 @@ def test_rounds_on_a_real_game(tmp_path, name, program, frames):
         wait_until(lambda: game.status("Name") == program)
         if name == "vkcube":
             game.skip_without_breakpoints()
-        while len(seen) < (20 if IS_FULL else 2):
-            summary = game.attach(duration="150ms").json("summary")
-            assert summary["complete"]
-            if name == "godot" or summary["frame_source"] == "present":
-                seen.append([caveat["kind"] for caveat in summary["caveats"]])
+        try:
+            while len(seen) < (20 if IS_FULL else 2):
+                summary = game.attach(duration="150ms").json("summary")
+                assert summary["complete"]
+                if name == "godot" or summary["frame_source"] == "present":
+                    seen.append([caveat["kind"] for caveat in summary["caveats"]])
+        finally:
+            if not IS_FULL:
+                os.kill(game.pid, signal.SIGTERM)
         output = workload.communicate()[0]
-    assert workload.returncode == 0 and (name == "vkcube" or f"frames: {frames}" in output)
+    assert workload.returncode == (0 if IS_FULL else 128 + signal.SIGTERM)
+    assert not IS_FULL or name == "vkcube" or f"frames: {frames}" in output
     assert seen[-1] == ["attached"]

@@ -54,7 +54,7 @@ static void linger(int number)
 
 static void in_handler(void)
 {
-    every(SIGALRM, linger, 3000);
+    every(SIGALRM, linger, 8000);
     in_malloc();
 }
 
@@ -199,7 +199,7 @@ __attribute__((noinline)) static int compute(void)
     for (unsigned i = 0; i < 12; i++)
         low[i] = i;
     for (; count < 200000; count++) {
-        a += 1, b += 2, c += a - a + 3;
+        a += 1, b += 2, c += 3;
         wide += 1;
         sum += low[count % 12] == count % 12;
     }
