@@ -336,7 +336,8 @@ static void find_callers_of_others(shapes *all, uint32_t *below)
         function->calls_others |= calls_others;
         passed = function->wraps ? passed : calls_others ? several : own;
         uint32_t *above = &below[all->trace->stacks.items[i].parent];
-        *above = (*above != 0) & (passed != 0) & (*above != passed) ? several : *above | passed;
+        bool differs = (*above != 0) & (passed != 0) & (*above != passed);
+        *above = differs ? several : *above | passed;
     }
 }
 

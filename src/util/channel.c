@@ -10,10 +10,10 @@
 /* Waking a thread costs as much as filling a buffer, so one that sleeps waits for half of them. */
 enum { BUFFERS = 32, WAKE_AT = BUFFERS / 2 };
 
-/* Taking a cache line back from the reader takes 3 ns if the two cores share a cache, and 10 to 25 ns if
- * they do not. Then it is much faster to fill a private buffer, and copy that to memory. Threads
- * move, and a virtual machine hides where they are, so the writer times a few lines now and then.
- */
+/* Taking a cache line back from the reader takes 3 ns if the two cores share a cache, and 10 to
+ * 25 ns if they do not. Then it is much faster to fill a private buffer, and copy that to memory.
+ * Threads move, and a virtual machine hides where they are, so the writer times a few lines now and
+ * then. */
 enum { PROBE_EVERY = 8, PROBE_LINES = 128, FAR_NS_A_LINE = 7 };
 
 typedef struct {
