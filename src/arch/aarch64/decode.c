@@ -209,3 +209,10 @@ uint64_t phi_code_stub_slot(phi_code_reader *reader, phi_machine_code code)
                ? (uint64_t)(page.number + load.number)
                : 0;
 }
+
+/* Only `record --pid` asks, and stub.c says why this machine refuses that. */
+uint64_t phi_code_table_offset(phi_machine_code code)
+{
+    (void)code;
+    return 0;
+}
