@@ -43,7 +43,7 @@ static actor *actors;
 static phi_step *steps;
 static phi_turn turn;
 static off_t next_offset;
-static size_t page_bytes;
+static size_t page_bytes, timed_calls;
 static pthread_t ending;
 static bool is_ending;
 
@@ -128,6 +128,8 @@ PHI_INLINE void play_steps(bool time_calls)
         if (time_calls) {
             uint64_t ns = now_ns() - start;
             play->durations[phi_duration_bucket(ns)]++;
+            uint64_t *longest = &phi_play_stretch_ns(play)[timed_calls++ / PHI_STRETCH_CALLS];
+            *longest = PHI_MAX(*longest, ns);
             if (ns > play->worst.ns)
                 play->worst = (phi_timed_step){ns, step->size, turn.frame, step->kind};
         }

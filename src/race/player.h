@@ -34,6 +34,7 @@ typedef struct {
     bool stand_in;          /* call an allocator that does nothing */
     bool time_calls;        /* else it times whole turns, which disturbs far less */
     bool touch;             /* write to each page of a new block, and not only the first */
+    size_t frames;
 
     bool done;
     phi_error error;
@@ -43,6 +44,21 @@ typedef struct {
     uint64_t durations[PHI_DURATION_BUCKETS];
     uint64_t frame_ns[]; /* by frame number, up to the end of the range */
 } phi_play;
+
+/* A stretch is this many timed calls: so short that an interruption seldom hits the same one twice.
+ */
+enum { PHI_STRETCH_CALLS = 1024 };
+
+static inline size_t phi_stretch_count(const phi_script *script)
+{
+    return script->calls / PHI_STRETCH_CALLS + 1;
+}
+
+/* The longest call of each stretch, which follows the frames. */
+static inline uint64_t *phi_play_stretch_ns(phi_play *play)
+{
+    return play->frame_ns + play->frames;
+}
 
 /* `play_fd` is a file that holds a phi_play. Returns the exit status. */
 int phi_player_main(int play_fd);

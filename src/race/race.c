@@ -17,6 +17,7 @@ typedef struct {
     int play_fd;
     uint64_t *player_frame_ns; /* the least that the stand-in took */
     uint64_t player_faults;
+    uint64_t *least_stretch_ns; /* over the laps so far, for one entrant after the other */
     phi_error *error;
 } track;
 
@@ -27,6 +28,7 @@ static int play_once(track *t, const phi_rival *rival, bool time_calls)
     memset(t->play, 0, t->play_bytes);
     t->play->script = t->race->script;
     t->play->touch = t->race->touch;
+    t->play->frames = t->race->last_frame + 1ul;
     t->play->time_calls = time_calls;
     return phi_rival_play(rival, t->play, t->play_fd, t->error);
 }
@@ -92,6 +94,20 @@ static int run_lap(track *t, const phi_rival *rival, phi_lap *lap)
     figures[PHI_FIGURE_P999] = less(percentile(play, 999), race->clock_ns);
     figures[PHI_FIGURE_WORST_CALL] = less(play->worst.ns, race->clock_ns);
     return 0;
+}
+
+/* An allocator's slow calls come back at the same place in every lap; interruptions do not. */
+static void note_stretches(track *t, phi_entrant *entrant, bool is_first_lap)
+{
+    size_t count = phi_stretch_count(&t->race->script);
+    uint64_t *least = t->least_stretch_ns + (size_t)(entrant - t->race->entrants.items) * count;
+    const uint64_t *now = phi_play_stretch_ns(t->play);
+    uint64_t worst = 0;
+    for (size_t i = 0; i < count; i++) {
+        least[i] = is_first_lap ? now[i] : PHI_MIN(least[i], now[i]);
+        worst = PHI_MAX(worst, least[i]);
+    }
+    entrant->repeated_worst_ns = less(worst, t->race->clock_ns);
 }
 
 static int by_figure(const void *a, const void *b, void *figure)
@@ -164,10 +180,13 @@ static int run(track *t)
         if (reserves && !rival->reserve_bytes)
             rival->reserve_bytes = race->suggested_reserve_bytes;
     }
-    for (unsigned lap = 0; lap < race->runs; lap++)
-        for (phi_entrant *entrant = first; entrant < end; entrant++)
+    for (unsigned lap = 0; lap < race->runs; lap++) {
+        for (phi_entrant *entrant = first; entrant < end; entrant++) {
             if (run_lap(t, &entrant->rival, &entrant->laps[lap]) < 0)
                 return -1;
+            note_stretches(t, entrant, lap == 0);
+        }
+    }
     for (phi_entrant *entrant = first; entrant < end; entrant++)
         summarise(entrant, race->runs);
     return 0;
@@ -175,12 +194,13 @@ static int run(track *t)
 
 int phi_race_run(phi_race *race, phi_error *error)
 {
-    size_t frames = race->last_frame + 1ul;
+    size_t frames = race->last_frame + 1ul, stretches = phi_stretch_count(&race->script);
     track t = {.race = race,
                .play = MAP_FAILED,
-               .play_bytes = sizeof(phi_play) + frames * sizeof(uint64_t),
+               .play_bytes = sizeof(phi_play) + (frames + stretches) * sizeof(uint64_t),
                .play_fd = memfd_create("replay", 0),
                .player_frame_ns = phi_zalloc(frames, sizeof(uint64_t)),
+               .least_stretch_ns = phi_zalloc(race->entrants.count * stretches, sizeof(uint64_t)),
                .error = error};
     if (t.play_fd >= 0 && ftruncate(t.play_fd, (off_t)t.play_bytes) == 0)
         t.play = mmap(NULL, t.play_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, t.play_fd, 0);
@@ -191,5 +211,6 @@ int phi_race_run(phi_race *race, phi_error *error)
         munmap(t.play, t.play_bytes);
     close(t.play_fd);
     free(t.player_frame_ns);
+    free(t.least_stretch_ns);
     return result;
 }

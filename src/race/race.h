@@ -29,6 +29,8 @@ typedef struct {
     phi_lap laps[PHI_RUNS_MAX];
     phi_lap median; /* of each figure by itself */
     uint64_t least_total_ns, most_total_ns;
+    uint64_t
+        repeated_worst_ns; /* the longest call of a stretch, in the lap where that was shortest */
 } phi_entrant;
 
 typedef struct {

@@ -37,6 +37,7 @@ static void write_entrant(phi_json *json, const char *key, const phi_entrant *en
         phi_json_uint(json, figures[i].key, median->figures[i]);
     phi_json_uint(json, "least_total_ns", entrant->least_total_ns);
     phi_json_uint(json, "most_total_ns", entrant->most_total_ns);
+    phi_json_uint(json, "repeated_worst_call_ns", entrant->repeated_worst_ns);
     phi_json_uint(json, "worst_frame", median->worst_frame);
     phi_json_object(json, "worst_call");
     phi_json_string(json, "call", step_names[median->worst_call.kind]);
@@ -104,6 +105,15 @@ static void print_table(const phi_race *race)
     phi_table_print(&table);
 }
 
+static void print_repeated_worst(const phi_race *race)
+{
+    phi_heading("Worst call that came back in every run");
+    for (size_t i = 0; i < allocator_count(race); i++)
+        phi_line(PHI_PLAIN, "%9s on %s",
+                 phi_show_time(race->entrants.items[i].repeated_worst_ns).text,
+                 race->entrants.items[i].rival.name);
+}
+
 static void print_reserve(const phi_race *race)
 {
     phi_heading("Reserve");
@@ -145,6 +155,8 @@ static void print_text(const phi_race *race, const phi_query *query)
     phi_line(PHI_DIM, "Taken out: %s of replaying, %s a call for the clock, %s of RSS.",
              phi_show_time(race->player_ns).text, phi_show_time(race->clock_ns).text,
              phi_show_bytes(race->player_rss_bytes).text);
+    if (race->runs > 1)
+        print_repeated_worst(race);
     if (race->suggested_reserve_bytes)
         print_reserve(race);
 }
