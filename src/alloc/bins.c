@@ -3,7 +3,8 @@
  * bytes marks where a block starts, which is what lets every bad free be refused.
  *
  * Each bin keeps its last few freed cells as spares, which their pages still count as live. Without
- * them, random frees make pages go from full to open and back at nearly every call. */
+ * them, random frees make pages go from full to open and back at nearly every call. Spares come
+ * and go in batches, so that most calls find them neither used up nor full. */
 #include <errno.h>
 #include <string.h>
 
@@ -20,6 +21,7 @@ enum {
     CELLS_PER_PAGE = 8,
     MIN_PAGE_BYTES = 64 * GRANULE,
     DEFAULT_MAX_BLOCK = 1 << 10,
+    BATCH_CELLS = 8,
     LARGEST_MAX_BLOCK = 256 << 10,
 };
 
@@ -46,6 +48,18 @@ static uint32_t bytes_of(unsigned bin)
     return (5 + bin % 4) << (5 + bin / 4);
 }
 
+/* The same two for the sizes up to the default limit, by (size - 1) / GRANULE. */
+/* clang-format off */
+static const struct {
+    uint16_t bin, bytes;
+} usual_sizes[DEFAULT_MAX_BLOCK / GRANULE] = {
+    {0, 16}, {1, 32}, {2, 48}, {3, 64}, {4, 80}, {5, 96}, {6, 112}, {7, 128},
+    [8 ... 9] = {8, 160},    [10 ... 11] = {9, 192},  [12 ... 13] = {10, 224}, [14 ... 15] = {11, 256},
+    [16 ... 19] = {12, 320}, [20 ... 23] = {13, 384}, [24 ... 27] = {14, 448}, [28 ... 31] = {15, 512},
+    [32 ... 39] = {16, 640}, [40 ... 47] = {17, 768}, [48 ... 55] = {18, 896}, [56 ... 63] = {19, 1024},
+};
+/* clang-format on */
+
 int ph_bins_init(ph_bins *bins, const ph_bins_desc *desc)
 {
     *bins = (ph_bins){.fallback = desc->fallback, .first_empty_page = NONE};
@@ -67,7 +81,9 @@ int ph_bins_init(ph_bins *bins, const ph_bins_desc *desc)
     bins->live_bits = phi_carve(&rest, count, bits_bytes, sizeof(uint64_t));
     bins->blocks = phi_carve(&rest, count, page_bytes, align);
     bins->page_count = (uint32_t)count;
-    bins->max_block_bytes = max_block;
+    bins->max_block_bytes = (uint32_t)max_block;
+    if (!bins->allocator.watched)
+        bins->max_fast_bytes = (uint32_t)PHI_MIN(max_block, (size_t)DEFAULT_MAX_BLOCK);
     phi_allocator_open(&bins->allocator, PHI_KIND_BINS,
                        (ph_region){bins->blocks, count * page_bytes});
     return 0;
@@ -78,7 +94,7 @@ void ph_bins_fini(ph_bins *bins)
     if (bins->allocator.debug)
         ph_allocator_check(&bins->allocator);
     phi_allocator_close(&bins->allocator);
-    bins->max_block_bytes = 0;
+    bins->max_block_bytes = bins->max_fast_bytes = 0;
     bins->pages_touched = 0;
 }
 
@@ -89,7 +105,7 @@ static size_t offset_of(const ph_bins *bins, uint32_t index)
 
 PHI_INLINE bool is_live(const ph_bins *bins, size_t offset)
 {
-    return offset % GRANULE == 0 &&
+    return PHI_LIKELY(offset % GRANULE == 0) &&
            bins->live_bits[offset / GRANULE / 64] >> (offset / GRANULE % 64) & 1;
 }
 
@@ -158,25 +174,38 @@ static void return_cell(ph_bins *bins, size_t offset)
     }
 }
 
+PHI_INLINE size_t take_spare(struct ph_bins_spares *spares)
+{
+    return (size_t)spares->granule[--spares->count] * GRANULE;
+}
+
 /* Spares may be all that keeps a page from being empty. */
 PHI_COLD static void return_spares(ph_bins *bins)
 {
     for (unsigned bin = 0; bin < PH_BIN_COUNT; bin++)
         while (bins->spares[bin].count)
-            return_cell(bins,
-                        (size_t)bins->spares[bin].granule[--bins->spares[bin].count] * GRANULE);
+            return_cell(bins, take_spare(&bins->spares[bin]));
 }
 
-/* The offset of a cell from one of the bin's pages, or SIZE_MAX. */
-PHI_NOINLINE static size_t take_cell(ph_bins *bins, unsigned bin)
+PHI_NOINLINE static void return_batch(ph_bins *bins, unsigned bin, size_t offset)
 {
-    uint32_t index = bins->first_page[bin];
-    if (index == NONE && (index = open_page(bins, bin)) == NONE) {
-        return_spares(bins);
-        if ((index = open_page(bins, bin)) == NONE)
-            return SIZE_MAX;
-    }
+    for (int i = 1; i < BATCH_CELLS; i++)
+        return_cell(bins, take_spare(&bins->spares[bin]));
+    return_cell(bins, offset);
+}
 
+PHI_INLINE void free_cell(ph_bins *bins, unsigned bin, size_t offset)
+{
+    struct ph_bins_spares *spares = &bins->spares[bin];
+    if (PHI_LIKELY(spares->count < PH_BIN_SPARES))
+        spares->granule[spares->count++] = (uint32_t)(offset / GRANULE);
+    else
+        return_batch(bins, bin, offset);
+}
+
+/* The offset of a cell of a page that has room. */
+PHI_INLINE size_t take_from_page(ph_bins *bins, uint32_t index)
+{
     page *p = &bins->pages[index];
     size_t offset = offset_of(bins, index);
     if (p->first_free != NONE) {
@@ -197,6 +226,27 @@ PHI_NOINLINE static size_t take_cell(ph_bins *bins, unsigned bin)
     return offset;
 }
 
+/* The offset of a cell from one of the bin's pages, or SIZE_MAX. The bin has no spares, and gets
+ * some if its pages have more room. */
+PHI_NOINLINE static size_t take_cell(ph_bins *bins, unsigned bin)
+{
+    uint32_t index = bins->first_page[bin];
+    if (index == NONE && (index = open_page(bins, bin)) == NONE) {
+        return_spares(bins);
+        if ((index = open_page(bins, bin)) == NONE)
+            return SIZE_MAX;
+    }
+
+    size_t offset = take_from_page(bins, index);
+    /* They are taken from the end, and should come in the order of their addresses. */
+    uint32_t batch[BATCH_CELLS - 1], count = 0;
+    while (count < PHI_COUNT(batch) && (index = bins->first_page[bin]) != NONE)
+        batch[count++] = (uint32_t)(take_from_page(bins, index) / GRANULE);
+    while (count)
+        bins->spares[bin].granule[bins->spares[bin].count++] = batch[--count];
+    return offset;
+}
+
 /* Cells lie at multiples of their size, and a size that is a multiple of `align` gets a bin whose
  * size is too. So rounding the size is all that alignment takes. */
 PHI_INLINE void *alloc_cell(ph_bins *bins, size_t size, size_t align)
@@ -205,7 +255,7 @@ PHI_INLINE void *alloc_cell(ph_bins *bins, size_t size, size_t align)
     size_t front = allocator->debug ? PHI_MAX(align, PHI_GUARD_HEAD) : 0, offset;
     unsigned bin = bin_of(phi_align_up(front + size + (front ? PHI_GUARD_TAIL : 0), align));
     if (PHI_LIKELY(bins->spares[bin].count))
-        offset = (size_t)bins->spares[bin].granule[--bins->spares[bin].count] * GRANULE;
+        offset = take_spare(&bins->spares[bin]);
     else if ((offset = take_cell(bins, bin)) == SIZE_MAX)
         return NULL;
 
@@ -217,7 +267,7 @@ PHI_INLINE void *alloc_cell(ph_bins *bins, size_t size, size_t align)
     return block;
 }
 
-void *ph_bins_alloc(ph_bins *bins, size_t size, size_t align)
+PHI_NOINLINE static void *alloc_slow(ph_bins *bins, size_t size, size_t align)
 {
     if (!phi_accept(&bins->allocator, &size, &align))
         return NULL;
@@ -232,6 +282,19 @@ void *ph_bins_alloc(ph_bins *bins, size_t size, size_t align)
         block =
             (bins->allocator.is_trying ? phi_allocator_try : ph_alloc)(bins->fallback, size, align);
     return block ? block : phi_out_of_room(&bins->allocator, size);
+}
+
+void *ph_bins_alloc(ph_bins *bins, size_t size, size_t align)
+{
+    if (PHI_UNLIKELY(size - 1 >= bins->max_fast_bytes || !phi_is_usual_align(align)))
+        return alloc_slow(bins, size, align);
+    struct ph_bins_spares *spares = bins->spares + usual_sizes[(size - 1) / GRANULE].bin;
+    if (PHI_UNLIKELY(!spares->count))
+        return alloc_slow(bins, size, align);
+    size_t offset = take_spare(spares);
+    flip_live(bins, offset);
+    return phi_count_unwatched_alloc(&bins->allocator, bins->blocks + offset,
+                                     usual_sizes[(size - 1) / GRANULE].bytes);
 }
 
 static bool owns(const ph_bins *bins, const void *block)
@@ -252,7 +315,7 @@ static bool is_for_fallback(const ph_bins *bins, const void *block)
     return bins->fallback && !phi_is_within(block, own->base, own->bytes);
 }
 
-void ph_bins_free(ph_bins *bins, void *block)
+PHI_NOINLINE static void free_slow(ph_bins *bins, void *block)
 {
     ph_allocator *allocator = &bins->allocator;
     size_t offset = (uintptr_t)block - (uintptr_t)bins->blocks;
@@ -275,10 +338,21 @@ void ph_bins_free(ph_bins *bins, void *block)
     }
     phi_count_free(allocator, block, p->cell_bytes);
     flip_live(bins, offset);
-    if (PHI_LIKELY(bins->spares[p->bin].count < PH_BIN_SPARES))
-        bins->spares[p->bin].granule[bins->spares[p->bin].count++] = (uint32_t)(cell / GRANULE);
-    else
-        return_cell(bins, cell);
+    free_cell(bins, p->bin, cell);
+}
+
+void ph_bins_free(ph_bins *bins, void *block)
+{
+    size_t offset = (uintptr_t)block - (uintptr_t)bins->blocks, index = offset >> bins->page_shift;
+    if (PHI_LIKELY(index < bins->pages_touched) && PHI_LIKELY(!bins->allocator.watched) &&
+        PHI_LIKELY(is_live(bins, offset))) {
+        const page *p = &bins->pages[index];
+        flip_live(bins, offset);
+        phi_count_unwatched_free(&bins->allocator, p->cell_bytes);
+        free_cell(bins, p->bin, offset);
+    } else {
+        free_slow(bins, block);
+    }
 }
 
 static void *alloc(ph_allocator *allocator, size_t size, size_t align)

@@ -35,6 +35,12 @@ uint64_t phi_frame_of(const ph_allocator *allocator)
     return allocator->context ? ph_context_frame(allocator->context) : allocator->own_frame;
 }
 
+void *phi_note_new_peak(ph_allocator *allocator, void *block)
+{
+    phi_note_usage(allocator, allocator->stats.used_bytes);
+    return block;
+}
+
 bool phi_fault_at(const ph_allocator *allocator, ph_report_kind kind, const void *address,
                   const char *message)
 {

@@ -149,20 +149,41 @@ PHI_INLINE void phi_note_usage(ph_allocator *allocator, size_t used_bytes)
     }
 }
 
+/* Whether it is 0 or a power of two up to the default. */
+PHI_INLINE bool phi_is_usual_align(size_t align)
+{
+    return PHI_LIKELY(!align) || (align <= PH_DEFAULT_ALIGN && !(align & (align - 1)));
+}
+
+/* Returns `block`, so that a fast path can end in it and needs no stack frame. */
+void *phi_note_new_peak(ph_allocator *allocator, void *block);
+
+PHI_INLINE void *phi_count_unwatched_alloc(ph_allocator *allocator, void *block, size_t taken_bytes)
+{
+    allocator->stats.allocations++;
+    allocator->stats.used_bytes += taken_bytes;
+    return PHI_LIKELY(allocator->stats.used_bytes <= allocator->recent_peak_bytes)
+               ? block
+               : phi_note_new_peak(allocator, block);
+}
+
+PHI_INLINE void phi_count_unwatched_free(ph_allocator *allocator, size_t taken_bytes)
+{
+    allocator->stats.frees++;
+    allocator->stats.used_bytes -= taken_bytes;
+}
+
 /* `size` was requested, and `taken_bytes` is what it cost. */
 PHI_INLINE void phi_count_alloc(ph_allocator *allocator, void *block, size_t size,
                                 size_t taken_bytes)
 {
-    allocator->stats.allocations++;
-    allocator->stats.used_bytes += taken_bytes;
-    phi_note_usage(allocator, allocator->stats.used_bytes);
+    phi_count_unwatched_alloc(allocator, block, taken_bytes);
     ph_mark_arena_alloc(allocator, block, size);
 }
 
 PHI_INLINE void phi_count_free(ph_allocator *allocator, void *block, size_t taken_bytes)
 {
-    allocator->stats.frees++;
-    allocator->stats.used_bytes -= taken_bytes;
+    phi_count_unwatched_free(allocator, taken_bytes);
     ph_mark_arena_free(allocator, block);
 }
 

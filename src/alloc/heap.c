@@ -7,10 +7,18 @@
 
 #include "alloc/common.h"
 #include "alloc/debug.h"
-#include "alloc/tlsf.h"
+#include "alloc/recent.h"
 #include "base/sanitize.h"
 
 enum { GUARD_BYTES = PHI_GUARD_HEAD + PHI_GUARD_TAIL };
+
+typedef struct {
+    phi_tlsf tlsf;
+    phi_recent recent; /* has no room in debug mode */
+} core;
+
+static phi_tlsf *tlsf_of(const ph_heap *heap) { return &((core *)heap->core)->tlsf; }
+static phi_recent *recent_of(const ph_heap *heap) { return &((core *)heap->core)->recent; }
 
 static void enter_core(const ph_heap *heap)
 {
@@ -24,23 +32,22 @@ static void leave_core(const ph_heap *heap)
         phi_valgrind_unmute();
 }
 
-static size_t free_bytes(const ph_heap *heap) { return ((const phi_tlsf *)heap->core)->free_bytes; }
-
 int ph_heap_init(ph_heap *heap, const ph_allocator_desc *desc)
 {
     *heap = (ph_heap){0};
     if (phi_allocator_prepare(&heap->allocator, desc) || desc->region.bytes > PHI_TLSF_REGION_MAX)
         return -EINVAL;
     ph_region rest = desc->region;
-    heap->core = phi_carve(&rest, 1, sizeof(phi_tlsf), _Alignof(phi_tlsf));
+    heap->core = phi_carve(&rest, 1, sizeof(core), _Alignof(core));
     heap->blocks = phi_carve(&rest, 0, 0, PHI_TLSF_ALIGN);
     if (!heap->core || !heap->blocks || rest.bytes < PHI_TLSF_REGION_OVERHEAD + PHI_TLSF_MIN_USABLE)
         return -ENOMEM;
 
-    memset(heap->core, 0, sizeof(phi_tlsf));
+    memset(tlsf_of(heap), 0, sizeof(phi_tlsf));
+    phi_recent_init(recent_of(heap), heap->allocator.debug ? 0 : rest.bytes);
     phi_allocator_open(&heap->allocator, PHI_KIND_HEAP, rest);
     enter_core(heap);
-    phi_tlsf_add(heap->core, rest.base, rest.bytes);
+    phi_tlsf_add(tlsf_of(heap), rest.base, rest.bytes);
     leave_core(heap);
     return 0;
 }
@@ -52,12 +59,28 @@ void ph_heap_fini(ph_heap *heap)
     phi_allocator_close(&heap->allocator);
 }
 
+PHI_INLINE bool is_unwatched(const ph_heap *heap)
+{
+    return heap->allocator.kind == PHI_KIND_HEAP && !heap->allocator.watched;
+}
+
+/* What a live block takes from the region. */
+PHI_INLINE size_t taken_bytes(const ph_heap *heap, const char *block)
+{
+    if (PHI_LIKELY(!heap->allocator.debug))
+        return phi_tlsf_block_bytes(phi_tlsf_block_of(block));
+    enter_core(heap);
+    size_t usable_bytes = phi_tlsf_usable_size(block - PHI_GUARD_HEAD);
+    leave_core(heap);
+    return usable_bytes + PHI_TLSF_BLOCK_OVERHEAD;
+}
+
 PHI_COLD static void *alloc_guarded(ph_heap *heap, size_t size, size_t align)
 {
     if (size > PHI_TLSF_REGION_MAX)
         return NULL;
     enter_core(heap);
-    char *memory = phi_tlsf_alloc_offset(heap->core, size + GUARD_BYTES, align, PHI_GUARD_HEAD);
+    char *memory = phi_tlsf_alloc_offset(tlsf_of(heap), size + GUARD_BYTES, align, PHI_GUARD_HEAD);
     leave_core(heap);
     if (!memory)
         return NULL;
@@ -65,20 +88,50 @@ PHI_COLD static void *alloc_guarded(ph_heap *heap, size_t size, size_t align)
     return memory + PHI_GUARD_HEAD;
 }
 
-void *ph_heap_alloc(ph_heap *heap, size_t size, size_t align)
+PHI_INLINE void *take_recent(ph_heap *heap, size_t size, size_t align)
+{
+    return PHI_LIKELY(size <= PHI_RECENT_MAX_REQUEST && phi_is_usual_align(align))
+               ? phi_recent_take(recent_of(heap), phi_tlsf_bytes_for(size))
+               : NULL;
+}
+
+PHI_NOINLINE static void *alloc_slow(ph_heap *heap, size_t size, size_t align)
 {
     ph_allocator *allocator = &heap->allocator;
     if (PHI_UNLIKELY(allocator->kind != PHI_KIND_HEAP))
         return phi_refuse(allocator);
     if (!phi_accept(allocator, &size, &align))
         return NULL;
-    size_t free_before = free_bytes(heap);
-    void *block = allocator->debug ? alloc_guarded(heap, size, align)
-                                   : phi_tlsf_alloc(heap->core, size, align);
+    char *block =
+        allocator->debug ? alloc_guarded(heap, size, align) : take_recent(heap, size, align);
+    if (!block && !allocator->debug) {
+        block = phi_tlsf_alloc(tlsf_of(heap), size, align);
+        if (!block && phi_recent_flush(recent_of(heap), tlsf_of(heap)))
+            block = phi_tlsf_alloc(tlsf_of(heap), size, align);
+    }
     if (!block)
         return phi_out_of_room(allocator, size);
-    phi_count_alloc(allocator, block, size, free_before - free_bytes(heap));
+    phi_count_alloc(allocator, block, size, taken_bytes(heap, block));
     return block;
+}
+
+PHI_NOINLINE static void *alloc_by_fit(ph_heap *heap, size_t size)
+{
+    void *block = phi_tlsf_alloc(tlsf_of(heap), size, 0);
+    if (PHI_UNLIKELY(!block))
+        return alloc_slow(heap, size, 0);
+    return phi_count_unwatched_alloc(&heap->allocator, block,
+                                     phi_tlsf_block_bytes(phi_tlsf_block_of(block)));
+}
+
+void *ph_heap_alloc(ph_heap *heap, size_t size, size_t align)
+{
+    if (PHI_UNLIKELY(!is_unwatched(heap) || !phi_is_usual_align(align)))
+        return alloc_slow(heap, size, align);
+    void *block = take_recent(heap, size, 0);
+    return PHI_LIKELY(block)
+               ? phi_count_unwatched_alloc(&heap->allocator, block, phi_tlsf_bytes_for(size))
+               : alloc_by_fit(heap, size);
 }
 
 PHI_COLD static bool refuse_block(const ph_heap *heap, const void *block)
@@ -109,24 +162,45 @@ PHI_INLINE bool is_live(const ph_heap *heap, const void *block)
     return PHI_LIKELY(phi_tlsf_seems_used(heap->blocks, block)) || refuse_block(heap, block);
 }
 
-void ph_heap_free(ph_heap *heap, void *block)
+PHI_INLINE void give_back(ph_heap *heap, void *block)
+{
+    if (!phi_recent_keep(recent_of(heap), phi_tlsf_block_of(block)))
+        phi_tlsf_free(tlsf_of(heap), block);
+}
+
+PHI_NOINLINE static void free_slow(ph_heap *heap, char *block)
 {
     ph_allocator *allocator = &heap->allocator;
     if (!block || !phi_is_open(allocator) || !is_live(heap, block))
         return;
-    if (PHI_UNLIKELY(allocator->debug))
+    size_t bytes = taken_bytes(heap, block);
+    if (allocator->debug) {
         phi_guard_release(allocator, block, phi_guard_size(allocator, block, 0));
-    size_t free_before = free_bytes(heap);
-    enter_core(heap);
-    phi_tlsf_free(heap->core, (char *)block - (allocator->debug ? PHI_GUARD_HEAD : 0));
-    leave_core(heap);
-    phi_count_free(allocator, block, free_bytes(heap) - free_before);
+        enter_core(heap);
+        phi_tlsf_free(tlsf_of(heap), block - PHI_GUARD_HEAD);
+        leave_core(heap);
+    } else {
+        give_back(heap, block);
+    }
+    phi_count_free(allocator, block, bytes);
+}
+
+void ph_heap_free(ph_heap *heap, void *block)
+{
+    if (PHI_UNLIKELY(!is_unwatched(heap) ||
+                     !phi_tlsf_region_uses((const phi_tlsf_region *)heap->blocks, block))) {
+        free_slow(heap, block);
+        return;
+    }
+    phi_count_unwatched_free(&heap->allocator, phi_tlsf_block_bytes(phi_tlsf_block_of(block)));
+    give_back(heap, block);
 }
 
 size_t ph_heap_largest_free(const ph_heap *heap)
 {
+    phi_recent_flush(recent_of(heap), tlsf_of(heap));
     enter_core(heap);
-    size_t largest = phi_tlsf_largest(heap->core);
+    size_t largest = phi_tlsf_largest(tlsf_of(heap));
     leave_core(heap);
     return heap->allocator.debug ? largest - PHI_MIN(largest, GUARD_BYTES) : largest;
 }
@@ -158,7 +232,11 @@ static bool resize(ph_allocator *allocator, void *block, size_t old_size, size_t
     if (allocator->debug)
         return false;
     size_t held = phi_tlsf_usable_size(block);
-    if (!phi_tlsf_resize(heap->core, block, new_size))
+    /* If it cannot move either, recent blocks may be all that is in its way. */
+    phi_tlsf *tlsf = tlsf_of(heap);
+    if (!phi_tlsf_resize(tlsf, block, new_size) &&
+        !(phi_tlsf_largest(tlsf) < new_size && phi_recent_flush(recent_of(heap), tlsf) &&
+          phi_tlsf_resize(tlsf, block, new_size)))
         return false;
     phi_count_free(allocator, block, held);
     phi_count_alloc(allocator, block, new_size, phi_tlsf_usable_size(block));
@@ -170,8 +248,8 @@ static char *next_block(const ph_heap *heap, phi_tlsf_cursor *cursor)
     bool more;
     enter_core(heap);
     do
-        more = phi_tlsf_walk(heap->core, cursor);
-    while (more && !cursor->used);
+        more = phi_tlsf_walk(tlsf_of(heap), cursor);
+    while (more && (!cursor->used || cursor->marked));
     leave_core(heap);
     return more ? (char *)cursor->memory + (heap->allocator.debug ? PHI_GUARD_HEAD : 0) : NULL;
 }
@@ -181,19 +259,26 @@ static bool check(ph_allocator *allocator)
     const ph_heap *heap = (ph_heap *)allocator;
     const void *where;
     enter_core(heap);
-    const char *fault = phi_tlsf_check(heap->core, &where);
+    const char *fault = phi_tlsf_check(tlsf_of(heap), &where);
     leave_core(heap);
     if (fault)
         return phi_fault_at(allocator, PH_FAULT_CORRUPT, where, fault);
 
+    size_t used_bytes = 0, recent_bytes;
+    if ((where = phi_recent_check(recent_of(heap), tlsf_of(heap), &recent_bytes)))
+        return phi_fault_at(allocator, PH_FAULT_CORRUPT, where,
+                            "a free block's links are overwritten");
+
     phi_tlsf_cursor cursor = {0};
-    size_t used_bytes = 0;
     for (const char *block; (block = next_block(heap, &cursor));) {
         if (allocator->debug && !phi_guard_check(allocator, block))
             return false;
         used_bytes += cursor.usable_bytes + PHI_TLSF_BLOCK_OVERHEAD;
     }
-    return used_bytes == allocator->stats.used_bytes ||
+    size_t all_bytes = (allocator->stats.capacity_bytes & -(size_t)PHI_TLSF_ALIGN) -
+                       PHI_TLSF_REGION_OVERHEAD + PHI_TLSF_BLOCK_OVERHEAD;
+    return (used_bytes == allocator->stats.used_bytes &&
+            used_bytes + recent_bytes + tlsf_of(heap)->free_bytes == all_bytes) ||
            phi_fault_at(allocator, PH_FAULT_CORRUPT, NULL, "its blocks disagree with its count");
 }
 

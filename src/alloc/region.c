@@ -2,17 +2,26 @@
 #include <sys/mman.h>
 
 #include "alloc/common.h"
+#include "base/page.h"
+
+/* Huge pages spare the TLB, and their one drawback, a slow first touch, is paid here. */
+static void prefault(char *base, size_t bytes)
+{
+    madvise(base, bytes, MADV_HUGEPAGE);
+    for (size_t at = 0; at < bytes; at += PHI_MIN_PAGE_BYTES)
+        ((volatile char *)base)[at] = 0;
+}
 
 int ph_region_map(ph_region *region, size_t bytes, unsigned flags)
 {
     *region = (ph_region){0};
     if (flags & ~PH_REGION_PREFAULT)
         return -EINVAL;
-    int populate = flags & PH_REGION_PREFAULT ? MAP_POPULATE : 0;
-    void *base =
-        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | populate, -1, 0);
+    void *base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (base == MAP_FAILED)
         return -errno;
+    if (flags & PH_REGION_PREFAULT)
+        prefault(base, bytes);
     *region = (ph_region){base, bytes};
     return 0;
 }

@@ -1,32 +1,18 @@
-/* A region is its header, a row of blocks, and a used block of size 0 that ends the row:
- *
- *     | region | word payload... | word next previous ... size | word payload... | word |
- *                used              free
- *
- * A word holds the distance to the next word, and two flags. A free block repeats its size in its
- * last 8 bytes, so that the block after it can find it. No two free blocks touch. */
 #include "alloc/tlsf.h"
 
-#include "base/compiler.h"
+#include "alloc/tlsf_block.h"
 
-typedef struct __attribute__((may_alias)) phi_tlsf_block {
-    size_t word;
-    struct phi_tlsf_block *next, *previous; /* only while free */
-} block;
-
-typedef struct __attribute__((may_alias)) phi_tlsf_region {
-    struct phi_tlsf_region *next, *previous;
-    block *end;
-} region;
-
-typedef size_t __attribute__((may_alias)) footer;
+typedef phi_tlsf_block block;
+typedef phi_tlsf_region region;
+typedef phi_tlsf_footer footer;
 
 enum {
-    FREE = 1,
-    AFTER_FREE = 2,
-    FLAGS = PHI_TLSF_ALIGN - 1,
+    FREE = PHI_TLSF_FREE,
+    AFTER_FREE = PHI_TLSF_AFTER_FREE,
+    MARKED = PHI_TLSF_MARKED,
+    FLAGS = PHI_TLSF_FLAGS,
     WORD = PHI_TLSF_BLOCK_OVERHEAD,
-    MIN_BLOCK = PHI_TLSF_MIN_USABLE + WORD,
+    MIN_BLOCK = PHI_TLSF_MIN_BLOCK,
     COLUMN_BITS = 5,
     LINEAR_BITS = 9, /* row 0 has one column for each size below 512 */
 };
@@ -38,13 +24,13 @@ _Static_assert(sizeof(block) + sizeof(footer) == MIN_BLOCK, "a free block holds 
 /* Lists are numbered row * PHI_TLSF_COLUMNS + column, in order of size. */
 static unsigned list_of(size_t size)
 {
-    unsigned top = 63 - (unsigned)__builtin_clzl(size | 1u << LINEAR_BITS);
+    unsigned top = 63 ^ (unsigned)__builtin_clzl(size | 1u << LINEAR_BITS);
     return ((top - LINEAR_BITS) << COLUMN_BITS) + (unsigned)(size >> (top - COLUMN_BITS));
 }
 
-static size_t size_of(const block *b) { return b->word & ~(size_t)FLAGS; }
+static size_t size_of(const block *b) { return phi_tlsf_block_bytes(b); }
 static block *at(const void *base, size_t offset) { return (block *)((char *)base + offset); }
-static block *block_of(const void *memory) { return (block *)((char *)memory - WORD); }
+static block *block_of(const void *memory) { return phi_tlsf_block_of(memory); }
 static block *first_block(const region *r) { return at(r, sizeof *r); }
 static footer *size_before(const block *b) { return (footer *)b - 1; }
 
@@ -56,9 +42,11 @@ static region *region_at(const void *memory)
 /* Atomic, because another thread may be reading the size of a used neighbour. */
 static void set_word(block *b, size_t word) { __atomic_store_n(&b->word, word, __ATOMIC_RELAXED); }
 
-static size_t size_for(size_t request)
+/* Whether a list has more blocks cannot be predicted. So rather than branch, the code below writes
+ * to a block where that does no harm. */
+PHI_INLINE block *or_else(block *b, block *other)
 {
-    return PHI_MAX((request + WORD + FLAGS) & ~(size_t)FLAGS, (size_t)MIN_BLOCK);
+    return (block *)((uintptr_t)b | ((uintptr_t)other & -(uintptr_t)!b));
 }
 
 /* Makes `size` bytes at `b`, which follow a used block, into a free block. */
@@ -67,31 +55,43 @@ PHI_INLINE void link_block(phi_tlsf *heap, block *b, size_t size)
     PHI_ASSERT(size >= MIN_BLOCK && size % PHI_TLSF_ALIGN == 0);
     unsigned list = list_of(size), row = list >> COLUMN_BITS, column = list % PHI_TLSF_COLUMNS;
     b->word = size | FREE;
-    b->next = heap->lists[row][column];
+    b->next = heap->lists[list];
+    or_else(b->next, b)->previous = b;
     b->previous = NULL;
-    if (b->next)
-        b->next->previous = b;
-    heap->lists[row][column] = b;
+    heap->lists[list] = b;
     heap->column_bits[row] |= 1u << column;
     heap->row_bits |= 1u << row;
     heap->free_bytes += size;
     *size_before(at(b, size)) = size;
 }
 
+PHI_INLINE void set_head(phi_tlsf *heap, unsigned list, block *head)
+{
+    unsigned row = list >> COLUMN_BITS, column = list % PHI_TLSF_COLUMNS;
+    heap->lists[list] = head;
+    uint32_t columns = heap->column_bits[row] &= ~((uint32_t)!head << column);
+    heap->row_bits &= ~((uint32_t)!columns << row);
+}
+
+PHI_INLINE size_t unlink_head(phi_tlsf *heap, block *b, unsigned list)
+{
+    heap->free_bytes -= size_of(b);
+    or_else(b->next, b)->previous = NULL;
+    set_head(heap, list, b->next);
+    return size_of(b);
+}
+
 PHI_INLINE size_t unlink_block(phi_tlsf *heap, block *b)
 {
     size_t size = size_of(b);
+    block *next = b->next, *previous = b->previous;
     heap->free_bytes -= size;
-    if (b->next)
-        b->next->previous = b->previous;
-    if (b->previous) {
-        b->previous->next = b->next;
-        return size;
-    }
-    unsigned list = list_of(size), row = list >> COLUMN_BITS, column = list % PHI_TLSF_COLUMNS;
-    heap->lists[row][column] = b->next;
-    if (!b->next && !(heap->column_bits[row] &= ~(1u << column)))
-        heap->row_bits &= ~(1u << row);
+    or_else(next, b)->previous = previous;
+
+    unsigned list = list_of(size);
+    block **links[] = {&heap->lists[list], (block **)((uintptr_t)previous + offsetof(block, next))};
+    *links[previous != NULL] = next;
+    set_head(heap, list, heap->lists[list]);
     return size;
 }
 
@@ -150,21 +150,21 @@ void phi_tlsf_remove(phi_tlsf *heap, void *memory)
     *(r->previous ? &r->previous->next : &heap->regions) = r->next;
 }
 
-/* The head of the first list from `list` on that has one. */
-PHI_INLINE block *first_from(const phi_tlsf *heap, unsigned list)
+/* The first list from `list` on that has a block, or 0, which is for sizes that no block has. */
+PHI_INLINE unsigned first_from(const phi_tlsf *heap, unsigned list)
 {
     unsigned row = list >> COLUMN_BITS;
     if (row >= PHI_TLSF_ROWS)
-        return NULL;
+        return 0;
     uint32_t columns = heap->column_bits[row] & ~0u << list % PHI_TLSF_COLUMNS;
     if (!columns) {
         uint32_t rows = heap->row_bits & ~1u << row;
         if (!rows)
-            return NULL;
+            return 0;
         row = (unsigned)__builtin_ctz(rows);
         columns = heap->column_bits[row];
     }
-    return heap->lists[row][__builtin_ctz(columns)];
+    return row << COLUMN_BITS | (unsigned)__builtin_ctz(columns);
 }
 
 /* How far into `b` an aligned block can start. What is skipped must make a block of its own. */
@@ -179,16 +179,20 @@ PHI_INLINE void *allocate(phi_tlsf *heap, size_t request, size_t align, size_t o
     if (request > PHI_TLSF_REGION_MAX || align > PHI_TLSF_REGION_MAX)
         return NULL;
     bool aligned = align > PHI_TLSF_ALIGN;
-    size_t size = size_for(request);
+    size_t size = phi_tlsf_bytes_for(request);
 
     /* The closest list may fit, and then reuses a hole exactly. The second look is sure to. */
-    block *b = first_from(heap, list_of(size));
-    if (b && size_of(b) < size + (aligned ? gap_in(b, align, offset) : 0))
-        b = first_from(heap, list_of(size + (aligned ? align + PHI_TLSF_ALIGN : 0) - 1) + 1);
+    unsigned list = first_from(heap, list_of(size));
+    block *b = heap->lists[list];
+    if (b && size_of(b) < size + (aligned ? gap_in(b, align, offset) : 0)) {
+        list =
+            first_from(heap, aligned ? list_of(size + align + PHI_TLSF_ALIGN - 1) + 1 : list + 1);
+        b = heap->lists[list];
+    }
     if (!b)
         return NULL;
 
-    size_t room = unlink_block(heap, b), gap = aligned ? gap_in(b, align, offset) : 0;
+    size_t room = unlink_head(heap, b, list), gap = aligned ? gap_in(b, align, offset) : 0;
     if (gap)
         link_block(heap, b, gap);
     occupy(heap, at(b, gap), room - gap, size, gap ? AFTER_FREE : 0);
@@ -224,7 +228,7 @@ bool phi_tlsf_resize(phi_tlsf *heap, void *memory, size_t size)
     if (size > PHI_TLSF_REGION_MAX)
         return false;
     block *b = block_of(memory);
-    size_t wanted = size_for(size), held = size_of(b), flags = b->word & AFTER_FREE;
+    size_t wanted = phi_tlsf_bytes_for(size), held = size_of(b), flags = b->word & AFTER_FREE;
     block *after = at(b, held);
     if (wanted > held) {
         if (!(after->word & FREE) || held + size_of(after) < wanted)
@@ -254,21 +258,7 @@ PHI_INLINE bool has_sound_size(const region *r, const block *b)
 
 bool phi_tlsf_seems_used(const void *memory, const void *address)
 {
-    const region *r = region_at(memory);
-    uintptr_t first = (uintptr_t)first_block(r), offset = (uintptr_t)address - WORD - first;
-    if (offset >= (uintptr_t)r->end - first || offset % PHI_TLSF_ALIGN)
-        return false;
-    const block *b = block_of(address);
-    if ((b->word & FLAGS & ~(size_t)AFTER_FREE) || !has_sound_size(r, b))
-        return false;
-    const block *after = at(b, size_of(b));
-    if ((after->word & FLAGS & ~(size_t)FREE) || (after != r->end && !has_sound_size(r, after)))
-        return false;
-    if (!(b->word & AFTER_FREE))
-        return true;
-    size_t before = *size_before(b);
-    return before <= offset && before % PHI_TLSF_ALIGN == 0 &&
-           at(first_block(r), offset - before)->word == (before | FREE);
+    return phi_tlsf_region_uses(region_at(memory), address);
 }
 
 size_t phi_tlsf_largest(const phi_tlsf *heap)
@@ -276,7 +266,9 @@ size_t phi_tlsf_largest(const phi_tlsf *heap)
     if (!heap->row_bits)
         return 0;
     int row = 31 - __builtin_clz(heap->row_bits);
-    return size_of(heap->lists[row][31 - __builtin_clz(heap->column_bits[row])]) - WORD;
+    return size_of(
+               heap->lists[row * PHI_TLSF_COLUMNS + 31 - __builtin_clz(heap->column_bits[row])]) -
+           WORD;
 }
 
 bool phi_tlsf_walk(const phi_tlsf *heap, phi_tlsf_cursor *cursor)
@@ -289,7 +281,8 @@ bool phi_tlsf_walk(const phi_tlsf *heap, phi_tlsf_cursor *cursor)
             return false;
         b = first_block(r);
     }
-    *cursor = (phi_tlsf_cursor){at(b, WORD), size_of(b) - WORD, !(b->word & FREE), r};
+    *cursor =
+        (phi_tlsf_cursor){at(b, WORD), size_of(b) - WORD, !(b->word & FREE), b->word & MARKED, r};
     return true;
 }
 
@@ -302,7 +295,7 @@ static const char *check_region(const region *r, size_t *free_bytes, const block
             return "a block is wrong about the one before it";
         if (b == r->end)
             return b->word & ~(size_t)AFTER_FREE ? "the end of a region is overwritten" : NULL;
-        if (!has_sound_size(r, b) || (b->word & FLAGS & ~(size_t)(FREE | AFTER_FREE)))
+        if (!has_sound_size(r, b) || (b->word & FLAGS & ~(size_t)(FREE | AFTER_FREE | MARKED)))
             return "a block's size is overwritten";
         if (after_free && (b->word & FREE))
             return "two free blocks touch";
@@ -313,7 +306,7 @@ static const char *check_region(const region *r, size_t *free_bytes, const block
     }
 }
 
-static bool holds(const phi_tlsf *heap, const block *b)
+bool phi_tlsf_holds(const phi_tlsf *heap, const block *b)
 {
     for (const region *r = heap->regions; r; r = r->next)
         if (b >= first_block(r) && b < r->end)
@@ -325,12 +318,12 @@ static const char *check_list(const phi_tlsf *heap, unsigned list, size_t *free_
                               const block **where)
 {
     unsigned row = list >> COLUMN_BITS, column = list % PHI_TLSF_COLUMNS;
-    const block *b = heap->lists[row][column];
+    const block *b = heap->lists[list];
     if ((b != NULL) != (heap->column_bits[row] >> column & 1) ||
         (heap->column_bits[row] != 0) != (heap->row_bits >> row & 1))
         return "the bitmaps disagree with the free lists";
     for (const block *previous = NULL; b; previous = b, b = b->next) {
-        if (!holds(heap, b))
+        if (!phi_tlsf_holds(heap, b))
             return "a free block's links are overwritten";
         *where = b;
         if (b->previous != previous)

@@ -27,7 +27,7 @@ typedef struct {
     size_t free_bytes; /* in free blocks, with their overhead */
     uint32_t row_bits;
     uint32_t column_bits[PHI_TLSF_ROWS];
-    struct phi_tlsf_block *lists[PHI_TLSF_ROWS][PHI_TLSF_COLUMNS];
+    struct phi_tlsf_block *lists[PHI_TLSF_ROWS * PHI_TLSF_COLUMNS];
 } phi_tlsf;
 
 /* Gives the heap `bytes` at `memory`, which need not be aligned or zero. Returns false if that is
@@ -62,9 +62,13 @@ size_t phi_tlsf_usable_size(const void *memory);
 /* True of a freed block until its memory is handed out again. Any thread may ask. */
 bool phi_tlsf_is_free(const void *memory);
 
-/* Whether `address`, which may be any address, has the header of a used block of the region that
- * was added as `memory`, and its neighbours agree. Other data passes only if it mimics all that. */
+/* Whether `address`, which may be any address, has the header of a used, unmarked block of the
+ * region that was added as `memory`, and its neighbours agree. Other data passes only if it mimics
+ * all that. */
 bool phi_tlsf_seems_used(const void *memory, const void *address);
+
+/* Whether a block's header could lie at this address. */
+bool phi_tlsf_holds(const phi_tlsf *heap, const struct phi_tlsf_block *b);
 
 /* The largest `size` for which phi_tlsf_alloc would now succeed at the least alignment, or 0. */
 size_t phi_tlsf_largest(const phi_tlsf *heap);
@@ -72,7 +76,7 @@ size_t phi_tlsf_largest(const phi_tlsf *heap);
 typedef struct {
     void *memory;
     size_t usable_bytes;
-    bool used;
+    bool used, marked;
     const struct phi_tlsf_region *region;
 } phi_tlsf_cursor;
 

@@ -62,7 +62,8 @@ static bool is_ours(const char *name, const char *file)
         "ph::pool::",   "phi_",        NULL};
     /* clang-format on */
     static const char files[] = "adapters allocator bins common context debug double_frame "
-                                "frame_blocks heap locked pool region reloc slots span stack tlsf ";
+                                "frame_blocks heap locked pool recent region reloc slots span "
+                                "stack tlsf ";
     bool has_our_name = starts_with_any(name, prefixes) || strcmp(name, "ph_free") == 0;
     if (!*file)
         return has_our_name;

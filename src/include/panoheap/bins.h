@@ -38,18 +38,20 @@ typedef struct ph_bins_desc {
 #define PH_BIN_COUNT 60
 #define PH_BIN_SPARES 31
 
+struct ph_bins_spares {
+    uint32_t count, granule[PH_BIN_SPARES];
+};
+
 typedef struct ph_bins {
     ph_allocator allocator;
     char *blocks;
     struct ph_bins_page *pages;
     uint64_t *live_bits;
-    size_t max_block_bytes;
+    uint32_t max_block_bytes, max_fast_bytes;
     ph_allocator *fallback;
     uint32_t page_shift, page_count, pages_touched, first_empty_page;
     uint32_t first_page[PH_BIN_COUNT]; /* of those with room */
-    struct {
-        uint32_t count, granule[PH_BIN_SPARES];
-    } spares[PH_BIN_COUNT];
+    struct ph_bins_spares spares[PH_BIN_COUNT];
 } ph_bins;
 
 int ph_bins_init(ph_bins *bins, const ph_bins_desc *desc);

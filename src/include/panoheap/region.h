@@ -23,7 +23,8 @@ extern "C" {
 /* Two 64-byte lines, because processors fetch lines in pairs. */
 #define PH_CACHE_LINE 128
 
-/* Touch every page now, so that no allocation takes the first-touch fault later. */
+/* Touch every page now, so that no allocation takes the first-touch fault later. It asks for
+ * huge pages too, which make scattered accesses faster. */
 #define PH_REGION_PREFAULT 1u
 
 typedef struct ph_region {

@@ -23,7 +23,7 @@ extern rival rivals[RIVALS];
 
 double now_ns(void);
 size_t resident_bytes(void);
-double median(double *values, size_t count);
+double median(double *values, size_t count); /* sorts them */
 ph_region map_region(size_t bytes, unsigned flags);
 
 /* Memory that a child writes its results to. */

@@ -77,11 +77,11 @@ int main(int argc, char **argv)
                  {"particles", bench_particles}};
 
     /* Opened privately, so that malloc stays glibc's. */
-    void *mimalloc = dlopen("libmimalloc.so.2", RTLD_NOW | RTLD_LOCAL);
+    void *mimalloc = dlopen("libmimalloc.so.3", RTLD_NOW | RTLD_LOCAL);
     if (!mimalloc)
-        mimalloc = dlopen("libmimalloc.so.3", RTLD_NOW | RTLD_LOCAL);
-    if (!mimalloc)
-        errx(1, "%s; on Debian: apt-get install libmimalloc-dev", dlerror());
+        errx(1, "%s; run `scripts/bench engine`, which installs it", dlerror());
+    int (*version)(void) = dlsym(mimalloc, "mi_version");
+    printf("mimalloc's version number is %d.\n", version());
     rivals[MIMALLOC].alloc = dlsym(mimalloc, "mi_malloc");
     rivals[MIMALLOC].free = dlsym(mimalloc, "mi_free");
 

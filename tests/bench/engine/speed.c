@@ -1,7 +1,7 @@
 /* The time of an allocation with its release, and the slowest calls.
  *
  * Every allocator gets the same requests, writes each block's first word, and has a warm-up pass.
- * The time for a block is that of the fastest pass; the tail is the median over the rounds.
+ * A round's time for a block is that of its fastest pass. Figures are medians over the rounds.
  * Interrupts hit any code at random, so the tail is also given "repeated": the whole run is made
  * several times, and each call counts with the shortest time that it ever took. */
 
@@ -9,8 +9,8 @@
 #include "bench.h"
 
 enum {
-    ROUNDS = 5,
-    PASSES = 4,
+    ROUNDS = 11,
+    PASSES = 3,
     FRAMES = 32,
     FRAME_BLOCKS = 4096,
     REQUESTS = 1 << 16,
@@ -60,7 +60,7 @@ static uint16_t victims[REQUESTS];
 static uint32_t ticks[MAX_CALLS], *next_tick;
 
 static struct results {
-    double least_ns, tail_ticks[ROUNDS], worst_ticks[ROUNDS];
+    double ns[ROUNDS], tail_ticks[ROUNDS], worst_ticks[ROUNDS];
     size_t calls;
     uint32_t least_ticks[MAX_CALLS];
 } * all_results;
@@ -274,8 +274,8 @@ static void measure(void *argument)
         double began = now_ns();
         r->plain();
         double ns = (now_ns() - began) / (FRAMES * FRAME_BLOCKS);
-        if (results->least_ns == 0 || ns < results->least_ns)
-            results->least_ns = ns;
+        if (pass == 0 || ns < results->ns[round_now])
+            results->ns[round_now] = ns;
     }
 
     next_tick = memset(ticks, 0, sizeof ticks);
@@ -307,18 +307,23 @@ void bench_speed(void)
         for (const row *r = rows; r < rows + PHI_COUNT(rows); r++)
             run_in_child(measure, (void *)r);
 
-    double tick_ns = measure_tick_ns(), mimalloc_ns = 0;
+    double tick_ns = measure_tick_ns(), mimalloc_ns[ROUNDS] = {0};
     for (const row *r = rows; r < rows + PHI_COUNT(rows); r++) {
-        if (r->title)
-            printf("\n%-34s %8s %11s %10s %10s %15s\n", r->title, "ns/block", "vs mimalloc",
-                   "p99.99 ns", "worst ns", "repeated worst");
         struct results *results = &all_results[r - rows];
-        double ns = results->least_ns;
+        if (r->title) {
+            printf("\n%-34s %8s %23s %10s %10s %15s\n", r->title, "ns/block", "vs mimalloc (range)",
+                   "p99.99 ns", "worst ns", "repeated worst");
+            memcpy(mimalloc_ns, results->ns, sizeof mimalloc_ns);
+        }
+        double speeds[ROUNDS];
+        for (int round = 0; round < ROUNDS; round++)
+            speeds[round] = mimalloc_ns[round] / results->ns[round];
+        double speed = median(speeds, ROUNDS);
         uint32_t repeated = 0;
         for (size_t i = 0; i < results->calls; i++)
             repeated = PHI_MAX(repeated, results->least_ticks[i]);
-        mimalloc_ns = r->title ? ns : mimalloc_ns;
-        printf("  %-32s %8.2f %10.2fx %10.0f %10.0f %15.0f\n", r->name, ns, mimalloc_ns / ns,
+        printf("  %-32s %8.2f %8.2fx (%5.2f-%5.2f) %10.0f %10.0f %15.0f\n", r->name,
+               median(results->ns, ROUNDS), speed, speeds[0], speeds[ROUNDS - 1],
                median(results->tail_ticks, ROUNDS) * tick_ns,
                median(results->worst_ticks, ROUNDS) * tick_ns, repeated * tick_ns);
     }

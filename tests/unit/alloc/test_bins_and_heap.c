@@ -98,6 +98,98 @@ TEST(heap_resizes_in_place_and_keeps_count)
     assert_true(ph_allocator_check(&heap.allocator));
 }
 
+TEST(heap_gives_recent_blocks_back_and_refuses_them_meanwhile)
+{
+    ph_allocator_desc desc = plain_desc(1 << 21);
+    ph_heap_init(&heap, &desc);
+    void *first = ph_heap_alloc(&heap, 300, 0), *second = ph_heap_alloc(&heap, 300, 0);
+    ph_heap_free(&heap, first);
+    ph_heap_free(&heap, second);
+    assert_int_equal(ph_allocator_stats(&heap.allocator).used_bytes, 0);
+    ph_heap_free(&heap, first);
+    expect_report(PH_FAULT_BAD_FREE);
+    assert_null(ph_realloc(&heap.allocator, second, 300, 400, 0));
+    expect_report(PH_FAULT_BAD_FREE);
+    assert_true(ph_allocator_check(&heap.allocator));
+
+    void *link;
+    memcpy(&link, second, sizeof link);
+    memset(second, 0x41, sizeof link);
+    assert_false(ph_allocator_check(&heap.allocator));
+    expect_report(PH_FAULT_CORRUPT);
+    memcpy(second, &link, sizeof link);
+    assert_ptr_equal(ph_heap_alloc(&heap, 300, 0), second);
+    assert_ptr_equal(ph_heap_alloc(&heap, 300, 0), first);
+}
+
+TEST(recent_blocks_are_in_no_requests_way)
+{
+    ph_allocator_desc desc = plain_desc(1 << 21);
+    ph_heap_init(&heap, &desc);
+    size_t whole = ph_heap_largest_free(&heap);
+    ph_heap_free(&heap, ph_heap_alloc(&heap, 100, 0));
+    void *block = ph_heap_alloc(&heap, whole, 0);
+    assert_non_null(block);
+    ph_heap_free(&heap, block);
+
+    block = ph_heap_alloc(&heap, whole / 2, 0);
+    ph_heap_free(&heap, ph_heap_alloc(&heap, 100, 0));
+    assert_ptr_equal(ph_realloc(&heap.allocator, block, whole / 2, whole, 0), block);
+    assert_int_equal(ph_allocator_stats(&heap.allocator).failures, 0);
+}
+
+static void count_block(void *block, size_t bytes, void *count)
+{
+    (void)block, (void)bytes;
+    ++*(size_t *)count;
+}
+
+/* Long runs of frees and of allocations fill and empty the spares and the recent blocks. */
+static void play_waves(ph_allocator *any)
+{
+    static struct {
+        char *block;
+        size_t size;
+    } slots[3000];
+    memset(slots, 0, sizeof slots);
+    uint64_t seed = 5;
+    size_t live = 0;
+    for (int step = 0; step < 120000; step++) {
+        size_t slot = next_random(&seed) % (sizeof slots / sizeof *slots), walked = 0;
+        size_t limit = (size_t)32 << next_random(&seed) % 6, size = 1 + next_random(&seed) % limit;
+        char *block = slots[slot].block;
+        assert_true(!block || is_filled(block, slots[slot].size, (int)(slot & 0xff)));
+        live -= block != NULL;
+        if (step / 4000 % 2) {
+            ph_free(any, block);
+            block = NULL;
+        } else {
+            size_t align = step % 16 ? 0 : 64;
+            block = ph_realloc(any, block, slots[slot].size, size, align);
+            assert_true(block && (uintptr_t)block % (align ? align : 16) == 0);
+            memset(block, (int)slot, slots[slot].size = size);
+            live++;
+        }
+        slots[slot].block = block;
+        if (step % 500 == 0) {
+            ph_stats stats = ph_allocator_stats(any);
+            assert_true(ph_allocator_check(any));
+            ph_allocator_walk(any, count_block, &walked);
+            assert_true(walked == live && stats.allocations - stats.frees == live);
+        }
+    }
+}
+
+TEST(waves_of_calls_agree_with_the_model)
+{
+    ph_allocator_desc desc = plain_desc(1 << 21);
+    ph_heap_init(&heap, &desc);
+    play_waves(&heap.allocator);
+    ph_bins_init(&bins,
+                 &(ph_bins_desc){"bins", dirty_region(1 << 21), .context = &reports.context});
+    play_waves(&bins.allocator);
+}
+
 TEST(sized_calls_behave_as_the_malloc_family)
 {
     ph_allocator_desc desc = plain_desc(1 << 16);
@@ -126,6 +218,9 @@ int main(void)
         RUN(overwritten_free_list_is_not_followed),
         RUN(heap_coalesces_at_once),
         RUN(heap_resizes_in_place_and_keeps_count),
+        RUN(heap_gives_recent_blocks_back_and_refuses_them_meanwhile),
+        RUN(recent_blocks_are_in_no_requests_way),
+        RUN(waves_of_calls_agree_with_the_model),
         RUN(sized_calls_behave_as_the_malloc_family),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
