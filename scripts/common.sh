@@ -69,6 +69,17 @@ install_packages() {
 # Only a history needs DuckDB, so the rest goes on without it.
 install_duckdb() { "$root/scripts/get-duckdb" --if-missing "$build" || true; }
 
+# conda_create FOLDER SPEC...
+# Installs from conda-forge alone, with whichever client is on the path.
+conda_create() {
+    local client
+    client=$(type -P micromamba mamba conda | head -n 1 || true)
+    [[ $client ]] || die "'${*:2}' comes from conda-forge; put micromamba, mamba or conda on the path"
+    say "installing ${*:2} in $1"
+    "$client" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge \
+        "${@:2}" >&2 || die "$client could not install that"
+}
+
 is_configured() {
     [[ -f $root/configure ]] && grep -qsxF "abs_top_builddir = $build" "$build/Makefile"
 }

@@ -4,7 +4,7 @@
 #ifndef PHI_ALLOC_RECENT_H
 #define PHI_ALLOC_RECENT_H
 
-#include "alloc/tlsf_block.h"
+#include "alloc/tlsf.h"
 
 enum {
     PHI_RECENT_MAX_REQUEST = 1024,

@@ -1,7 +1,5 @@
 #include "alloc/tlsf.h"
 
-#include "alloc/tlsf_block.h"
-
 typedef phi_tlsf_block block;
 typedef phi_tlsf_region region;
 typedef phi_tlsf_footer footer;
@@ -241,15 +239,21 @@ bool phi_tlsf_resize(phi_tlsf *heap, void *memory, size_t size)
     return true;
 }
 
-size_t phi_tlsf_usable_size(const void *memory)
+void phi_tlsf_split(void *memory, size_t offset)
 {
-    return (__atomic_load_n(&block_of(memory)->word, __ATOMIC_RELAXED) & ~(size_t)FLAGS) - WORD;
+    block *b = block_of(memory);
+    PHI_ASSERT(offset % PHI_TLSF_ALIGN == 0 && offset >= MIN_BLOCK &&
+               size_of(b) >= offset + MIN_BLOCK);
+    at(b, offset)->word = size_of(b) - offset;
+    b->word = offset | (b->word & AFTER_FREE);
 }
 
-bool phi_tlsf_is_free(const void *memory)
+size_t phi_tlsf_usable_size(const void *memory)
 {
-    return __atomic_load_n(&block_of(memory)->word, __ATOMIC_RELAXED) & FREE;
+    return phi_tlsf_usable_in(phi_tlsf_shared_word(memory));
 }
+
+bool phi_tlsf_is_free(const void *memory) { return phi_tlsf_shared_word(memory) & FREE; }
 
 PHI_INLINE bool has_sound_size(const region *r, const block *b)
 {

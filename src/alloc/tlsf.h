@@ -6,14 +6,9 @@
 #ifndef PHI_ALLOC_TLSF_H
 #define PHI_ALLOC_TLSF_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "alloc/tlsf_block.h"
 
 enum {
-    PHI_TLSF_ALIGN = 16,           /* the least alignment of a block */
-    PHI_TLSF_BLOCK_OVERHEAD = 8,   /* a block's usable size plus this is a multiple of 16 */
-    PHI_TLSF_MIN_USABLE = 24,      /* smaller requests get this much */
     PHI_TLSF_REGION_OVERHEAD = 40, /* what the largest block of an aligned region falls short by */
     PHI_TLSF_ROWS = 32,
     PHI_TLSF_COLUMNS = 32,
@@ -55,6 +50,10 @@ size_t phi_tlsf_free(phi_tlsf *heap, void *memory);
 
 /* Grows or shrinks a block in place. Returns false and changes nothing if there is no room. */
 bool phi_tlsf_resize(phi_tlsf *heap, void *memory, size_t size);
+
+/* Makes two used blocks of one, the second at `memory` + `offset`, and overwrites the 8 bytes
+ * before that. `offset` is a multiple of 16, and leaves each at least PHI_TLSF_MIN_USABLE. */
+void phi_tlsf_split(void *memory, size_t offset);
 
 /* Any thread may ask this of a live block. */
 size_t phi_tlsf_usable_size(const void *memory);

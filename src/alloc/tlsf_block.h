@@ -10,8 +10,17 @@
 #ifndef PHI_ALLOC_TLSF_BLOCK_H
 #define PHI_ALLOC_TLSF_BLOCK_H
 
-#include "alloc/tlsf.h"
 #include "base/compiler.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    PHI_TLSF_ALIGN = 16,         /* the least alignment of a block */
+    PHI_TLSF_BLOCK_OVERHEAD = 8, /* a block's usable size plus this is a multiple of 16 */
+    PHI_TLSF_MIN_USABLE = 24,    /* smaller requests get this much */
+};
 
 typedef struct __attribute__((may_alias)) phi_tlsf_block {
     size_t word;
@@ -41,6 +50,17 @@ PHI_INLINE phi_tlsf_block *phi_tlsf_block_of(const void *memory)
 PHI_INLINE size_t phi_tlsf_block_bytes(const phi_tlsf_block *block)
 {
     return block->word & ~(size_t)PHI_TLSF_FLAGS;
+}
+
+/* For a live block of another thread's heap, whose flags may be changing. */
+PHI_INLINE size_t phi_tlsf_shared_word(const void *memory)
+{
+    return __atomic_load_n(&phi_tlsf_block_of(memory)->word, __ATOMIC_RELAXED);
+}
+
+PHI_INLINE size_t phi_tlsf_usable_in(size_t word)
+{
+    return (word & ~(size_t)PHI_TLSF_FLAGS) - PHI_TLSF_BLOCK_OVERHEAD;
 }
 
 /* The least block that holds a request of at most PHI_TLSF_REGION_MAX. */

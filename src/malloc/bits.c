@@ -53,6 +53,19 @@ void phi_bits_set(phi_bits *bits, size_t from, size_t to)
         atomic_fetch_or_explicit(&bits[from / 64], mask(from, to), memory_order_release);
 }
 
+size_t phi_bits_mark(phi_bits *bits, size_t from, size_t to)
+{
+    size_t count = 0;
+    for (; from < to; from = next_word(from)) {
+        uint64_t missing = ~peek(bits, from) & mask(from, to);
+        if (missing) {
+            atomic_fetch_or_explicit(&bits[from / 64], missing, memory_order_relaxed);
+            count += (size_t)__builtin_popcountll(missing);
+        }
+    }
+    return count;
+}
+
 void phi_bits_clear(phi_bits *bits, size_t from, size_t to)
 {
     for (; from < to; from = next_word(from))

@@ -20,6 +20,10 @@ size_t phi_bits_count(const phi_bits *bits, size_t from, size_t to);
 void phi_bits_set(phi_bits *bits, size_t from, size_t to);
 void phi_bits_clear(phi_bits *bits, size_t from, size_t to);
 
+/* As phi_bits_set, but publishes nothing, and writes only the words that change. Returns how many
+ * bits were clear. */
+size_t phi_bits_mark(phi_bits *bits, size_t from, size_t to);
+
 /* Clears the range if all of it is set; else leaves it as it was and returns false. */
 bool phi_bits_take(phi_bits *bits, size_t from, size_t to);
 

@@ -2,6 +2,8 @@
 #include "malloc/glibc.h"
 #include "malloc/new.h"
 #include "malloc/pool.h"
+#include "malloc/release.h"
+#include "malloc/sweep.h"
 #include "malloc/system.h"
 #include "malloc/thread.h"
 
@@ -86,16 +88,20 @@ static void own_free_aligned_sized(void *block, size_t align, size_t size)
 static size_t own_trim(size_t budget_bytes)
 {
     phi_malloc_tidy(budget_bytes / PHI_SLAB_BYTES);
-    return phi_pool_trim(budget_bytes / PHI_UNIT_BYTES) * PHI_UNIT_BYTES;
+    return phi_pool_trim(budget_bytes / PHI_UNIT_BYTES, false) * PHI_UNIT_BYTES;
 }
 
 /* Gives back all the free memory but `pad` bytes. */
 static int own_malloc_trim(size_t pad)
 {
+    phi_background_pause();
     phi_malloc_tidy(SIZE_MAX);
     ph_malloc_counts counts = phi_pool_counts();
     size_t spare = counts.held_bytes - PHI_MIN(counts.used_bytes, counts.held_bytes);
-    return spare > pad && own_trim(pad ? spare - pad : SIZE_MAX) > 0;
+    size_t trimmed = spare > pad ? own_trim(pad ? spare - pad : SIZE_MAX) : 0;
+    trimmed += spare >= pad ? phi_sweep_heaps(false) : 0;
+    phi_background_resume();
+    return trimmed > 0;
 }
 
 /* Each of libc's names that we replace, and our function. */
@@ -131,6 +137,7 @@ __attribute__((constructor)) static void start(void)
     phi_glibc_redirect(replacements, PHI_COUNT(replacements));
     phi_new_start();
     phi_new_withdraw_unused();
+    phi_background_allow(phi_release_surplus);
     calls_at_start = phi_system_calls();
 }
 

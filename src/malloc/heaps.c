@@ -1,9 +1,9 @@
 #include "malloc/heaps.h"
 
+#include "malloc/background.h"
 #include "malloc/pool.h"
 
 enum {
-    HEAPS_MAX = 1024, /* further threads share */
     LENDING_BYTES = 1 << 20,
     NEGLECTED_BYTES = 32 << 20,
     LENDERS_PER_CALL = 8,
@@ -13,12 +13,15 @@ enum {
 enum { HOME, LENDING, NEGLECTED, VACANT };
 
 /* A heap's entry is set before its state first leaves HOME. Heaps are never destroyed. */
-static phi_local_heap *_Atomic heaps[HEAPS_MAX];
-static _Alignas(64) _Atomic uint8_t states[HEAPS_MAX];
+static phi_local_heap *_Atomic heaps[PHI_HEAPS_MAX];
+static _Alignas(64) _Atomic uint8_t states[PHI_HEAPS_MAX];
 static atomic_uint heap_count;
 
 /* Where the search for a lender goes on; each thread's own, so that it is not fought over. */
 static __thread unsigned next_lender;
+
+unsigned phi_heaps_count(void) { return heap_count; }
+phi_local_heap *phi_heaps_at(unsigned index) { return heaps[index]; }
 
 static uint8_t state_of(unsigned index)
 {
@@ -41,11 +44,11 @@ static void *take_units(size_t units, bool may_grow)
 static phi_local_heap *create(uint8_t state, bool may_grow)
 {
     unsigned index = heap_count;
-    void *unit = index < HEAPS_MAX ? take_units(1, may_grow) : NULL;
+    void *unit = index < PHI_HEAPS_MAX ? take_units(1, may_grow) : NULL;
     if (!unit)
         return NULL;
     do {
-        if (index == HEAPS_MAX) {
+        if (index == PHI_HEAPS_MAX) {
             phi_pool_give(unit, 1);
             return NULL;
         }
@@ -63,8 +66,8 @@ phi_local_heap *phi_heaps_adopt(bool may_grow)
     for (unsigned i = 0; i < count; i++)
         if (change_state(i, VACANT, HOME))
             return heaps[i];
-    if (count == HEAPS_MAX)
-        return heaps[sharers++ % HEAPS_MAX];
+    if (count == PHI_HEAPS_MAX)
+        return heaps[sharers++ % PHI_HEAPS_MAX];
     phi_local_heap *heap = create(HOME, may_grow);
     if (heap)
         phi_heap_unlock(heap);
@@ -90,7 +93,7 @@ void phi_heaps_tidy(phi_local_heap *home, size_t batches)
 {
     for (unsigned i = 0, count = heap_count; i < count; i++) {
         phi_local_heap *heap = heaps[i];
-        if (heap && (heap == home || is_open(heap) || phi_heap_inbox_bytes(heap)))
+        if (heap && (heap == home || is_open(heap) || phi_inbox_bytes(&heap->inbox)))
             tidy(heap, batches);
     }
 }
@@ -130,7 +133,10 @@ PHI_NOINLINE static void *borrow(const phi_block_request *request)
 PHI_NOINLINE static void come_home(const phi_local_heap *home)
 {
     change_state(home->index, NEGLECTED, LENDING);
-    if (phi_heap_inbox_bytes(home) < LENDING_BYTES / 2)
+
+    /* Now and then, since other threads keep writing that count. */
+    static __thread uint8_t calls;
+    if (++calls % 16 == 0 && phi_inbox_bytes(&home->inbox) < LENDING_BYTES / 2)
         change_state(home->index, LENDING, HOME);
 }
 
@@ -172,10 +178,13 @@ void *phi_heaps_serve_from_pool(phi_local_heap *home, const phi_block_request *r
     /* Regions grow with their heap, so that a thread that needs little takes little. */
     size_t least = phi_heap_units_for(request);
     size_t units = PHI_MIN(REGION_UNITS_MIN + heap->units / 2, (size_t)PHI_REGION_UNITS_MAX);
-    void *run = NULL;
-    while (units > least && !(run = phi_pool_take(units)))
-        units /= 2;
-    if (!run)
+    units = PHI_MAX(units, least);
+
+    /* A gap low in the pool is probably resident already, unless it is too short to be of use. */
+    void *run = phi_pool_take_some(PHI_MIN(units, 2 * least), &units);
+    if (!run && may_grow)
+        run = phi_pool_take_or_grow(units);
+    if (!run && (may_grow || phi_the_space.reserve_units))
         run = take_units(units = least, may_grow);
     if (run)
         phi_heap_add_region(heap, run, units);
@@ -192,28 +201,31 @@ static void give_back(phi_local_heap *home, phi_local_heap *heap, phi_link *batc
         phi_heap_unlock(heap);
         return;
     }
-    size_t waiting = phi_heap_post(heap, batch, class, count);
-    if (waiting > LENDING_BYTES)
+    size_t waiting = phi_inbox_post(&heap->inbox, batch, class, count);
+    if (waiting > LENDING_BYTES) {
         change_state(heap->index, HOME, LENDING);
+        phi_background_notify(phi_pool_held_bytes());
+    }
     if (waiting > NEGLECTED_BYTES)
         change_state(heap->index, LENDING, NEGLECTED);
 }
 
-void phi_heaps_free_one(phi_local_heap *home, void *block)
+void phi_heaps_free_one(phi_local_heap *home, phi_link *block, size_t class)
 {
-    give_back(home, phi_run_of(block)->heap, block, 0, 1);
+    block->next = NULL;
+    give_back(home, phi_heap_of(block), block, class, 1);
 }
 
 /* One pass for each heap that the list has blocks of, which is nearly always one. */
 void phi_heaps_free_list(phi_local_heap *home, phi_link *list, size_t class)
 {
     while (list) {
-        phi_local_heap *heap = phi_run_of(list)->heap;
+        phi_local_heap *heap = phi_heap_of(list);
         unsigned count = 1;
         phi_link *batch = list, *last = list;
         list = NULL;
         for (phi_link *block; (block = last->next);) {
-            if (PHI_LIKELY(phi_run_of(block)->heap == heap)) {
+            if (PHI_LIKELY(phi_heap_of(block) == heap)) {
                 last = block;
                 count++;
             } else {
@@ -228,7 +240,7 @@ void phi_heaps_free_list(phi_local_heap *home, phi_link *list, size_t class)
 
 bool phi_heaps_resize_medium(phi_local_heap *home, void *block, size_t size)
 {
-    phi_local_heap *heap = phi_run_of(block)->heap;
+    phi_local_heap *heap = phi_heap_of(block);
     if ((heap != home && !is_open(heap)) || !phi_heap_try_lock(heap))
         return false;
     bool resized = phi_tlsf_resize(&heap->tlsf, block, size);

@@ -9,6 +9,12 @@
 
 #include "malloc/heap.h"
 
+enum { PHI_HEAPS_MAX = 1024 }; /* further threads share */
+
+/* A heap that is still being made is NULL. */
+unsigned phi_heaps_count(void);
+phi_local_heap *phi_heaps_at(unsigned index);
+
 /* A home for a thread: a vacant heap if there is one. NULL if there is no memory. */
 phi_local_heap *phi_heaps_adopt(bool may_grow);
 void phi_heaps_abandon(phi_local_heap *home);
@@ -20,9 +26,9 @@ void *phi_heaps_serve(phi_local_heap *home, const phi_block_request *request);
 void *phi_heaps_serve_from_pool(phi_local_heap *home, const phi_block_request *request,
                                 bool may_grow);
 
-/* Each gives blocks back to their heaps. A list is at most a batch; one block is of class 0. */
+/* Each gives blocks back to their heaps. A list is at most a batch. */
 void phi_heaps_free_list(phi_local_heap *home, phi_link *list, size_t class);
-void phi_heaps_free_one(phi_local_heap *home, void *block);
+void phi_heaps_free_one(phi_local_heap *home, phi_link *block, size_t class);
 
 bool phi_heaps_resize_medium(phi_local_heap *home, void *block, size_t size);
 

@@ -99,11 +99,16 @@ phi_malloc_settings phi_malloc_read_settings(void)
 {
     const char *program = variable("PANOHEAP_MALLOC_PROGRAM");
     if (program && !is_this_program(program))
-        return (phi_malloc_settings){.ceiling_bytes = SIZE_MAX};
-    return (phi_malloc_settings){
+        return (phi_malloc_settings){.ceiling_bytes = SIZE_MAX, .background = true};
+    phi_malloc_settings settings = {
         .reserve_bytes = read_bytes("PANOHEAP_MALLOC_RESERVE", 0),
         .ceiling_bytes = read_bytes("PANOHEAP_MALLOC_CEILING", SIZE_MAX),
         .huge_pages = read_switch("PANOHEAP_MALLOC_HUGE_PAGES"),
         .stats = read_switch("PANOHEAP_MALLOC_STATS") == PHI_ON,
     };
+    enum phi_switch background = read_switch("PANOHEAP_MALLOC_BACKGROUND");
+    settings.background = background == PHI_UNSET
+                              ? !settings.reserve_bytes && settings.ceiling_bytes == SIZE_MAX
+                              : background == PHI_ON;
+    return settings;
 }

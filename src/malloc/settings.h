@@ -11,6 +11,7 @@ typedef struct {
     size_t reserve_bytes;
     size_t ceiling_bytes;       /* SIZE_MAX for none */
     enum phi_switch huge_pages; /* unset: for the reserve, where their slow faults come early */
+    bool background;            /* unset: unless there is a reserve or a ceiling */
     bool stats;
 } phi_malloc_settings;
 

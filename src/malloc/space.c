@@ -1,5 +1,6 @@
 #include "malloc/space.h"
 
+#include "malloc/classes.h"
 #include "malloc/system.h"
 
 #include <errno.h>
@@ -8,9 +9,11 @@
 enum {
     FIRST_BYTES = 2 * PHI_HUGE_PAGE,
     STEP_MAX = 256 << 20,
+    COVER_STEP =
+        256 << 20, /* the tables grow for this much at once, so that most growth is one call */
 };
 
-enum { CLASSES, SLABS, RUNS, FREE, DIRTY, FOREIGN, TABLES };
+enum { CLASSES, SLABS, RUNS, FREE, DIRTY, RECENT, SURVIVORS, FOREIGN, TABLES };
 
 static const size_t bits_per_unit[TABLES] = {
     [CLASSES] = 8ul * PHI_UNIT_BYTES / PHI_SLAB_BYTES,
@@ -18,6 +21,8 @@ static const size_t bits_per_unit[TABLES] = {
     [RUNS] = 8 * sizeof(phi_unit_run),
     [FREE] = 1,
     [DIRTY] = 1,
+    [RECENT] = 1,
+    [SURVIVORS] = PHI_UNIT_BYTES / PHI_CLASS_STEP,
     [FOREIGN] = 1,
 };
 
@@ -78,7 +83,8 @@ static void unlock(void)
 static int cover(size_t space_bytes)
 {
     for (int i = 0; i < TABLES; i++) {
-        size_t has = growth.tables[i].bytes, needs = table_bytes(i, space_bytes);
+        size_t has = growth.tables[i].bytes,
+               needs = table_bytes(i, round_up(space_bytes, COVER_STEP));
         if (needs <= has)
             continue;
         int error = phi_system_map(growth.tables[i].start + has, needs - has, growth.interrupted);
@@ -91,23 +97,42 @@ static int cover(size_t space_bytes)
 
 static void place(char *at)
 {
+    phi_the_space.side_room = at;
+    at += PHI_HUGE_PAGE;
     for (int i = 0; i < TABLES; i++) {
         growth.tables[i].start = at;
         growth.tables[i].bytes = 0;
         at += round_up(table_bytes(i, PHI_SPACE_MAX), PHI_HUGE_PAGE);
     }
     phi_space *space = &phi_the_space;
-    space->classes = (uint8_t *)growth.tables[CLASSES].start;
+    space->classes = (_Atomic uint8_t *)growth.tables[CLASSES].start;
     space->slabs = (phi_slab *)growth.tables[SLABS].start;
     space->runs = (phi_unit_run *)growth.tables[RUNS].start;
     space->free = (phi_bits *)growth.tables[FREE].start;
     space->dirty = (phi_bits *)growth.tables[DIRTY].start;
+    space->recent = (phi_bits *)growth.tables[RECENT].start;
+    space->survivors = (phi_bits *)growth.tables[SURVIVORS].start;
     space->base = at;
 }
 
 static phi_bits *foreign(void) { return (phi_bits *)growth.tables[FOREIGN].start; }
 
 bool phi_space_stepped_over(size_t unit) { return phi_bits_count(foreign(), unit, unit + 1); }
+
+static void choose_page_size(void *address, size_t bytes, bool resident)
+{
+    enum phi_switch huge = phi_the_space.settings.huge_pages;
+    if (huge != PHI_UNSET || resident)
+        phi_system_use_huge_pages(address, bytes, huge != PHI_OFF);
+}
+
+bool phi_space_map_again(void *address, size_t bytes, bool replace)
+{
+    if (phi_system_map(address, bytes, replace) != 0)
+        return false;
+    choose_page_size(address, bytes, false);
+    return true;
+}
 
 /* Maps `bytes` at the end, or beyond whatever is in the way, and adds them to the pool. */
 static bool extend(size_t bytes, bool resident)
@@ -127,9 +152,7 @@ static bool extend(size_t bytes, bool resident)
         phi_system_unmap(phi_space_at(start), bytes);
         return false;
     }
-    enum phi_switch huge = space->settings.huge_pages;
-    if (huge != PHI_UNSET || resident)
-        phi_system_use_huge_pages(phi_space_at(start), bytes, huge != PHI_OFF);
+    choose_page_size(phi_space_at(start), bytes, resident);
     if (resident)
         phi_system_prefault(phi_space_at(start), bytes, true);
     phi_bits_set(foreign(), space->bytes / PHI_UNIT_BYTES, start / PHI_UNIT_BYTES);
@@ -168,7 +191,7 @@ static void make_reserve(size_t bytes)
     }
     phi_the_space.reserve_units = phi_space_bytes() / PHI_UNIT_BYTES;
     for (int i = 0; i < TABLES; i++)
-        phi_system_prefault(growth.tables[i].start, growth.tables[i].bytes, true);
+        phi_system_prefault(growth.tables[i].start, table_bytes(i, phi_space_bytes()), true);
     prefault_library();
 }
 

@@ -22,27 +22,35 @@ enum {
 /* A run of units from the pool. A heap's region has this entry for each of its units. A large block
  * has it for the first only, with no heap. All other entries are zero. */
 typedef struct {
-    struct phi_local_heap *heap;
+    struct phi_local_heap *_Atomic heap;
     uint32_t first, count;
 } phi_unit_run;
 
-/* Valid while the slab's class is not 0. It needs its heap's lock. */
+/* Valid while the slab has a class. It needs its heap's lock. */
 typedef struct phi_slab {
-    void *free;                       /* a list through the blocks' first words */
+    union {
+        void *free;            /* a list through the blocks' first words */
+        size_t survivor_class; /* once it is dissolved; any thread may read it */
+    };
     struct phi_slab *next, *previous; /* among its class's slabs that have free blocks */
     uint16_t last;                    /* offset of the end of `free` */
     uint16_t free_count;
-    uint16_t carved; /* blocks that have ever left it */
+    uint16_t carved;         /* blocks that have ever left it */
+    uint16_t next_step : 15; /* the free count at which it becomes sparse, or else empty */
+    uint16_t is_sparse : 1;
 } phi_slab;
 
 typedef struct {
     char *_Atomic base;
-    atomic_size_t bytes; /* read with acquire before anything else here */
-    uint8_t *classes;    /* for each slab: its blocks' size / 16, or 0 if it is not divided */
+    atomic_size_t bytes;      /* read with acquire before anything else here */
+    _Atomic uint8_t *classes; /* for each slab: its blocks' size / 16, 0 or PHI_DISSOLVED */
     phi_slab *slabs;
     phi_unit_run *runs;
-    phi_bits *free;  /* for each unit: in the pool */
-    phi_bits *dirty; /* for each unit: may be resident, and not zero */
+    phi_bits *free;      /* for each unit: in the pool */
+    phi_bits *dirty;     /* for each unit: may be resident, and not zero */
+    phi_bits *recent;    /* for each unit: given to the pool in this period */
+    phi_bits *survivors; /* for each 16 bytes */
+    char *side_room;     /* the place of a huge page beside the tables, which is left unmapped */
     size_t reserve_units;
     phi_malloc_settings settings;
     atomic_size_t mapped_bytes, growths;
@@ -86,15 +94,38 @@ PHI_INLINE phi_slab *phi_slab_of(const void *block)
     return &phi_the_space.slabs[phi_space_offset(block) / PHI_SLAB_BYTES];
 }
 
-/* 0 for anything but a small block: NULL and other allocators' blocks too. */
+/* NULL for a large block. */
+PHI_INLINE struct phi_local_heap *phi_heap_of(const void *block)
+{
+    return atomic_load_explicit(&phi_run_of(block)->heap, memory_order_relaxed);
+}
+
+PHI_INLINE char *phi_slab_start(const phi_slab *slab)
+{
+    return phi_space_at((size_t)(slab - phi_the_space.slabs) * PHI_SLAB_BYTES);
+}
+
+PHI_INLINE void phi_slab_set_class(const phi_slab *slab, size_t class)
+{
+    atomic_store_explicit(&phi_the_space.classes[slab - phi_the_space.slabs], (uint8_t) class,
+                          memory_order_release);
+}
+
+/* For a block in no slab, 0 or PHI_DISSOLVED; 0 for NULL and for other allocators' blocks too. */
 PHI_INLINE size_t phi_class_of(const void *block)
 {
     size_t bytes = phi_space_bytes(), offset = phi_space_offset(block);
-    return PHI_LIKELY(offset < bytes) ? phi_the_space.classes[offset / PHI_SLAB_BYTES] : 0;
+    return PHI_LIKELY(offset < bytes)
+               ? atomic_load_explicit(&phi_the_space.classes[offset / PHI_SLAB_BYTES],
+                                      memory_order_relaxed)
+               : 0;
 }
 
 /* Whether a unit is part of somebody else's mapping. */
 bool phi_space_stepped_over(size_t unit);
+
+/* Maps zeros where pages were moved away, or over what may be left. Returns false if it cannot. */
+bool phi_space_map_again(void *address, size_t bytes, bool replace);
 
 /* Reads the settings and makes the reserve, unless that has been done. */
 void phi_space_start(void);

@@ -1,5 +1,6 @@
 #include "malloc/system.h"
 
+#include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,16 +8,24 @@
 
 static atomic_size_t calls;
 
-/* Returns -errno on failure. The last two arguments are those of an anonymous mmap. */
-static long call(long number, uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d)
+static void count(size_t more) { atomic_fetch_add_explicit(&calls, more, memory_order_relaxed); }
+
+/* Returns -errno on failure. */
+static long call_with_five(long number, uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, long e)
 {
     int saved = errno;
-    long result = syscall(number, a, b, c, d, -1L, 0L);
+    long result = syscall(number, a, b, c, d, e, 0L);
     if (result == -1)
         result = -errno;
     errno = saved;
-    atomic_fetch_add_explicit(&calls, 1, memory_order_relaxed);
+    count(1);
     return result;
+}
+
+/* The last two arguments are those of an anonymous mmap. */
+static long call(long number, uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d)
+{
+    return call_with_five(number, a, b, c, d, -1);
 }
 
 static long call_on_pages(long number, const void *address, size_t bytes, int argument)
@@ -73,7 +82,40 @@ void phi_system_prefault(const void *address, size_t bytes, bool writable)
 
 bool phi_system_discard(void *address, size_t bytes)
 {
-    return call_on_pages(SYS_madvise, address, bytes, MADV_DONTNEED) == 0;
+    count(1);
+    return PHI_SYS(madvise, address, bytes, MADV_DONTNEED) == 0;
+}
+
+int phi_system_move(void *to, void *from, size_t bytes)
+{
+    long result = call_with_five(SYS_mremap, (uintptr_t)from, bytes, bytes,
+                                 MREMAP_MAYMOVE | MREMAP_FIXED, (long)to);
+    return result < 0 ? (int)result : 0;
+}
+
+int phi_system_start_thread(int (*run)(void *), _Atomic uint32_t *state, void *stack_top,
+                            uintptr_t thread_pointer)
+{
+    /* Exactly those of pthread_create, which are all that some sandboxes and emulators allow. */
+    enum {
+        FLAGS = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |
+                CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID
+    };
+    int saved = errno;
+    pid_t id;
+    uint64_t mask = phi_signals_block();
+    int error =
+        clone(run, stack_top, FLAGS, (void *)state, &id, thread_pointer, state) < 0 ? -errno : 0;
+    phi_signals_restore(mask);
+    errno = saved;
+    count(3);
+    return error;
+}
+
+void phi_system_wake(_Atomic uint32_t *word)
+{
+    count(1);
+    phi_futex_wake(word);
 }
 
 bool phi_system_wipe_on_fork(void *address, size_t bytes)

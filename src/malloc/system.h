@@ -19,8 +19,19 @@ void phi_system_use_huge_pages(void *address, size_t bytes, bool use);
 /* Makes the pages under a range resident, without changing them. */
 void phi_system_prefault(const void *address, size_t bytes, bool writable);
 
-/* Gives pages back, after which they read as zero. Fails on locked memory. */
+/* Gives pages back, after which they read as zero. Fails on locked memory. It does not even read
+ * errno, so the background thread may call it. */
 bool phi_system_discard(void *address, size_t bytes);
+
+/* Moves pages over others, and leaves a hole. Returns 0 or -errno. Before Linux 6.17 it gives
+ * -EFAULT if they are not all of one mapping, and a failure may have unmapped `to`. */
+int phi_system_move(void *to, void *from, size_t bytes);
+
+/* Starts a thread with every signal blocked, which is given `state`. The kernel zeroes that when
+ * the thread has ended. Returns 0 or -errno. */
+int phi_system_start_thread(int (*run)(void *), _Atomic uint32_t *state, void *stack_top,
+                            uintptr_t thread_pointer);
+void phi_system_wake(_Atomic uint32_t *word);
 
 /* Makes anonymous pages read as zero in every child that gets a copy of the memory. */
 bool phi_system_wipe_on_fork(void *address, size_t bytes);

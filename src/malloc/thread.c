@@ -1,9 +1,12 @@
 #include "malloc/thread.h"
 
+#include "malloc/background.h"
 #include "malloc/glibc.h"
 #include "malloc/heaps.h"
+#include "malloc/large.h"
 #include "malloc/pool.h"
 #include "malloc/sparse.h"
+#include "malloc/survivors.h"
 #include "malloc/system.h"
 
 #include <errno.h>
@@ -19,7 +22,14 @@ enum {
 
     /* A bin that only overflows is emptied, or its oldest blocks would pin their regions. */
     OVERFLOWS_BEFORE_SHRINKING = 3,
-    BATCHES_BEFORE_GROWTH = 256,
+
+    /* Refills and overflows between two visits to a bin. A call above the bins always makes one. */
+    TRAFFIC_PER_VISIT = 16,
+
+    /* Leaving the reserve is worth much work to avoid. Without one, growth is only address space.
+     */
+    BATCHES_BEFORE_LEAVING_RESERVE = 256,
+    BATCHES_BEFORE_GROWTH = 16,
 };
 
 enum { NEW, RUNNING, ENDED };
@@ -29,20 +39,31 @@ __thread phi_bins phi_the_bins;
 static __thread struct {
     phi_local_heap *home;
     uint8_t stage;
+    bool uses_holes; /* so small blocks that have a header are common, and go into the bins too */
     uint8_t first_frees;
     uint8_t slow_frees; /* wraps */
     uint8_t calls[PHI_BIN_CLASSES];
     uint8_t overflows[PHI_BIN_CLASSES]; /* since the last refill */
+    uint8_t traffic, visited;
+    uint16_t tops[PHI_BIN_CLASSES]; /* a hash of each bin's first block at the last visit */
 } self;
 
 static void flush_batch(size_t class)
 {
-    phi_link *list = phi_the_bins.blocks[class], *last = list;
-    if (!list)
+    unsigned left = phi_batch_of(class);
+    phi_link **top = &phi_the_bins.blocks[class];
+
+    /* The thread's own blocks need only one pass. */
+    if (*top && phi_heap_of(*top) == self.home && phi_heap_try_lock(self.home)) {
+        left -= phi_heap_free_front(self.home, top, class, left);
+        phi_heap_unlock(self.home);
+    }
+    phi_link *list = *top, *last = list;
+    if (!list || !left)
         return;
-    for (unsigned left = phi_batch_of(class); --left && last->next;)
+    while (--left && last->next)
         last = last->next;
-    phi_the_bins.blocks[class] = last->next;
+    *top = last->next;
     last->next = NULL;
     phi_heaps_free_list(self.home, list, class);
 }
@@ -54,6 +75,30 @@ static void empty_bins(void)
             flush_batch(class);
         phi_the_bins.room[class] = 0;
     }
+}
+
+/* Blocks of a size that the thread no longer uses would pin their slabs for ever. So it visits its
+ * bins in turn, and empties those that have not changed, a batch at a time. */
+PHI_NOINLINE static void visit_bin(void)
+{
+    size_t class = self.visited;
+    phi_link *const *top = &phi_the_bins.blocks[class];
+    bool is_stale = *top && self.tops[class] == (uint16_t)((uintptr_t)*top / PHI_CLASS_STEP);
+    if (is_stale)
+        flush_batch(class);
+    self.tops[class] = (uint16_t)((uintptr_t)*top / PHI_CLASS_STEP);
+    if (!is_stale || !*top) {
+        self.visited = (uint8_t)((class + 1) % PHI_BIN_CLASSES);
+        self.traffic = 0;
+    }
+}
+
+PHI_INLINE void note_traffic(bool is_past_bins)
+{
+    if (is_past_bins || self.traffic == TRAFFIC_PER_VISIT)
+        visit_bin();
+    else
+        self.traffic++;
 }
 
 void phi_malloc_tidy(size_t batches)
@@ -95,14 +140,32 @@ void phi_malloc_start(void)
         self.home = phi_heaps_adopt(false);
 }
 
+static void tidy_before_growth(void)
+{
+    if (phi_the_space.reserve_units)
+        phi_malloc_tidy(BATCHES_BEFORE_LEAVING_RESERVE);
+    else
+        phi_heaps_tidy(self.home, BATCHES_BEFORE_GROWTH);
+}
+
+static void tidy_before_failing(void)
+{
+    phi_background_pause();
+    phi_malloc_tidy(SIZE_MAX);
+    phi_background_resume();
+}
+
 PHI_NOINLINE static void *obtain_from_pool(const phi_block_request *request)
 {
     void *block = phi_heaps_serve_from_pool(self.home, request, false);
     if (block)
         return block;
-    phi_malloc_tidy(BATCHES_BEFORE_GROWTH);
-    block = phi_heaps_serve(self.home, request);
-    return block ? block : phi_heaps_serve_from_pool(self.home, request, true);
+    tidy_before_growth();
+    if ((block = phi_heaps_serve(self.home, request)) ||
+        (block = phi_heaps_serve_from_pool(self.home, request, true)))
+        return block;
+    tidy_before_failing();
+    return phi_heaps_serve_from_pool(self.home, request, true);
 }
 
 static void *obtain(const phi_block_request *request)
@@ -119,28 +182,16 @@ static void *refill(size_t class)
         phi_the_bins.blocks[class] = list->next;
         phi_the_bins.room[class] = 2 * phi_batch_of(class);
         self.overflows[class] = 0;
+        self.uses_holes |= phi_is_small_class(class) && phi_class_of(list) != class;
     }
     return list;
-}
-
-static void *make_large(char *run, size_t run_units, size_t size, size_t align)
-{
-    size_t before = align ? (-(uintptr_t)run & (align - 1)) / PHI_UNIT_BYTES : 0;
-    size_t units = phi_units_for(size), after = run_units - before - units;
-    char *block = run + before * PHI_UNIT_BYTES;
-    if (before)
-        phi_pool_give(run, before);
-    if (after)
-        phi_pool_give(block + units * PHI_UNIT_BYTES, after);
-    *phi_run_of(block) = (phi_unit_run){.count = (uint32_t)units};
-    return block;
 }
 
 PHI_NOINLINE static void *alloc_large(size_t size, size_t align)
 {
     if (size >= PHI_SPACE_MAX || align >= PHI_SPACE_MAX)
         return NULL;
-    size_t units = phi_units_for(size) + (align ? (align - 1) / PHI_UNIT_BYTES : 0);
+    size_t units = phi_large_units_for(size, align);
     void *run = phi_pool_take(units);
     if (!run && units < PHI_REGION_UNITS_MAX) {
         void *block =
@@ -149,10 +200,14 @@ PHI_NOINLINE static void *alloc_large(size_t size, size_t align)
             return block;
     }
     if (!run) {
-        phi_malloc_tidy(BATCHES_BEFORE_GROWTH);
+        tidy_before_growth();
         run = phi_pool_take_or_grow(units);
     }
-    return run ? make_large(run, units, size, align) : NULL;
+    if (!run) {
+        tidy_before_failing();
+        run = phi_pool_take_or_grow(units);
+    }
+    return run ? phi_large_make(run, size, align) : NULL;
 }
 
 static bool has_earned_bin(size_t class)
@@ -169,6 +224,7 @@ PHI_NOINLINE static void *alloc_past_bin(size_t class, size_t size, size_t align
     void *block;
     if (PHI_UNLIKELY(!self.home))
         phi_malloc_start();
+    note_traffic(size > PHI_BINNED_MAX);
     if (class && has_earned_bin(class))
         block = refill(class);
     else if (size <= PHI_MEDIUM_MAX && align <= PHI_UNIT_BYTES)
@@ -187,7 +243,7 @@ static void *alloc_and_warm(size_t class, size_t size, size_t align)
     if (PHI_LIKELY(size <= PHI_MEDIUM_MAX))
         return alloc_past_bin(class, size, align);
     char *block = alloc_past_bin(0, size, align);
-    if (block && !phi_run_of(block)->heap)
+    if (block && !phi_heap_of(block))
         phi_pool_warm(block + size - 1);
     return block;
 }
@@ -205,14 +261,21 @@ void *phi_malloc_slow(size_t size)
     return block ? block : alloc_and_warm(class, size, 0);
 }
 
-/* Slabs are aligned, so a small block is aligned to every power of two that divides its size. */
+/* Slabs are aligned, so their blocks are aligned to every power of two that divides their size.
+ * A block from a hole may not be. */
 void *phi_malloc_aligned(size_t size, size_t align)
 {
     size += !size;
-    size_t class =
-        PHI_MAX(size, align) <= PHI_SMALL_MAX ? phi_class_for((size + align - 1) & -align) : 0;
-    void *block = phi_bin_pop(class);
-    return block ? block : alloc_and_warm(class, size, align);
+    if (PHI_MAX(size, align) <= PHI_SMALL_MAX) {
+        size_t class = phi_class_for((size + align - 1) & -align);
+        void *block = phi_bin_pop(class);
+        if (!block)
+            block = alloc_past_bin(class, size, align);
+        if ((uintptr_t)block % align == 0)
+            return block;
+        phi_heaps_free_one(self.home, block, class);
+    }
+    return alloc_and_warm(0, size, align);
 }
 
 PHI_NOINLINE static void free_to_bin(phi_link *block, size_t class)
@@ -226,6 +289,7 @@ PHI_NOINLINE static void free_to_bin(phi_link *block, size_t class)
         phi_heaps_free_list(NULL, block, class);
         return;
     }
+    note_traffic(false);
     flush_batch(class);
     if (self.overflows[class] == OVERFLOWS_BEFORE_SHRINKING)
         flush_batch(class);
@@ -237,14 +301,15 @@ PHI_NOINLINE static void free_to_bin(phi_link *block, size_t class)
 }
 
 /* The run of a block that is not small, or NULL if glibc's own allocator made the block. */
-static phi_unit_run *checked_run(void *block)
+PHI_INLINE phi_unit_run *checked_run(void *block)
 {
     size_t bytes = phi_space_bytes(), unit = phi_unit_of(block);
     if (phi_space_offset(block) >= bytes)
         return NULL;
     phi_unit_run *entry = phi_run_of(block);
-    if (entry->heap ? (uintptr_t)block % PHI_TLSF_ALIGN || phi_tlsf_is_free(block)
-                    : !entry->count || (uintptr_t)block % PHI_UNIT_BYTES) {
+    if (phi_heap_of(block)
+            ? (uintptr_t)block % PHI_TLSF_ALIGN || (phi_tlsf_shared_word(block) & PHI_TLSF_FREE)
+            : !entry->count || (uintptr_t)block % PHI_UNIT_BYTES) {
         if (phi_space_stepped_over(unit))
             return NULL;
         phi_system_abort("double or invalid free", block);
@@ -252,37 +317,45 @@ static phi_unit_run *checked_run(void *block)
     return entry;
 }
 
-static void free_medium(void *block)
+/* 0 if it is larger than any class. */
+static size_t class_of_medium(const void *block)
 {
-    size_t size = phi_tlsf_usable_size(block);
-    size_t class = size > PHI_SMALL_MAX ? phi_class_within(size) : 0;
-    if (class <= PHI_LAST_SMALL_CLASS || class >= PHI_BIN_CLASSES)
-        phi_heaps_free_one(self.home, block);
-    else if (!phi_bin_push(class, block))
-        free_to_bin(block, class);
+    size_t size = phi_tlsf_usable_in(phi_tlsf_shared_word(block));
+    size_t class = size < PHI_SMALL_MAX ? size / PHI_CLASS_STEP : phi_class_within(size);
+    return class < PHI_CLASSES ? class : 0;
+}
+
+/* The class of a block that is, or was, part of a slab; else 0. */
+PHI_INLINE size_t slab_class_of(const void *block)
+{
+    size_t class = phi_class_of(block);
+    return PHI_LIKELY(class != PHI_DISSOLVED) ? class : phi_survivor_class(block);
 }
 
 static void free_other(void *block)
 {
-    phi_unit_run *entry = checked_run(block);
-    if (!entry) {
+    if (!checked_run(block)) {
         phi_glibc_free(block);
-    } else if (entry->heap) {
-        free_medium(block);
+    } else if (!phi_heap_of(block)) {
+        phi_large_free(block);
     } else {
-        size_t units = entry->count;
-        entry->count = 0;
-        phi_pool_give(block, units);
+        size_t class = class_of_medium(block);
+        if (class >= PHI_BIN_CLASSES)
+            note_traffic(true);
+        if (!class || class >= PHI_BIN_CLASSES || (phi_is_small_class(class) && !self.uses_holes))
+            phi_heaps_free_one(self.home, block, class);
+        else if (!phi_bin_push(class, block))
+            free_to_bin(block, class);
     }
 }
 
 void phi_free_slow(void *block)
 {
-    size_t class = phi_class_of(block);
-    if (class)
-        free_to_bin(block, class);
-    else
+    size_t class = slab_class_of(block);
+    if (!class)
         free_other(block);
+    else if (!phi_bin_push(class, block))
+        free_to_bin(block, class);
 
     /* A few blocks in the bins can keep many regions from falling below the ceiling. */
     if (PHI_UNLIKELY(++self.slow_frees == 0) && phi_pool_excess())
@@ -291,13 +364,13 @@ void phi_free_slow(void *block)
 
 size_t phi_malloc_size_if_ours(void *block)
 {
-    size_t class = phi_class_of(block);
+    size_t class = slab_class_of(block);
     if (class || !block)
         return class * PHI_CLASS_STEP;
     const phi_unit_run *entry = checked_run(block);
     if (!entry)
         return 0;
-    return entry->heap ? phi_tlsf_usable_size(block) : (size_t)entry->count * PHI_UNIT_BYTES;
+    return phi_heap_of(block) ? phi_tlsf_usable_size(block) : (size_t)entry->count * PHI_UNIT_BYTES;
 }
 
 size_t phi_malloc_usable_size(void *block)
@@ -309,7 +382,7 @@ size_t phi_malloc_usable_size(void *block)
 PHI_NOINLINE static void *alloc_zeroed_sparsely(size_t size)
 {
     void *block = alloc_unwarmed(size);
-    if (block && !phi_run_of(block)->heap)
+    if (block && !phi_heap_of(block))
         phi_pool_zero(block, size);
     else if (block)
         phi_sparse_zero(block, size);
@@ -324,28 +397,12 @@ void *phi_malloc_zeroed(size_t size)
     return block ? memset(block, 0, size) : NULL;
 }
 
-static bool resize_large(char *block, phi_unit_run *entry, size_t size)
-{
-    size_t has = entry->count, needs = phi_units_for(size);
-    if (needs > has && !phi_pool_lengthen(block, has, needs - has))
-        return false;
-    if (needs > has) {
-        entry->count = (uint32_t)needs;
-    } else if (needs < has - has / 4) {
-        entry->count = (uint32_t)needs;
-        phi_pool_give(block + needs * PHI_UNIT_BYTES, has - needs);
-    }
-    return true;
-}
-
 static bool resize_in_place(void *block, size_t size)
 {
-    phi_unit_run *entry = checked_run(block);
-    if (!entry || size >= PHI_SPACE_MAX)
+    if (!checked_run(block) || size >= PHI_SPACE_MAX)
         return false;
-    if (entry->heap)
-        return phi_heaps_resize_medium(self.home, block, size);
-    return size > PHI_UNIT_BYTES / 2 && resize_large(block, entry, size);
+    return phi_heap_of(block) ? phi_heaps_resize_medium(self.home, block, size)
+                              : phi_large_resize(block, size);
 }
 
 /* A large block that must move to grow gets an eighth more, or buffers that grow by turns would be
@@ -362,9 +419,19 @@ static void *alloc_to_move(size_t size, size_t old_size)
     return block ? block : alloc_unwarmed(size);
 }
 
+PHI_NOINLINE static void move_sparsely(void *to, void *from, size_t bytes)
+{
+    if (!phi_heap_of(to) && checked_run(from) && !phi_heap_of(from)) {
+        phi_large_move(to, from, bytes);
+        return;
+    }
+    phi_sparse_copy(to, from, bytes);
+    phi_free(from);
+}
+
 void *phi_realloc(void *block, size_t size)
 {
-    size_t old_size = phi_class_of(block) * PHI_CLASS_STEP;
+    size_t old_size = slab_class_of(block) * PHI_CLASS_STEP;
     if (!old_size) {
         if (resize_in_place(block, size))
             return block;
@@ -376,10 +443,11 @@ void *phi_realloc(void *block, size_t size)
     if (PHI_UNLIKELY(!moved))
         return size <= old_size ? block : NULL;
     size_t kept = PHI_MIN(size, old_size);
-    if (PHI_LIKELY(kept < PHI_SPARSE_MIN_BYTES))
+    if (PHI_LIKELY(kept < PHI_SPARSE_MIN_BYTES)) {
         memcpy(moved, block, kept);
-    else
-        phi_sparse_copy(moved, block, kept);
-    phi_free(block);
+        phi_free(block);
+    } else {
+        move_sparsely(moved, block, kept);
+    }
     return moved;
 }

@@ -5,10 +5,10 @@
 
 #include "malloc/heap.h"
 
-/* All zero at first: empty, and with no room. Bin 0 stays so. */
+/* All zero at first: empty, and with no room. The first and the last bin stay so. */
 typedef struct {
-    phi_link *blocks[PHI_BIN_CLASSES];
-    uint32_t room[PHI_BIN_CLASSES];
+    phi_link *blocks[PHI_DISSOLVED + 1];
+    uint32_t room[PHI_DISSOLVED + 1];
 } phi_bins;
 
 extern __thread phi_bins phi_the_bins __attribute__((visibility("hidden")));

@@ -18,9 +18,10 @@ extern "C" {
 #endif
 
 typedef struct {
-    size_t reserve_bytes;  /* made resident at start, and never given back */
-    size_t mapped_bytes;   /* address space: the reserve and all growth */
-    size_t held_bytes;     /* the reserve, and what has been used beyond it and not given back */
+    size_t reserve_bytes; /* made resident at start, and never given back */
+    size_t mapped_bytes;  /* address space: the reserve and all growth */
+    size_t
+        held_bytes; /* the reserve, and the used 64 KiB units beyond it that are not given back */
     size_t used_bytes;     /* taken by large blocks and by threads' heaps, with their free room */
     size_t reach_bytes;    /* the smallest reserve that would have held every block where it was */
     size_t returned_bytes; /* given back so far */

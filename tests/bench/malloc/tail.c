@@ -1,17 +1,27 @@
 /* Allocator tail latency over six level loads and unloads; the first two warm up.
- * Times each free, and each malloc with the first write to its pages. Run it under LD_PRELOAD. */
+ * Times each free, and each malloc with the first write to its pages. Run it under LD_PRELOAD.
+ *
+ * With FILE it times the calls alone, in all levels, and keeps there the shortest time that each
+ * has taken in any run. The longest of those is the repeated worst, which no interruption decides.
+ * usage: tail [FILE] */
+#include <err.h>
+#include <fcntl.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { SLOTS = 50000, CALLS_PER_LEVEL = 250000, LEVELS = 6, WARM_LEVELS = 2, PAGE = 4096 };
 
 static void *slots[SLOTS];
 static uint32_t samples[2 * CALLS_PER_LEVEL * LEVELS];
 static size_t sample_count;
+static bool is_call_alone;
 
 static uint64_t now_ns(void)
 {
@@ -55,9 +65,10 @@ static void acquire(size_t slot, size_t size)
 {
     uint64_t start = now_ns();
     volatile char *block = malloc(size);
+    uint64_t returned = is_call_alone ? now_ns() : 0;
     for (size_t offset = 0; offset < size; offset += PAGE)
         block[offset] = 1;
-    samples[sample_count++] = (uint32_t)(now_ns() - start);
+    samples[sample_count++] = (uint32_t)((is_call_alone ? returned : now_ns()) - start);
     slots[slot] = (void *)block;
 }
 
@@ -79,12 +90,29 @@ static uint64_t noise_ns(void)
     return worst;
 }
 
-int main(void)
+static uint32_t repeated_worst(const char *path)
 {
+    int fd = open(path, O_RDWR | O_CREAT, 0600);
+    uint32_t *least = MAP_FAILED, worst = 0;
+    if (fd >= 0 && ftruncate(fd, sizeof samples) == 0)
+        least = mmap(NULL, sizeof samples, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (least == MAP_FAILED)
+        err(1, "%s", path);
+    for (size_t i = 0; i < sample_count; i++) {
+        if (!least[i] || samples[i] < least[i])
+            least[i] = samples[i];
+        worst = least[i] > worst ? least[i] : worst;
+    }
+    return worst;
+}
+
+int main(int argc, char **argv)
+{
+    is_call_alone = argc > 1;
     struct rusage warm, end;
     memset(samples, 1, sizeof samples);
     for (int level = 0; level < LEVELS; level++) {
-        if (level == WARM_LEVELS) {
+        if (level == (is_call_alone ? 0 : WARM_LEVELS)) {
             sample_count = 0;
             getrusage(RUSAGE_SELF, &warm);
         }
@@ -97,6 +125,8 @@ int main(void)
             release(slot);
     }
     getrusage(RUSAGE_SELF, &end);
+    if (is_call_alone)
+        return printf("repeated_ns=%u\n", repeated_worst(argv[1])) < 0;
     qsort(samples, sample_count, sizeof *samples, ascending);
     printf("p50_ns=%u p99.9_ns=%u p99.99_ns=%u max_ns=%u faults=%ld rss_mib=%ld noise_ns=%lu\n",
            samples[sample_count / 2], samples[sample_count - sample_count / 1000],

@@ -36,6 +36,7 @@ def program(tmp_path_factory):
     ("zero_sizes", {}),
     ("contents_and_errno", {}),
     ("contents_and_errno", {"reserve": "4M", "ceiling": "0", "huge_pages": 1}),
+    ("survivors_keep_their_contents_and_their_holes_are_used", {}),
     ("growing_buffers_are_seldom_moved", {}),
     ("before_constructors", {"reserve": "8M"}),
     ("glibc_blocks", {}),
@@ -61,6 +62,7 @@ def test_a_double_free_aborts_with_a_message(program, scenario, size):
 
 @pytest.mark.parametrize("scenario", [
     "trading_threads_lose_nothing",
+    "traded_survivors_lose_nothing",
     "fork_with_threads",
     "producer_and_consumer_stay_small",
     "an_ended_threads_memory_is_reused",
@@ -103,14 +105,55 @@ def test_calloc_and_realloc_of_used_memory(program, scenario, size, reserve):
     on_malloc(program("sparse"), scenario, env={"SIZE": size}, reserve=reserve)
 
 
+@pytest.mark.parametrize("scenario, settings", [
+    ("goes_back_without_a_call", {}),
+    ("goes_back_around_survivors", {}),
+    ("goes_back_when_the_survivors_end", {}),
+    ("goes_back_when_another_thread_frees", {}),
+    ("goes_back_in_a_forked_child", {}),
+    ("a_small_part_goes_back_too", {}),
+    ("gaps_go_back_while_larger_blocks_load", {}),
+    ("the_thread_takes_no_signal", {"reserve": "2M", "background": 1}),
+    ("malloc_trim_reaches_around_survivors", {"background": 0}),
+    ("a_refused_thread_is_done_without", {}),
+    ("starts_no_thread", {"reserve": "8M"}),
+    ("starts_no_thread", {"ceiling": "1G"}),
+    ("starts_no_thread", {"background": 0}),
+    ("starts_no_thread", {"env": {"LEVEL_MIB": 10}}),
+])
+def test_the_end_of_a_level(program, scenario, settings):
+    on_malloc(program("levels"), scenario, huge_pages=0, **settings)
+
+
+@pytest.mark.parametrize("mremap", [None, "in pieces", "stuck", "refused"])
+def test_two_buffers_grown_by_realloc(program, mremap):
+    done = on_malloc(program("levels"), "grown_buffers_keep_their_contents", huge_pages=0,
+                     env={"MREMAP": mremap} if mremap else {}, background=0)
+    if mremap in (None, "in pieces"):
+        assert numbers(done.stdout)["peak_mib"] <= 66  # they hold 61
+
+
+@pytest.mark.parametrize("pattern", ["threads", "survivors", "calloc"])
+def test_field_patterns_peak_near_glibc(pattern, tmp_path):
+    field = build(ROOT / "tests/bench/malloc/field.c", tmp_path)
+    ours, glibc = (numbers(done.stdout)["peak_kib"]
+                   for done in (on_malloc(field, pattern, huge_pages=0), run(field, pattern)))
+    assert ours <= 1.2 * glibc + 1024
+
+
 def test_threads_are_clean_under_tsan(tmp_path):
     core = [path for path in ROOT.glob("src/malloc/*.c") if path.stem not in ("entry", "new")]
     wrapped = ("malloc", "free", "realloc", "malloc_trim", "phi_system_unused_address")
     threads = build("malloc/threads.c", tmp_path, *FLAGS, "-O1", "-fsanitize=thread",
+                    "-DPHI_ASSERTIONS",
                     f"-I{ROOT}/src", *core, ROOT / "src/alloc/tlsf.c", ROOT / "src/base/loaded.c",
                     PROGRAMS / "malloc/sanitized.c", *(f"-Wl,--wrap={name}" for name in wrapped))
-    for scenario in ("trading_threads_lose_nothing", "a_sleeping_threads_memory_is_reused"):
-        run(threads, scenario, env={"TSAN_OPTIONS": "halt_on_error=1:atexit_sleep_ms=0"})
+    # The last one counts on finding the sleeper's heap unlocked.
+    for scenario, background in [("trading_threads_lose_nothing", 1),
+                                 ("traded_survivors_lose_nothing", 1),
+                                 ("a_sleeping_threads_memory_is_reused", 0)]:
+        run(threads, scenario, env={"TSAN_OPTIONS": "halt_on_error=1:atexit_sleep_ms=0",
+                                    "PANOHEAP_MALLOC_BACKGROUND": background})
 
 
 @pytest.mark.parametrize("scenario", ["one_thread", "three_threads"])

@@ -67,6 +67,17 @@ def test_a_planted_stall_is_found_in_its_frame_and_only_there(trace, spy):
     assert 2 * 9000 <= json.loads(later.stdout)["calls"] < 2 * 9000 + 20
 
 
+def test_only_a_stall_in_every_run_is_the_repeated_worst(trace, spy, tmp_path):
+    def worst(**env):
+        done = panoheap("replay", trace.path, "--runs", "3", "-a", spy, "--json", "--from", "12",
+                        "--to", "12", env={"SPY": "slow", **env})
+        return rows(done)[str(spy)]
+
+    assert worst()["repeated_worst_call_ns"] > 145e6
+    but_once = worst(SPY_COUNT=tmp_path / "count")
+    assert but_once["worst_call_ns"] > 145e6 > but_once["repeated_worst_call_ns"]
+
+
 def test_the_answer_says_what_was_replayed_like_any_other(trace):
     answer = trace.json("replay", "--runs", "1", "--allocator", "glibc", "--from", "2")
     summary = trace.json("summary", "--from", "2")

@@ -97,6 +97,49 @@ static void contents_and_errno(void)
     }
 }
 
+/* Levels of different sizes, each in the holes between the survivors of all before it. */
+static void survivors_keep_their_contents_and_their_holes_are_used(void)
+{
+    static const size_t level_sizes[] = {32, 200, 48, 1000, 112, 16, 2000, 64, 500};
+    struct {
+        unsigned char *block;
+        size_t held;
+    } *slots = mmap(NULL, 16 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uint64_t seed = 1;
+    size_t count = 0;
+    for (size_t level = 0; level < COUNT(level_sizes); level++) {
+        size_t size = level_sizes[level], kept = 0;
+        for (size_t bytes = 0; bytes < 12 * MIB; bytes += size + 16, count++) {
+            size_t align = count % 1000 ? 16 : 64;
+            void *block = memalign(align, size);
+            slots[count].held = malloc_usable_size(block);
+            CHECK((uintptr_t)block % align == 0 && slots[count].held >= size);
+            slots[count].block = memset(block, (int)((uintptr_t)block / 16), slots[count].held);
+        }
+        /* Survivors come singly and in runs, and half of the older ones live on. */
+        for (size_t i = 0, run = 0; i < count; i++) {
+            unsigned char *block = slots[i].block, byte = (unsigned char)((uintptr_t)block / 16);
+            CHECK(is_filled(block, slots[i].held, byte) &&
+                  malloc_usable_size(block) == slots[i].held);
+            bool is_old = slots[i].held < size || slots[i].held > size + 128;
+            if (next_random(&seed) % (is_old ? 2 : 8000 / size + 16) == 0)
+                run = is_old ? 1 : 1 + next_random(&seed) % 4;
+            if (run && level + 1 < COUNT(level_sizes)) {
+                run--;
+                slots[kept++] = slots[i];
+                continue;
+            }
+            if (i % 50 == 0)
+                CHECK(is_filled(block = realloc(block, slots[i].held + 40), slots[i].held, byte));
+            free(block);
+        }
+        count = kept;
+    }
+    CHECK(ph_malloc_stats().reach_bytes < 24 * MIB);
+    malloc_trim(0);
+    CHECK(ph_malloc_stats().used_bytes < MIB);
+}
+
 static void growing_buffers_are_seldom_moved(void)
 {
     char *buffers[4] = {0};
@@ -254,6 +297,7 @@ int main(int argc, char **argv)
         SCENARIO(overflow),
         SCENARIO(zero_sizes),
         SCENARIO(contents_and_errno),
+        SCENARIO(survivors_keep_their_contents_and_their_holes_are_used),
         SCENARIO(growing_buffers_are_seldom_moved),
         SCENARIO(before_constructors),
         SCENARIO(glibc_blocks),

@@ -7,6 +7,7 @@
 
 #include <err.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <stdbool.h>
@@ -79,13 +80,15 @@ static inline pthread_t start_thread(void *(*function)(void *), uintptr_t argume
     return thread;
 }
 
-static inline size_t resident_bytes(void)
+/* It allocates nothing. */
+static inline long status_number(const char *key)
 {
-    char line[128] = "";
-    FILE *file = fopen("/proc/self/statm", "r");
-    CHECK(file && fgets(line, sizeof line, file));
-    fclose(file);
-    return strtoul(strchr(line, ' '), NULL, 10) * 4096;
+    char text[4096] = "";
+    int fd = open("/proc/self/status", O_RDONLY);
+    CHECK(read(fd, text, sizeof text - 1) > 0 && close(fd) == 0 && strstr(text, key));
+    return strtol(strstr(text, key) + strlen(key), NULL, 10);
 }
+
+static inline size_t resident_bytes(void) { return (size_t)status_number("VmRSS:") * 1024; }
 
 #endif

@@ -1,5 +1,7 @@
 /* An allocator that says what it saw of replayed.c's calls, and aborts on a free of no live block.
- * With SPY=slow one call takes 150 ms; SPY=crash and SPY=refuse fail in that call. */
+ * With SPY=slow one call takes 150 ms; SPY=crash and SPY=refuse fail in that call.
+ * With SPY_COUNT=FILE it is not slow in the third and fourth process, which are the second run. */
+#include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,6 +22,13 @@ static int is_mode(const char *mode)
 {
     const char *chosen = getenv("SPY");
     return chosen && strcmp(chosen, mode) == 0;
+}
+
+static int is_spared(void)
+{
+    const char *path = getenv("SPY_COUNT");
+    int fd = path ? open(path, O_WRONLY | O_CREAT | O_APPEND, 0600) : -1;
+    return fd >= 0 && write(fd, "x", 1) == 1 && (lseek(fd, 0, SEEK_CUR) - 1) / 2 == 1;
 }
 
 static pid_t this_thread(void)
@@ -44,7 +53,7 @@ static void *take(size_t size, size_t align)
 void *malloc(size_t size)
 {
     mallocs += size == 1001;
-    if (size == 1009 && is_mode("slow"))
+    if (size == 1009 && is_mode("slow") && !is_spared())
         usleep(150000);
     if (size == 1009 && is_mode("crash"))
         abort();

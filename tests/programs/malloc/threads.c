@@ -47,6 +47,50 @@ static void trading_threads_lose_nothing(void)
     CHECK(ph_malloc_stats().used_bytes < 4 * MIB);
 }
 
+/* Each level leaves survivors in the shared slots, which other threads free while their slabs are
+ * dissolved. Now and then a large buffer grows. */
+static void *play_levels(void *argument)
+{
+    uint64_t seed = (uintptr_t)argument;
+    for (int level = 0; level < 6; level++) {
+        size_t size = 32 + next_random(&seed) % 400, *list = NULL;
+        for (size_t bytes = 0; bytes < 4 * MIB; bytes += size) {
+            size_t *block = filled(size, (int)size);
+            if (next_random(&seed) % 30) {
+                *block = (uintptr_t)list;
+                list = block;
+                continue;
+            }
+            *block = size;
+            block = atomic_exchange(&shared[next_random(&seed) % COUNT(shared)], block);
+            CHECK(!block || is_filled(block + 1, *block - sizeof *block, (unsigned char)*block));
+            free(block);
+        }
+        char *buffer = filled(MIB, level), *in_the_way = malloc(MIB);
+        CHECK(is_filled(buffer = realloc(buffer, 3 * MIB), MIB, level));
+        free(buffer);
+        free(in_the_way);
+        for (size_t *next; list; list = next) {
+            next = (size_t *)*list;
+            CHECK(is_filled(list + 1, size - sizeof *list, (unsigned char)size));
+            free(list);
+        }
+    }
+    return NULL;
+}
+
+static void traded_survivors_lose_nothing(void)
+{
+    pthread_t threads[] = {start_thread(play_levels, 1), start_thread(play_levels, 2),
+                           start_thread(play_levels, 3)};
+    for (size_t i = 0; i < COUNT(threads); i++)
+        pthread_join(threads[i], NULL);
+    for (size_t i = 0; i < COUNT(shared); i++)
+        free(shared[i]);
+    malloc_trim(0);
+    CHECK(ph_malloc_stats().used_bytes < 4 * MIB);
+}
+
 static void *trade_until_stopped(void *argument)
 {
     for (uint64_t seed = (uintptr_t)argument; !stop;)
@@ -208,6 +252,7 @@ int main(int argc, char **argv)
 {
     static const scenario all[] = {
         SCENARIO(trading_threads_lose_nothing),
+        SCENARIO(traded_survivors_lose_nothing),
         SCENARIO(fork_with_threads),
         SCENARIO(producer_and_consumer_stay_small),
         SCENARIO(an_ended_threads_memory_is_reused),
