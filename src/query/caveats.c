@@ -320,8 +320,9 @@ static void add_sampling(phi_caveats *caveats, const phi_scope *scope)
     if (scope->heap.kind->is_sampled)
         phi_append(&message,
                    ", and a place without a sample may still hold %s; call times, a single frame's "
-                   "calls and lost blocks need a recording without --sample",
-                   phi_show_bytes(phi_error_bytes(bytes, 0)).text);
+                   "calls%s and lost blocks need a recording without --sample",
+                   phi_show_bytes(phi_error_bytes(bytes, 0)).text,
+                   phi_heap_is_malloc(&scope->heap) ? ", small requests that failed" : "");
     else
         phi_append(&message, "; every call of the heap %s was recorded", scope->heap.name);
     add(caveats, PHI_CAVEAT_SAMPLED, PHI_EFFECT_STATED, message);

@@ -1,5 +1,6 @@
 #include "analysis/budgets/sampled.h"
 
+#include "analysis/budgets/subjects.h"
 #include "util/text.h"
 #include "util/units.h"
 
@@ -71,12 +72,43 @@ char *phi_verdict_explain_sampling(const phi_verdict *verdict)
                       show(verdict->allowed).text);
 }
 
-bool phi_verdict_may_hide_in_sampling(const phi_breakdown *breakdown, const phi_verdict *verdict)
+/* A section goes to an arena only if the tag of that name never had a block. */
+static bool may_have_missed_tag(const phi_breakdown *breakdown, const phi_budget *budget)
 {
-    uint64_t unseen_bytes = phi_error_bytes(breakdown->stats.sample_bytes, 0);
-    if (!unseen_bytes || verdict->budget->kind != PHI_BUDGET_SYSTEM)
-        return false;
+    return breakdown->stats.sample_bytes && phi_section_subject(breakdown, budget).is_arena &&
+           phi_budget_is_tag(breakdown->scope->trace, budget);
+}
+
+static bool has_matched(const phi_breakdown *breakdown, const phi_budget *budget)
+{
+    return phi_section_has_matched(breakdown, budget, phi_section_subject(breakdown, budget));
+}
+
+/* Whether blocks that no sample fell on are enough to break the limit. */
+static bool is_within_reach(const phi_verdict *verdict, uint64_t sample_bytes,
+                            const phi_breakdown *baseline)
+{
+    if (verdict->kind == PHI_LIMIT_INCREASE)
+        return baseline && (baseline->stats.sample_bytes || has_matched(baseline, verdict->budget));
     return needs_every_call(verdict->kind) ||
            ((verdict->kind == PHI_LIMIT_BYTES || verdict->kind == PHI_LIMIT_GROWTH) &&
-            verdict->allowed < unseen_bytes);
+            verdict->allowed < phi_error_bytes(sample_bytes, 0));
+}
+
+const char *phi_verdict_explain_unsampled_system(const phi_verdict *verdict,
+                                                 const phi_breakdown *breakdown,
+                                                 const phi_breakdown *baseline)
+{
+    const phi_budget *budget = verdict->budget;
+    uint64_t sample_bytes = breakdown->stats.sample_bytes;
+    if (budget->kind != PHI_BUDGET_SYSTEM || !is_within_reach(verdict, sample_bytes, baseline))
+        return NULL;
+    if (may_have_missed_tag(breakdown, budget) ||
+        (verdict->kind == PHI_LIMIT_INCREASE && may_have_missed_tag(baseline, budget)))
+        return "a tag and an arena have this name, and the tag had no sample; write [arena NAME] "
+               "for the arena, or record without --sample";
+    if (sample_bytes && !has_matched(breakdown, budget))
+        return "it had no sample, and may still have broken this limit; record with a smaller "
+               "--sample, or without";
+    return NULL;
 }

@@ -12,7 +12,10 @@ void phi_verdict_allow_for_sampling(phi_verdict *verdict, phi_subject old);
 /* The reason for such a verdict; to be freed. */
 char *phi_verdict_explain_sampling(const phi_verdict *verdict);
 
-/* For a system that matched nothing: whether it could break the limit and still have no sample. */
-bool phi_verdict_may_hide_in_sampling(const phi_breakdown *breakdown, const phi_verdict *verdict);
+/* For a verdict that passed or was skipped: why a system without a sample could still have broken
+ * the limit, or NULL. `baseline` may be NULL. */
+const char *phi_verdict_explain_unsampled_system(const phi_verdict *verdict,
+                                                 const phi_breakdown *breakdown,
+                                                 const phi_breakdown *baseline);
 
 #endif

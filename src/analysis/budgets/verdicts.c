@@ -1,11 +1,11 @@
 #include "analysis/budgets/verdicts.h"
 
+#include "analysis/budgets/sampled.h"
+#include "analysis/budgets/subjects.h"
 #include "analysis/compare.h"
 #include "query/caveats.h"
 #include "util/text.h"
 
-#include "analysis/budgets/sampled.h"
-#include "analysis/budgets/subjects.h"
 #include <stdlib.h>
 
 const char *phi_outcome_name(enum phi_outcome outcome)
@@ -491,6 +491,18 @@ static void add_verdicts(phi_verdicts *verdicts, const phi_budget *budget)
     }
 }
 
+static void doubt_unsampled(phi_verdict *verdict, const phi_breakdown *breakdown,
+                            const phi_breakdown *baseline)
+{
+    const char *doubt = verdict->outcome == PHI_PASSED || verdict->outcome == PHI_SKIPPED
+                            ? phi_verdict_explain_unsampled_system(verdict, breakdown, baseline)
+                            : NULL;
+    if (!doubt)
+        return;
+    free(verdict->reason);
+    withhold(verdict, PHI_UNJUDGED, phi_strdup(doubt));
+}
+
 static void judge_section(phi_verdicts *verdicts, const phi_budget *budget,
                           const phi_breakdown *baseline, bool skips_increase)
 {
@@ -507,11 +519,7 @@ static void judge_section(phi_verdicts *verdicts, const phi_budget *budget,
         verdict->subject = phi_limit_is_mapped(verdict->kind) && !subject.is_arena
                                ? phi_section_mappings(breakdown, budget)
                                : subject;
-        if (!matched && budget->optional && phi_verdict_may_hide_in_sampling(breakdown, verdict))
-            withhold(verdict, PHI_UNJUDGED,
-                     phi_strdup("it had no sample, and may still have broken this limit; record "
-                                "with a smaller --sample, or without"));
-        else if (!matched)
+        if (!matched)
             withhold(verdict, budget->optional ? PHI_SKIPPED : PHI_UNJUDGED,
                      phi_section_explain_no_match(breakdown, budget));
         else if (verdict->kind == PHI_LIMIT_LOST)
@@ -525,6 +533,7 @@ static void judge_section(phi_verdicts *verdicts, const phi_budget *budget,
         else
             withhold(verdict, PHI_UNJUDGED,
                      phi_strdup("it needs --baseline OLD.pht, or --no-baseline to skip it"));
+        doubt_unsampled(verdict, breakdown, baseline);
     }
 }
 

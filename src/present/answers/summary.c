@@ -244,10 +244,11 @@ static void print_facts(const phi_summary *all)
     FACT(&table, "Live at the end", PHI_PLAIN, "%s",
          phi_show_estimated_amount(total->live, errors.live_bytes, "block").text);
     FACT(
-        &table, "Allocations", PHI_PLAIN, "%s (%s) and %s frees, on %s thread%s",
+        &table, "Allocations", PHI_PLAIN, "%s (%s) and %s frees, on %s%s thread%s",
         phi_show_estimate(total->flow.allocated.blocks, errors.allocations, phi_show_count).text,
         phi_show_estimate(total->flow.allocated.bytes, errors.allocated_bytes, phi_show_bytes).text,
-        phi_show_count(total->flow.freed.blocks).text, phi_show_count(threads).text,
+        phi_show_count(total->flow.freed.blocks).text,
+        all->timeline.sample_bytes ? "at least " : "", phi_show_count(threads).text,
         phi_plural(threads));
     put_parties(&table, all, true);
     if (phi_scope_is_timed(all->query.scope))
@@ -307,7 +308,9 @@ static void print_failures(const phi_summary *all, const phi_view *view, size_t 
                   phi_show_frame(all->query.scope, failure->first.frame).text);
         phi_table_stack(&table, all->query.scope->callstacks, failure->first.stack, view->depth);
     }
-    print_part("Calls that failed", &table, all->call_counts.failures.count, top);
+    bool is_partial = all->timeline.sample_bytes && phi_heap_is_malloc(&all->query.scope->heap);
+    print_part(is_partial ? "Calls that failed (small ones may be missing)" : "Calls that failed",
+               &table, all->call_counts.failures.count, top);
 }
 
 static void print_marks(const phi_summary *all, size_t top)

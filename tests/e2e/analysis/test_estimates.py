@@ -99,6 +99,11 @@ def clean(program):
     return sample(program.parent, program, seed=2, name="clean.pht")
 
 
+@pytest.fixture(scope="module")
+def exact(program):
+    return record(program.parent, program, name="exact.pht")
+
+
 def holds(answer, key, true, error_key="error_bytes"):
     """A little wider than the interval, so that no change of the random numbers fails a test."""
     return abs(answer[key] - true) <= 1.7 * answer[error_key] and answer[error_key] < true / 4
@@ -153,12 +158,11 @@ def test_text_and_json_say_that_figures_are_estimates(leaky, command):
     assert "sampled about every 64.0 KiB" in text and text.count(" ± ") > 0
 
 
-def test_an_exact_trace_has_no_errors_and_keeps_its_format(program):
-    trace = record(program.parent, program)
-    assert trace.path.read_bytes()[8] == 2
+def test_an_exact_trace_has_no_errors_and_keeps_its_format(exact):
+    assert exact.path.read_bytes()[8] == 2
     for command in ("summary", "peak", "systems"):
-        assert "error" not in trace.text(command, "--json").replace(str(trace.path), "")
-        assert "±" not in trace.text(command)
+        assert "error" not in exact.text(command, "--json").replace(str(exact.path), "")
+        assert "±" not in exact.text(command)
 
 
 @pytest.mark.parametrize("heap, size", [("mapped", 65536), ("sparks", 100)])
@@ -213,6 +217,8 @@ def test_what_needs_every_call_is_refused_or_qualified(leaky):
     assert "a replay needs every call" in panoheap("replay", leaky.path, status=2).stderr
     assert "in place of --sample" in panoheap("scan", leaky.path, status=2).stderr
     assert "not timed with --sample" in leaky.text("spikes")
+    summary = " ".join(leaky.text("summary").split())
+    assert "on at least 2 threads" in summary and "small requests that failed" in summary
     assert leaky.json("spikes")["calls"] == []
     advice = leaky.json("advise")["advice"]
     assert [(item["kind"], item["max_size"]) for item in advice] == [("frame-arena", 200)]
@@ -261,11 +267,29 @@ def test_a_limit_is_judged_only_beyond_the_error(leaky):
     ("[system net]; function = net_*; max_bytes = 1 MiB", 2, "matched no sample"),
     ("[system net]; function = net_*; optional = yes; max_bytes = 1 KiB", 2, "had no sample"),
     ("[system net]; function = net_*; optional = yes; max_bytes = 1 MiB", 0, "matched no sample"),
+    ("[system sparks]; max_bytes = 1 MiB", 0, "100 B in"),
     ("[arena sparks]; max_bytes = 100", 0, "100 B in"),
     ("[arena sparks]; max_allocations_per_frame = 0", 0, "allocated nothing"),
     ("[total]; max_mapped_bytes = 65535", 1, "64.0 KiB mapped")])
 def test_other_limits(clean, limits, status, words):
     assert words in check(clean, limits, status=status)["message"]
+
+
+def test_an_arena_does_not_pass_for_a_tag_without_a_sample(clean, exact):
+    limit = "[system sparks]; max_bytes = 110"
+    assert check(exact, limit, status=1)["measured"] == 120
+    assert "the tag had no sample" in check(clean, limit, status=2)["message"]
+    verdict = check(exact, "[system sparks]; max_increase = 50%", "--baseline", clean.path,
+                    status=2)
+    assert "the tag had no sample" in verdict["message"]
+
+
+@pytest.mark.parametrize("function, baseline, status", [
+    ("name_level", "exact", 2), ("name_level", "leaky", 2), ("absent", "exact", 0)])
+def test_an_optional_system_without_a_sample_may_have_increased(clean, function, baseline, status,
+                                                                request):
+    check(clean, f"[system names]; function = {function}; optional = yes; max_increase = 5%",
+          "--baseline", request.getfixturevalue(baseline).path, status=status)
 
 
 def test_runs_are_compared_beyond_their_errors(program, clean, leaky):

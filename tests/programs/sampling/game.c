@@ -35,6 +35,9 @@ NOINLINE static void use_scratch(void)
         free(kept = malloc(200));
 }
 
+NOINLINE static void name_sparks(void) { kept = malloc(120); }
+NOINLINE static void name_level(void) { kept = malloc(20); }
+
 static void *unload_entities(void *unused)
 {
     for (int i = 0; i < ENTITIES; i++)
@@ -53,6 +56,8 @@ int main(int argc, char **argv)
     IN_SYSTEM("entities", load_entities());
     IN_SYSTEM("atlas", load_atlas());
     IN_SYSTEM("tiny", kept = malloc(0));
+    IN_SYSTEM("sparks", name_sparks());
+    name_level();
     for (int frame = 0; frame < FRAMES; frame++) {
         IN_SYSTEM("leaky", leak(argc > 1 ? atoi(argv[1]) : 0));
         IN_SYSTEM("scratch", use_scratch());
