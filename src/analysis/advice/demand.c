@@ -7,6 +7,7 @@ enum { ARENA_ALIGN = 16 }; /* PH_DEFAULT_ALIGN */
 
 typedef struct {
     phi_demand *demand;
+    uint8_t align_log2; /* the strictest, which stands in for that of a weighted block */
     uint64_t live_blocks;
     uint32_t frame; /* of which the rest speaks */
     uint64_t bytes;
@@ -53,8 +54,8 @@ static void note_alloc(meter *all, gauge *item, const phi_event *event)
 
     /* A stricter alignment may waste up to its own size. */
     const phi_block *block = &event->block;
-    uint64_t align =
-        phi_block_is_weighted(block) ? 1 : (uint64_t)1 << PHI_MIN(block->align_log2, 40);
+    uint8_t align_log2 = phi_block_is_weighted(block) ? item->align_log2 : block->align_log2;
+    uint64_t align = (uint64_t)1 << PHI_MIN(align_log2, 40);
     uint64_t size = PHI_MAX(phi_block_own_size(block), 1);
     item->bytes += phi_block_count(block) * ((size + ARENA_ALIGN - 1) / ARENA_ALIGN * ARENA_ALIGN +
                                              phi_excess(align, ARENA_ALIGN));
@@ -75,8 +76,10 @@ static void note_alloc(meter *all, gauge *item, const phi_event *event)
 static void note_call(meter *all, gauge *item, const phi_event *event)
 {
     if (item->frame != event->frame)
-        *item = (gauge){
-            .demand = item->demand, .live_blocks = item->live_blocks, .frame = event->frame};
+        *item = (gauge){.demand = item->demand,
+                        .align_log2 = item->align_log2,
+                        .live_blocks = item->live_blocks,
+                        .frame = event->frame};
     if (event->thread != item->last_thread)
         item->threads += is_new_in_frame(all, item, event->thread, false);
     item->last_thread = event->thread;
@@ -139,7 +142,7 @@ void phi_advice_measure(phi_query *query, phi_advice_items *items)
             continue;
         for (size_t j = 0; j < item->stacks.count; j++)
             all->gauge_of[item->stacks.items[j]] = &all->gauges[all->count];
-        all->gauges[all->count++].demand = &item->demand;
+        all->gauges[all->count++] = (gauge){&item->demand, .align_log2 = item->usage.align_log2};
     }
     if (!all->count)
         return release(all);

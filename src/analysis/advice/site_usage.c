@@ -231,6 +231,19 @@ static void begin(void *self)
         usage->entries.items[i].usage = (phi_site_usage){0};
 }
 
+/* A weighted block has lost its alignment, so that is read from the trace itself. */
+static void find_alignments(phi_site_usages *usage)
+{
+    phi_replay *replay = phi_replay_open(usage->scope->trace, &usage->scope->replay);
+    for (const phi_event *event; (event = phi_replay_next(replay));) {
+        if (event->kind != PHI_EVENT_ALLOC || !usage->entry_of[event->block.stack])
+            continue;
+        phi_site_usage *stack = &entry_of(usage, event->block.stack)->usage;
+        stack->align_log2 = PHI_MAX(stack->align_log2, event->block.align_log2);
+    }
+    phi_replay_close(replay);
+}
+
 static void stop(void *self, const phi_pass *pass)
 {
     phi_site_usages *usage = self;
@@ -243,6 +256,8 @@ static void stop(void *self, const phi_pass *pass)
     size_t cursor = 0;
     for (const phi_block *block; (block = phi_pass_next_live(pass, &cursor));)
         note_lifetime(usage, block, now);
+    if (phi_scope_sample_bytes(scope) && phi_heap_is_malloc(&scope->heap))
+        find_alignments(usage);
 }
 
 static void release(void *self)

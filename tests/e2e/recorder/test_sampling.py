@@ -28,6 +28,7 @@ def test_every_function_is_sampled_and_large_blocks_always(awkward, tmp_path):
     summary = trace.json("summary")
     assert (summary["failed_calls"], summary["unknown_frees"]) == (100, 0)
     assert summary["process"]["events"] < summary["allocations"] / 5
+    assert "Calls that failed (small ones may be missing)" in trace.text("summary")
 
 
 def test_threads_and_forks_draw_their_own_samples(awkward, tmp_path):
@@ -43,7 +44,9 @@ def test_threads_and_forks_draw_their_own_samples(awkward, tmp_path):
     assert len(set(estimates)) == 4
 
     # The weights are rounded at random, so equal samples would still give other estimates.
-    assert len({process["events"] for process in parent["processes"][1:]}) == 2
+    sizes = [[line for line in trace.text("export", "--format", "heaptrack", "--process", child)
+              .splitlines() if line.startswith("a ")] for child in ("#2", "#3")]
+    assert sizes[0] != sizes[1]
 
 
 def test_a_seed_repeats_the_samples(awkward, tmp_path):
@@ -75,6 +78,14 @@ def test_a_no_allocation_scope_sees_every_call(awkward, tmp_path):
     assert "mixer" in trace.text("faults", status=None)
     clean = sample(tmp_path, awkward, size="64MiB").json("summary")
     assert (clean["fault_count"], clean["allocations"], clean["empty"]) == (0, 0, False)
+
+
+def test_advice_keeps_the_alignment_of_samples(awkward, tmp_path):
+    """An arena may waste 240 bytes before each of a frame's 2,000 blocks."""
+    for trace in (record(tmp_path, awkward, "aligned", name="exact.pht"),
+                  sample(tmp_path, awkward, "aligned")):
+        assert "ph_frame_alloc(&arena, size, 256)" in trace.text("advise")
+        assert trace.json("advise")["advice"][0]["frame_bytes"] >= 2000 * (256 + 240)
 
 
 def test_the_default_and_the_variable(awkward, tmp_path):

@@ -124,16 +124,22 @@ static void forbidden(void)
     free(kept = malloc(1));
 }
 
+static void aligned(void)
+{
+    for (int frame = 0; frame < 20; frame++) {
+        for (int i = 0; i < 2000; i++)
+            free(kept = aligned_alloc(256, 256));
+        ph_mark_frame();
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {{"twins", twins},
-                 {"calls", calls},
-                 {"crowd", crowd},
-                 {"cramped", cramped},
-                 {"forbidden", forbidden}};
+    } cases[] = {{"twins", twins},     {"calls", calls},         {"crowd", crowd},
+                 {"cramped", cramped}, {"forbidden", forbidden}, {"aligned", aligned}};
     for (size_t i = 0; argc > 1 && i < sizeof cases / sizeof *cases; i++)
         if (strcmp(argv[1], cases[i].name) == 0)
             cases[i].run();
