@@ -64,7 +64,7 @@ const updateAnswer = (() => {
   function summary() {
     const {compared, total} = shown;
     const amount = `${showSize(total.bytes)}${showError(shown)} in ` +
-                   counted(total.blocks, 'block');
+                   `${shown.error_bytes ? 'about ' : ''}${counted(total.blocks, 'block')}`;
     const words = element('span', '', element('b', '', amount), ` ${caption()}`);
     if (!compared) {
       const heaps = totals?.heaps.filter(heap => heap[shown.key] || heap.name === shown.heap) ?? [];

@@ -75,6 +75,10 @@ function drawSystems() {
 
 function drawTime() {
   const isSliced = run.word === 'slice', [blue, orange] = run.palette;
+  if (isSliced && run.whole.estimated) {
+    openTrack('time', 'Calls are not timed with --sample');
+    return;
+  }
   const plot = openTrack('time', isSliced ? 'Allocator time' : 'Frame time');
   const inAllocator = plot.sample(run.columns.allocator_ns);
   const times = isSliced ? inAllocator : plot.sample(run.columns.duration_ns);

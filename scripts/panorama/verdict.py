@@ -228,8 +228,9 @@ def _failures(run: Run) -> list[Finding]:
                                 _sentence(first["headline"]), "faults"))
     if run["failed_calls"]:
         first = run["failures"][0]["first"]
+        least = "At least " if run.is_estimated and run["heap_kind"] == "malloc" else ""
         findings.append(Finding("failures", "warn",
-                                f"{counted(run['failed_calls'], 'allocation')} failed.",
+                                f"{least}{counted(run['failed_calls'], 'allocation')} failed.",
                                 f"One is {first['call']} of {size(first['size'])} in "
                                 f"{run.frame(first['frame'])}.", "failures"))
     for arena in [arena for arena in run["arenas"] if arena["failed_allocations"]][:1]:

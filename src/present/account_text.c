@@ -165,3 +165,11 @@ size_t phi_part_kinds_rank(const phi_split *split, enum phi_part_kind kinds[PHI_
     }
     return count;
 }
+
+uint64_t phi_part_kind_error(const phi_scope *scope, const phi_split *split,
+                             enum phi_part_kind kind)
+{
+    return kind <= PHI_PART_ALLOCATOR
+               ? phi_error_bytes(phi_scope_sample_bytes(scope), split->heap_variance)
+               : 0;
+}

@@ -21,4 +21,8 @@ size_t phi_part_kinds_rank(const phi_split *split, enum phi_part_kind kinds[PHI_
 /* A sentence on where the heap `gpu` lies, to be freed; NULL if it is empty. */
 char *phi_split_gpu_place(const phi_split *split);
 
+/* 0 unless sampling leaves the size of that kind in doubt. */
+uint64_t phi_part_kind_error(const phi_scope *scope, const phi_split *split,
+                             enum phi_part_kind kind);
+
 #endif

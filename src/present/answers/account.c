@@ -4,13 +4,6 @@
 enum { USUAL_ROWS = 5, LISTED_BYTES = 1 << 20 };
 
 /* What the heap gains, the allocator loses. */
-static uint64_t error_of(const phi_scope *scope, const phi_split *split, enum phi_part_kind kind)
-{
-    return kind <= PHI_PART_ALLOCATOR
-               ? phi_error_bytes(phi_scope_sample_bytes(scope), split->heap_variance)
-               : 0;
-}
-
 static void write_part(phi_json *json, const phi_scope *scope, const phi_split *split,
                        const phi_part *part)
 {
@@ -18,7 +11,7 @@ static void write_part(phi_json *json, const phi_scope *scope, const phi_split *
     phi_json_string(json, "kind", phi_part_kind_name(part->kind));
     phi_json_owned(json, "name", phi_part_name(scope, part));
     phi_json_uint(json, "resident_bytes", part->resident_bytes);
-    phi_json_error(json, "error_bytes", error_of(scope, split, part->kind));
+    phi_json_error(json, "error_bytes", phi_part_kind_error(scope, split, part->kind));
     if (part->kind == PHI_PART_HEAP || part->kind == PHI_PART_MAPPING)
         phi_json_uint(json, "untouched_bytes", part->untouched_bytes);
     if (part->kind == PHI_PART_HEAP) {
@@ -41,7 +34,7 @@ static void write_kinds(phi_json *json, const phi_scope *scope, const phi_split 
         phi_json_object(json, NULL);
         phi_json_string(json, "kind", phi_part_kind_name(kind));
         phi_json_uint(json, "resident_bytes", split->totals.by_kind[kind]);
-        phi_json_error(json, "error_bytes", error_of(scope, split, kind));
+        phi_json_error(json, "error_bytes", phi_part_kind_error(scope, split, kind));
         phi_json_owned(json, "next", phi_part_kind_next_step(scope, split, kind));
         phi_json_end(json);
     }
@@ -77,7 +70,7 @@ static void write_account(const phi_account_result *all, const phi_view *view)
     if (account->moment != PHI_MOMENT_PEAK)
         phi_json_int(&json, "delay_ns", (int64_t)(split->totals.time_ns - account->moment_ns));
     phi_json_uint(&json, "rss_bytes", split->totals.rss_bytes);
-    phi_json_error(&json, "error_bytes", error_of(scope, split, PHI_PART_HEAP));
+    phi_json_error(&json, "error_bytes", phi_part_kind_error(scope, split, PHI_PART_HEAP));
     phi_json_uint(&json, "peak_rss_bytes", account->peak_rss_bytes);
     phi_json_uint(&json, "untouched_bytes", split->untouched_bytes);
     phi_json_uint(&json, "untouched_mapped_bytes", split->untouched_mapped_bytes);
@@ -141,7 +134,7 @@ static void print_kinds(const phi_scope *scope, const phi_split *split)
         uint64_t bytes = split->totals.by_kind[kinds[i]];
         PHI_AUTO char *detail = phi_part_kind_detail(scope, split, kinds[i]);
         PHI_CELLS(&table, phi_show_bytes(bytes).text,
-                  phi_show_error(error_of(scope, split, kinds[i])).text,
+                  phi_show_error(phi_part_kind_error(scope, split, kinds[i])).text,
                   phi_show_share(bytes, split->totals.rss_bytes).text,
                   phi_part_kind_title(kinds[i]));
         phi_table_styled(&table, PHI_DIM, "%s", detail ? detail : "");

@@ -40,6 +40,7 @@ static void write_kind(phi_page_writer *report, enum phi_part_kind kind,
     phi_json_string(json, "kind", phi_part_kind_name(kind));
     phi_json_string(json, "name", phi_part_kind_title(kind));
     phi_json_uint(json, "resident_bytes", split->totals.by_kind[kind]);
+    phi_json_error(json, "error_bytes", phi_part_kind_error(report->scope, split, kind));
     phi_json_owned(json, "detail", phi_part_kind_detail(report->scope, split, kind));
     phi_json_owned(json, "next", phi_part_kind_next_step(report->scope, split, kind));
     phi_json_array(json, "bytes");

@@ -265,3 +265,18 @@ def test_a_cut_or_empty_trace_says_so(browser, folder, tmp_path):
     with Explorer(harness.record(tmp_path, "/bin/true")) as running:
         enter(browser, running.address)
         assert browser.texts("#empty")[0].startswith("Nothing in malloc was allocated")
+
+
+def test_both_pages_show_a_sampled_run_as_estimates(browser, folder):
+    program = harness.build("sampling/game.c", folder)
+    trace = harness.record(folder, program, 100, name="sampled.pht",
+                           flags=["--sample=64KiB", "--sample-seed", 1, "--account", "wait"])
+    browser.open(draw(trace, name="sampled.html"))
+    assert " ± " in browser.verdict("peak") and " ± " in browser.verdict("growth")
+    assert " ± " in next(row for row in browser.texts("#account ~ * tr") if "held by malloc" in row)
+    with Explorer(trace, "--frames", "time:1ms") as running:
+        enter(browser, running.address)
+        assert "sampled about every 64.0 KiB" in browser.texts("#caveats")[0]
+        assert re.match(r"[\d.]+ MiB ± [\d.]+ MiB in about ", summary(browser))
+        assert " ± " in browser.texts("#rows .amount")[0]
+        assert browser.texts("#time") == ["Calls are not timed with --sample"]
