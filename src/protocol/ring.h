@@ -150,6 +150,10 @@ static inline uint64_t phi_ring_tail_for_room(const phi_ring_writer *writer)
 static inline bool phi_ring_make_room(phi_ring_writer *writer, bool may_borrow)
 {
     uint64_t position = writer->position, next = position / PHI_SEGMENT_WORDS + 1, segment = 0;
+
+    /* A longjmp may have left a WRAP unpublished, and then the tail to wait for would never come.
+     */
+    atomic_store_explicit(&writer->ring->head, phi_seal(position), memory_order_release);
     if (next - writer->tail / PHI_SEGMENT_WORDS >= PHI_RING_WORDS / PHI_SEGMENT_WORDS)
         return false;
 

@@ -66,7 +66,8 @@ static void *produce(void *unused)
     for (uint64_t number = 0; number < RECORDS; number++) {
         unsigned length = next_length(&seed);
         while (!try_to_write(number, length))
-            phi_ring_sleep(&ring, &ring.tail, phi_seal(writer.tail), phi_ring_tail_for_room(&writer), 999999999);
+            phi_ring_sleep(&ring, &ring.tail, phi_seal(writer.tail),
+                           phi_ring_tail_for_room(&writer), 999999999);
     }
     return unused;
 }
@@ -159,6 +160,28 @@ static void a_ring_makes_progress_while_others_hold_the_whole_pool(void **state)
     assert_false(phi_ring_may_have_borrowed(&writer));
 }
 
+static void a_wrap_that_a_longjmp_cut_short_does_not_stall_a_ring(void **state)
+{
+    (void)state;
+    uint64_t written = 0;
+    reset_ring();
+    take_all_segments();
+    while (phi_ring_has_room(&writer))
+        assert_true(try_to_write(written++, 100));
+
+    /* As if it was left between the two stores of phi_ring_publish. */
+    uint64_t head = ring.head, limit = writer.limit;
+    assert_true(phi_ring_make_room(&writer, true));
+    ring.head = head;
+    writer.limit = limit;
+
+    assert_false(try_to_write(written, 100));
+    for (uint64_t read = 0; try_to_read(read, 100);)
+        read++;
+    assert_true(reader.tail >= phi_ring_tail_for_room(&writer));
+    assert_true(try_to_write(written, 100));
+}
+
 static void any_stray_byte_or_fill_in_a_sealed_number_shows(void **state)
 {
     (void)state;
@@ -189,6 +212,7 @@ int main(void)
         cmocka_unit_test(a_consumer_that_keeps_up_keeps_the_ring_in_two_segments),
         cmocka_unit_test(a_backlog_that_is_read_goes_back_to_the_pool),
         cmocka_unit_test(a_ring_makes_progress_while_others_hold_the_whole_pool),
+        cmocka_unit_test(a_wrap_that_a_longjmp_cut_short_does_not_stall_a_ring),
         cmocka_unit_test(any_stray_byte_or_fill_in_a_sealed_number_shows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
