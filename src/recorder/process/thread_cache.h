@@ -27,10 +27,12 @@ PHI_INLINE bool phi_thread_cache_is_sought(void)
 /* Looks for the cache, by a block that has just been freed. */
 void phi_thread_cache_search(const void *block, size_t size_class);
 
-/* Of a block of glibc's, which is about to be freed. Each has its size in the word before it. */
+/* Of a block of glibc's, which is about to be freed. Each has its size in the word before it.
+ * That word is left alone if it is on another page: an old __free_hook may own the block. */
 PHI_INLINE size_t phi_size_class_of_block(const void *block)
 {
-    return ((const size_t *)block)[-1] / 16 - 2;
+    return PHI_LIKELY((uintptr_t)block % PHI_MIN_PAGE_BYTES) ? ((const size_t *)block)[-1] / 16 - 2
+                                                             : PHI_CACHED_SIZES;
 }
 
 PHI_INLINE size_t phi_size_class_of_request(size_t size) { return (PHI_MAX(size, 9) - 9) / 16; }

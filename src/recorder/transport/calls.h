@@ -180,8 +180,8 @@ PHI_INLINE phi_pending_free phi_call_publish_free(phi_sender *sender, enum phi_r
     const uint64_t words[] = {head, phi_call_stamp(), (uintptr_t)block};
     uint64_t end_position = sender->ring.position + PHI_FREE_WORDS;
     uint64_t *record = phi_call_put(sender, words, PHI_COUNT(words), stack);
-    phi_sender_close(sender);
     phi_this_thread.in_allocator = true;
+    phi_sender_close(sender);
     return (phi_pending_free){sender, record, end_position, words[PHI_WORD_STAMP]};
 }
 
@@ -212,14 +212,17 @@ void phi_call_write_free_end(const phi_caller *caller, enum phi_call call, const
 PHI_INLINE void phi_call_end_free(const phi_caller *caller, enum phi_call call, const void *block,
                                   phi_pending_free release, uint64_t ticks)
 {
-    phi_this_thread.in_allocator = false;
-    if (PHI_UNLIKELY(!release.sender))
-        return;
-    uint64_t *check = &release.record[PHI_FREE_WORDS - 1];
-    if (PHI_LIKELY(ticks < phi_recorder.settings.slow_ticks &&
-                   release.sender->ring.position == release.end_position))
+    bool is_quick = release.sender && ticks < phi_recorder.settings.slow_ticks &&
+                    release.sender->ring.position == release.end_position;
+    if (PHI_LIKELY(is_quick)) {
+        uint64_t *check = &release.record[PHI_FREE_WORDS - 1];
         __atomic_store_n(check, *check + phi_seal(ticks | 1), __ATOMIC_RELAXED);
-    else
+    }
+
+    /* Not sooner: it tells a child that a signal handler forks to keep off its parent's record. */
+    atomic_signal_fence(memory_order_seq_cst);
+    phi_this_thread.in_allocator = false;
+    if (PHI_UNLIKELY(!is_quick && release.sender))
         phi_call_write_free_end(caller, call, block, ticks);
 }
 
