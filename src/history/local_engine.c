@@ -69,7 +69,10 @@ static char *spell_source(const local *self, const phi_table_scan *scan, const b
 
 static int list_files(local *self, const phi_table_scan *scan, phi_error *error)
 {
+    /* To keep the order, DuckDB would set up a batch for each file, which costs more than its rows.
+     */
     if (phi_duckdb_run(self->db, error,
+                       "SET preserve_insertion_order = false;"
                        "CREATE OR REPLACE TABLE files (position BIGINT, path VARCHAR, "
                        "stamp BIGINT)") < 0)
         return -1;

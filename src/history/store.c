@@ -89,10 +89,12 @@ static int encode(phi_duckdb *db, const phi_run_tables *tables, size_t index, in
         return phi_fail(error, "cannot make a file in memory: %s", strerror(errno));
     if (fill(db, &table, error) < 0)
         return -1;
+    /* trend opens these two for every run, and zstd is slow to start on each tiny column. */
+    bool is_hot = table.rows == &tables->run || table.rows == tables->systems.items;
     return phi_duckdb_run(db, error,
                           "COPY (SELECT '%s' AS run%s, * FROM %s) TO '/proc/self/fd/%d' "
-                          "(FORMAT parquet, COMPRESSION zstd, USE_TMP_FILE false)",
-                          tables->id, maps, table.name, *fd);
+                          "(FORMAT parquet, COMPRESSION %s, USE_TMP_FILE false)",
+                          tables->id, maps, table.name, *fd, is_hot ? "snappy" : "zstd");
 }
 
 /* These return 0 or an errno. */
