@@ -13,10 +13,10 @@ enum { USUAL_STEPS = 10, EXPLAINED_STEPS = 100, USUAL_DEPTH = 4, SITES = 5 };
 #define METRICS "peak-bytes, live-bytes, allocated-bytes or calls"
 
 static const phi_trend_metric metrics[] = {
-    {"peak-bytes", "peak_bytes", "Peak bytes", false},
-    {"live-bytes", "live_bytes", "Bytes left at the end", false},
-    {"allocated-bytes", "allocated_bytes", "Allocated bytes", false},
-    {"calls", "allocations", "Allocations", true},
+    {"peak-bytes", "peak_bytes", "error_bytes", "Peak bytes", false},
+    {"live-bytes", "live_bytes", "live_error_bytes", "Bytes left at the end", false},
+    {"allocated-bytes", "allocated_bytes", "allocated_error_bytes", "Allocated bytes", false},
+    {"calls", "allocations", "allocations_error", "Allocations", true},
 };
 
 /* As typed; NULL if absent. */

@@ -1,11 +1,12 @@
 #include "history/doubts.h"
 
+#include "history/runs.h"
 #include "util/text.h"
 #include "util/units.h"
 
 #include <math.h>
 
-enum { LISTED_MAX = 5, ENOUGH_RUNS = 10 };
+enum { LISTED_MAX = 5, ENOUGH_RUNS = 10, YOUNG_RUNS_MAX = 20 };
 
 static void add(phi_trend *trend, const char *kind, char *message)
 {
@@ -21,6 +22,17 @@ static void add_missing_label(phi_trend *trend)
         add(trend, "missing_label",
             phi_format("%s run%s without the label '%s' %s left out", phi_show_count(count).text,
                        phi_plural(count), trend->desc.by, is_or_are(count)));
+}
+
+static void add_unread_runs(phi_trend *trend)
+{
+    size_t count = trend->unread_folders.count;
+    if (count)
+        add(trend, "unreadable_runs",
+            phi_format("%s run%s %s left out, since runs.parquet is missing or forbidden%s in %s; "
+                       "mend its permissions, or remove the folder",
+                       phi_show_count(count).text, phi_plural(count), is_or_are(count),
+                       count > 1 ? ", as" : "", trend->unread_folders.items[0]));
 }
 
 /* Caveats are stored worst first. */
@@ -87,6 +99,63 @@ static void add_kinds_of_run(phi_trend *trend)
     else if (alike < ENOUGH_RUNS)
         add(trend, "few_runs",
             phi_format("%zu runs say little of the noise, so only a very clear step shows", alike));
+}
+
+static void add_one_label(phi_trend *trend)
+{
+    const char *label = NULL;
+    for (size_t i = 0; i < trend->runs.count; i++) {
+        const phi_past_run *run = &trend->runs.items[i];
+        if (run->is_judged && label && run->label != label)
+            return;
+        label = run->is_judged ? run->label : label;
+    }
+    trend->has_one_label = true;
+    if (trend->judged_runs >= PHI_SHIFT_RUNS_MIN)
+        add(trend, "one_label",
+            phi_format("all judged runs have the %s '%s', and a step can only fall between labels; "
+                       "give each version its own, or choose another key with --by",
+                       trend->desc.by, label));
+}
+
+/* A step needs two runs before it, so one after the first run would pass in silence. */
+static void add_lone_first_run(phi_trend *trend)
+{
+    if (trend->judged_runs < PHI_SHIFT_RUNS_MIN || trend->runs.count > YOUNG_RUNS_MAX)
+        return;
+    const phi_past_run *first = NULL, *second = NULL;
+    PHI_AUTO phi_reading *readings = phi_readings_by_run(trend, trend->subject);
+    uint64_t low = UINT64_MAX, high = 0, error = 0;
+    size_t count = 0;
+    for (size_t place = 0; place < trend->runs.count && count <= PHI_SIDE_RUNS; place++) {
+        const phi_past_run *run = phi_trend_run_at(trend, place);
+        const phi_reading *reading = &readings[trend->line[place]];
+        if (!run->is_judged || (first && !phi_runs_are_alike(run, first)))
+            continue;
+        error = PHI_MAX(error, reading->error);
+        if (!count++) {
+            first = run;
+            continue;
+        }
+        second = second ?: run;
+        low = PHI_MIN(low, reading->value);
+        high = PHI_MAX(high, reading->value);
+    }
+    if (!second || count < PHI_SHIFT_RUNS_MIN || first->label == second->label)
+        return;
+    uint64_t value = readings[trend->line[first->place]].value;
+    uint64_t gap = value < low ? low - value : value > high ? value - high : 0;
+    if (gap > 3 * (high - low) + 2 * error &&
+        (double)gap >= fmax(trend->desc.min_amount, trend->desc.min_share * (double)value))
+        add(trend, "first_run_differs",
+            phi_format(
+                "%s changed by %s at %s %s, but one run before it cannot tell a step from an "
+                "outlier; add another run of %s",
+                trend->subject->name,
+                phi_show_change(value, value < low ? low : high,
+                                trend->desc.metric->counts_calls ? phi_show_count : phi_show_bytes)
+                    .text,
+                trend->desc.by, second->label, first->label));
 }
 
 typedef const char *value_reader(const phi_past_run *run, const char *key);
@@ -245,6 +314,9 @@ static void add_doubts_at(phi_trend *trend, const phi_trend_step *steps, size_t 
 void phi_trend_find_doubts(phi_trend *trend)
 {
     add_broken_runs(trend);
+    add_unread_runs(trend);
+    add_one_label(trend);
+    add_lone_first_run(trend);
     add_kinds_of_run(trend);
     add_missing_label(trend);
     add_mixtures(trend);

@@ -75,13 +75,11 @@ static int refuse_heap(phi_engine *engine, const char *history, const char *heap
                     history, quoted);
 }
 
-int phi_layout_list(phi_engine *engine, const char *history, const char *heap, phi_texts *folders,
-                    phi_error *error)
+static int list_readable(phi_engine *engine, const char *history, const char *folder_pattern,
+                         phi_texts *folders, phi_error *error)
 {
-    PHI_AUTO char *top = phi_layout_heap(heap);
-    PHI_AUTO char *pattern = phi_format("%s/day=*/run=*/runs.parquet", top);
-    if (phi_layout_check(engine, history, error) < 0 ||
-        engine->list(engine, pattern, folders, error) < 0)
+    PHI_AUTO char *pattern = phi_format("%s/runs.parquet", folder_pattern);
+    if (engine->list(engine, pattern, folders, error) < 0)
         return -1;
     for (size_t i = 0; i < folders->count; i++) {
         char *path = folders->items[i];
@@ -91,5 +89,39 @@ int phi_layout_list(phi_engine *engine, const char *history, const char *heap, p
             return phi_fail(error, "panoheap did not write %s/%s; move it out of the history",
                             history, path);
     }
-    return folders->count ? 0 : refuse_heap(engine, history, heap, error);
+    return 0;
+}
+
+static void add_others(const phi_texts *all, const phi_texts *known, phi_texts *others)
+{
+    phi_strings set = {0};
+    for (size_t i = 0; i < known->count; i++)
+        phi_strings_intern(&set, known->items[i]);
+    for (size_t i = 0; i < all->count; i++)
+        if (!phi_strings_find(&set, all->items[i], &(uint32_t){0}))
+            *PHI_PUSH(others) = phi_strdup(all->items[i]);
+    phi_strings_fini(&set);
+}
+
+int phi_layout_list(phi_engine *engine, const char *history, const char *heap, phi_texts *folders,
+                    phi_texts *unread, phi_error *error)
+{
+    PHI_AUTO char *top = phi_layout_heap(heap);
+    PHI_AUTO char *pattern = phi_format("%s/day=*/run=*", top);
+    /* In this order, a run that is added meanwhile is not taken for unreadable. */
+    phi_texts all = {0};
+    int result = phi_layout_check(engine, history, error);
+    result = result ?: engine->list(engine, pattern, &all, error);
+    result = result ?: list_readable(engine, history, pattern, folders, error);
+    if (result == 0)
+        add_others(&all, folders, unread);
+    phi_texts_fini(&all);
+    if (result < 0 || folders->count)
+        return result;
+    if (unread->count)
+        return phi_fail(error,
+                        "cannot read %s/%s/runs.parquet, nor any other run; check that it is "
+                        "there, and its permissions",
+                        history, unread->items[0]);
+    return refuse_heap(engine, history, heap, error);
 }

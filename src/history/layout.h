@@ -16,8 +16,9 @@ const char *phi_layout_id(const char *folder);
 /* Returns -1 with `error` filled if the history cannot be listed, or has a newer schema. */
 int phi_layout_check(phi_engine *engine, const char *history, phi_error *error);
 
-/* Adds the folders of the heap's runs. Returns -1 with `error` filled if there is none. */
+/* Adds the folders of the heap's runs; to `unread`, those in which no table `runs` can be seen.
+ * Returns -1 with `error` filled if there is no run. */
 int phi_layout_list(phi_engine *engine, const char *history, const char *heap, phi_texts *folders,
-                    phi_error *error);
+                    phi_texts *unread, phi_error *error);
 
 #endif

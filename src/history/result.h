@@ -8,8 +8,9 @@
 #define PHI_TREND_TOTAL "total"
 
 typedef struct {
-    const char *name;   /* as --metric takes it */
-    const char *column; /* of the tables runs, systems and sites */
+    const char *name;         /* as --metric takes it */
+    const char *column;       /* of the tables runs, systems and sites */
+    const char *error_column; /* of runs and systems */
     const char *words;
     bool counts_calls; /* and not bytes */
 } phi_trend_metric;
@@ -38,7 +39,7 @@ typedef struct {
 
 typedef struct {
     uint64_t run; /* an index */
-    uint64_t value, error, peak_bytes, allocations;
+    uint64_t value, error, peak_bytes, peak_error_bytes, allocations;
 } phi_reading;
 
 /* A system or the total, over the runs. In a run without a reading it held nothing. */
@@ -95,6 +96,8 @@ typedef struct {
     PHI_VECTOR(phi_trend_step) steps; /* oldest first */
     PHI_VECTOR(phi_trend_caveat) caveats;
     size_t unlabelled_runs, judged_runs;
+    bool has_one_label;       /* among the judged runs */
+    phi_texts unread_folders; /* of runs that lack their table `runs`, or hide it */
     phi_strings texts;
 } phi_trend;
 

@@ -9,7 +9,7 @@
     "CAST(is_whole AS BIGINT) AS whole"
 
 /* Both tables are asked for these first. */
-enum { ID, VALUE, ERROR, PEAK_BYTES, ALLOCATIONS, SHARED_COLUMNS };
+enum { ID, VALUE, ERROR, PEAK_BYTES, PEAK_ERROR, ALLOCATIONS, SHARED_COLUMNS };
 
 enum {
     LABELS = SHARED_COLUMNS,
@@ -43,11 +43,14 @@ typedef struct {
 
 static uint64_t amount_of(phi_cell cell) { return (uint64_t)PHI_MAX(cell.number, 0); }
 
-static phi_reading reading_of(const phi_trend *trend, size_t run, const phi_cell *cells)
+static phi_reading reading_of(size_t run, const phi_cell *cells)
 {
-    bool has_error = strcmp(trend->desc.metric->column, "peak_bytes") == 0;
-    return (phi_reading){run, amount_of(cells[VALUE]), has_error ? amount_of(cells[ERROR]) : 0,
-                         amount_of(cells[PEAK_BYTES]), amount_of(cells[ALLOCATIONS])};
+    return (phi_reading){run,
+                         amount_of(cells[VALUE]),
+                         amount_of(cells[ERROR]),
+                         amount_of(cells[PEAK_BYTES]),
+                         amount_of(cells[PEAK_ERROR]),
+                         amount_of(cells[ALLOCATIONS])};
 }
 
 static phi_label_pairs pairs_of(phi_trend *trend, const phi_cell *lists)
@@ -108,7 +111,7 @@ static void take_run(void *context, const phi_cell *cells)
     run.caveats = pairs_of(trend, &cells[CAVEATS]);
     run.is_attached = phi_label_pairs_find(&run.caveats, "attached");
     run.is_judged = run.is_whole || trend->desc.trusts_all;
-    *PHI_PUSH(&self->candidates) = (candidate){run, reading_of(trend, 0, cells)};
+    *PHI_PUSH(&self->candidates) = (candidate){run, reading_of(0, cells)};
 }
 
 static void take_system(void *context, const phi_cell *cells)
@@ -122,14 +125,15 @@ static void take_system(void *context, const phi_cell *cells)
     system->name = system->name ?: phi_trend_keep(self->trend, cells[SERIES].text);
     system->is_declared |=
         strcmp(cells[ORIGIN].text, "config") == 0 || strcmp(cells[ORIGIN].text, "tag") == 0;
-    *PHI_PUSH(&system->readings) = reading_of(self->trend, run, cells);
+    *PHI_PUSH(&system->readings) = reading_of(run, cells);
 }
 
 static int scan_table(reader *self, phi_engine *engine, phi_table_scan scan, phi_error *error)
 {
-    PHI_AUTO char *columns =
-        phi_format("run, %s AS figure, error_bytes, peak_bytes, allocations, %s",
-                   self->trend->desc.metric->column, scan.columns);
+    const phi_trend_metric *metric = self->trend->desc.metric;
+    PHI_AUTO char *columns = phi_format(
+        "run, %s AS figure, %s AS figure_error, peak_bytes, error_bytes, allocations, %s",
+        metric->column, metric->error_column, scan.columns);
     scan.columns = columns;
     scan.folders = (const char *const *)self->folders.items;
     scan.folder_count = self->folders.count;
@@ -214,7 +218,8 @@ static int choose_subject(phi_trend *trend, phi_error *error)
 static int read_tables(reader *self, phi_engine *engine, phi_error *error)
 {
     const phi_trend_desc *desc = &self->trend->desc;
-    if (phi_layout_list(engine, desc->history, desc->heap, &self->folders, error) < 0)
+    if (phi_layout_list(engine, desc->history, desc->heap, &self->folders,
+                        &self->trend->unread_folders, error) < 0)
         return -1;
     for (size_t i = 0; i < self->folders.count; i++) {
         uint32_t id = phi_strings_intern(&self->ids, phi_layout_id(self->folders.items[i]));
@@ -255,9 +260,12 @@ phi_reading *phi_readings_by_run(const phi_trend *trend, const phi_past_system *
     for (size_t i = 0; i < system->readings.count; i++) {
         const phi_reading *part = &system->readings.items[i];
         phi_reading *sum = &sums[part->run];
-        *sum =
-            (phi_reading){part->run, sum->value + part->value, sum->error + part->error,
-                          sum->peak_bytes + part->peak_bytes, sum->allocations + part->allocations};
+        *sum = (phi_reading){part->run,
+                             sum->value + part->value,
+                             sum->error + part->error,
+                             sum->peak_bytes + part->peak_bytes,
+                             sum->peak_error_bytes + part->peak_error_bytes,
+                             sum->allocations + part->allocations};
     }
     return sums;
 }

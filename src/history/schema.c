@@ -10,6 +10,9 @@
 #define FIGURES(row)                                                                               \
     FIGURE(row, peak_bytes), FIGURE(row, error_bytes), FIGURE(row, live_bytes),                    \
         FIGURE(row, allocations), FIGURE(row, allocated_bytes)
+#define ERROR(row, name) NAMED(row, #name, errors.name)
+#define ERRORS(row)                                                                                \
+    ERROR(row, live_error_bytes), ERROR(row, allocated_error_bytes), ERROR(row, allocations_error)
 
 #define RUN(name) NAMED(phi_stored_run, #name, name)
 #define SYSTEM(name) NAMED(phi_stored_system, #name, name)
@@ -17,23 +20,13 @@
 #define CALL(name) NAMED(phi_stored_call, #name, name)
 #define FRAME(name) NAMED(phi_stored_frame, #name, name)
 
-static const phi_stored_column runs[] = {RUN(schema_version),
-                                         RUN(heap),
-                                         RUN(recorded_unix_us),
-                                         RUN(exported_unix_us),
-                                         RUN(program),
-                                         RUN(command),
-                                         RUN(build_id),
-                                         RUN(selection),
-                                         RUN(frame_source),
-                                         RUN(panoheap_version),
-                                         RUN(frames),
-                                         RUN(duration_ns),
-                                         RUN(peak_frame),
-                                         RUN(sample_bytes),
-                                         FIGURES(phi_stored_run),
-                                         RUN(is_whole),
-                                         {0}};
+static const phi_stored_column runs[] = {
+    RUN(schema_version),    RUN(heap),         RUN(recorded_unix_us),
+    RUN(exported_unix_us),  RUN(program),      RUN(command),
+    RUN(build_id),          RUN(selection),    RUN(frame_source),
+    RUN(panoheap_version),  RUN(frames),       RUN(duration_ns),
+    RUN(peak_frame),        RUN(sample_bytes), FIGURES(phi_stored_run),
+    ERRORS(phi_stored_run), RUN(is_whole),     {0}};
 
 static const phi_stored_column systems[] = {SYSTEM(system),
                                             SYSTEM(series),
@@ -41,6 +34,7 @@ static const phi_stored_column systems[] = {SYSTEM(system),
                                             SYSTEM(party),
                                             SYSTEM(peak_frame),
                                             FIGURES(phi_stored_system),
+                                            ERRORS(phi_stored_system),
                                             {0}};
 
 static const phi_stored_column sites[] = {SITE(site),

@@ -22,6 +22,11 @@ typedef struct {
     uint64_t peak_bytes, error_bytes, live_bytes, allocations, allocated_bytes;
 } phi_stored_figures;
 
+/* Of the figures other than the peak. */
+typedef struct {
+    uint64_t live_error_bytes, allocated_error_bytes, allocations_error;
+} phi_stored_errors;
+
 typedef struct {
     uint64_t schema_version;
     const char *heap;
@@ -29,6 +34,7 @@ typedef struct {
     const char *program, *command, *build_id, *selection, *frame_source, *panoheap_version;
     uint64_t frames, duration_ns, peak_frame, sample_bytes;
     phi_stored_figures figures;
+    phi_stored_errors errors;
     bool is_whole;
 } phi_stored_run;
 
@@ -36,6 +42,7 @@ typedef struct {
     const char *system, *series, *origin, *party;
     uint64_t peak_frame;
     phi_stored_figures figures;
+    phi_stored_errors errors;
 } phi_stored_system;
 
 typedef struct {

@@ -235,6 +235,7 @@ void phi_trend_fini(phi_trend *trend)
         free(trend->caveats.items[i].message);
     free(trend->runs.items);
     free(trend->line);
+    phi_texts_fini(&trend->unread_folders);
     free(trend->total.readings.items);
     free(trend->systems.items);
     free(trend->steps.items);

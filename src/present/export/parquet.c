@@ -81,6 +81,12 @@ static phi_stored_figures figures_of(const phi_stats *stats, const phi_category 
                                 .allocated_bytes = category->flow.allocated.bytes};
 }
 
+static phi_stored_errors errors_of(const phi_stats *stats, const phi_category *category)
+{
+    phi_errors errors = phi_stats_errors(stats, category);
+    return (phi_stored_errors){errors.live_bytes, errors.allocated_bytes, errors.allocations};
+}
+
 static const char *build_id_of(const phi_trace *trace, const phi_process *process)
 {
     for (size_t i = 0; i < trace->modules.count; i++)
@@ -114,6 +120,7 @@ static void describe_run(const exporter *job)
         .peak_frame = job->breakdown.stats.total.peak_frame,
         .sample_bytes = job->breakdown.stats.sample_bytes,
         .figures = figures_of(&job->breakdown.stats, &job->breakdown.stats.total),
+        .errors = errors_of(&job->breakdown.stats, &job->breakdown.stats.total),
         .is_whole = true};
     identify_run(scope, tables);
     for (size_t i = 0; i < job->query.caveats.count; i++) {
@@ -148,7 +155,8 @@ static void describe_systems(const exporter *job)
                                                                    phi_origin_name(system->origin),
                                                                    phi_party_name(parties[i]),
                                                                    category->peak_frame,
-                                                                   figures_of(stats, category)};
+                                                                   figures_of(stats, category),
+                                                                   errors_of(stats, category)};
     }
 }
 

@@ -30,7 +30,9 @@ static void write_run(phi_json *json, const phi_trend *trend, const phi_past_run
         phi_json_uint(json, column, reading->value);
     if (run->sample_bytes) {
         phi_json_uint(json, "sample_bytes", run->sample_bytes);
-        phi_json_uint(json, "error_bytes", reading->error);
+        phi_json_uint(json, "error_bytes", reading->peak_error_bytes);
+        if (strcmp(column, "peak_bytes") != 0)
+            phi_json_uint(json, trend->desc.metric->error_column, reading->error);
     }
     phi_json_string(json, "run", run->id);
     phi_json_uint(json, "recorded_unix_us", run->recorded_unix_us);

@@ -55,6 +55,7 @@ char *phi_trend_conclusion(const phi_trend *trend)
     size_t steps = trend->steps.count - drifts;
     if (!trend->steps.count)
         return phi_strdup(trend->judged_runs < PHI_SHIFT_RUNS_MIN ? "too few runs to tell"
+                          : trend->has_one_label                  ? "too few labels to tell"
                                                                   : "no step or drift");
     char *text = steps ? phi_format("%zu step%s", steps, phi_plural(steps)) : phi_strdup("");
     if (drifts)

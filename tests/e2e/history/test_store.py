@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import BUILD, PANOHEAP, ROOT, build, panoheap, record, run
-from histories import export, need_duckdb, trend
+from histories import caveats_of, export, need_duckdb, trend
 from series import library_variables
 
 TABLES = ["frames", "runs", "sites", "stacks", "systems"]
@@ -156,6 +156,15 @@ def test_a_damaged_file_is_named(traces, tmp_path):
     [path] = tmp_path.rglob("systems.parquet")
     os.truncate(path, 100)
     assert str(path) in panoheap("trend", tmp_path, "--by=commit", status=2).stderr
+
+
+def test_a_run_without_its_table_is_named(traces, tmp_path):
+    export(traces[0], tmp_path, "commit=a")
+    [path] = tmp_path.rglob("runs.parquet")
+    path.unlink()
+    assert str(path) in panoheap("trend", tmp_path, "--by=commit", status=2).stderr
+    export(traces[1], tmp_path, "commit=b")
+    assert path.parent.name in caveats_of(trend(tmp_path))["unreadable_runs"]
 
 
 def test_without_duckdb_only_the_history_stops(traces, tmp_path):

@@ -8,7 +8,8 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
-from harness import BUILD, PANOHEAP, ROOT, build, panoheap, record, run
+from attaching import Running
+from harness import BUILD, IS_ARM, PANOHEAP, ROOT, build, panoheap, record, run
 from histories import caveats_of, export, need_duckdb, steps_of, trend
 from series import LEVEL, NOISES, add_runs, make
 
@@ -193,6 +194,42 @@ def test_sampled_runs_are_compared_among_themselves_and_beyond_their_error(game,
     assert "sample_bytes" not in answer["runs"][0] and summary["error_bytes"] > 0
     for key in "sample_bytes", "peak_bytes", "error_bytes":
         assert answer["runs"][-1][key] == summary[key]
+    for metric, key in (("calls", "allocations_error"), ("live-bytes", "live_error_bytes"),
+                        ("allocated-bytes", "allocated_error_bytes")):
+        entry = trend(history, f"--metric={metric}")["runs"][-1]
+        assert (entry["error_bytes"], entry[key]) == (summary["error_bytes"], summary[key])
+
+
+def test_a_jump_within_the_error_of_sampling_is_no_step_in_any_metric(game, tmp_path):
+    """Blocks this large are always seen, so the runs before it show no noise."""
+    for number, size in enumerate([SMALL, SMALL, SMALL + 2000]):
+        export(record(tmp_path, game, size, flags=["--sample=1KiB"]), tmp_path / "h",
+               f"commit=s{number}")
+    for metric in "peak-bytes", "live-bytes", "allocated-bytes":
+        assert trend(tmp_path / "h", f"--metric={metric}", "--min-step=0.1%")["steps"] == []
+
+
+@pytest.mark.skipif(IS_ARM, reason="record --pid needs x86-64")
+def test_attached_runs_are_judged_and_only_among_themselves(game, tmp_path):
+    fill(tmp_path / "h", commits((game, SMALL), (game, SMALL)))
+    with Running(tmp_path, build("attach/places.c", tmp_path), "in_malloc") as running:
+        export(running.attach(), tmp_path / "h", "commit=late")
+    answer = trend(tmp_path / "h")
+    assert answer["steps"] == [] and answer["runs"][-1]["judged"]
+    assert {"attached", "recorded_differently", "too_few_runs"} <= set(caveats_of(answer))
+
+
+def test_a_jump_that_cannot_be_a_step_is_not_passed_in_silence(game, tmp_path):
+    history = tmp_path / "h"
+    fill(history, [((game, size), f"commit={commit}", "branch=main")
+                   for size, commit in ((SMALL, "a"), (LARGE, "b"), (LARGE, "c"))])
+    assert "+48.8 KiB at commit b" in caveats_of(trend(history))["first_run_differs"]
+    assert caveats_of(trend(history, "--system=render")) == {}
+    assert "one_label" in caveats_of(trend(history, by="branch"))
+    assert "too few labels to tell" in panoheap("trend", history, "--by=branch").stdout
+    export(record(tmp_path, game, SMALL), history, "commit=a")
+    answer = trend(history)
+    assert (steps_of(answer), caveats_of(answer)) == ([("b", "audio", 50_000)], {})
 
 
 def test_heaps_and_ranges_of_one_trace_are_kept_apart(game, tmp_path):
