@@ -38,8 +38,8 @@ void phi_print_chart(const phi_scope *scope, const phi_timeline *timeline)
     phi_table table = phi_table_start("<|<|>median|>p99|>worst|>in");
     for (size_t i = 0; i < PHI_COUNT(lines) - (scope->replay.frame_source == PHI_FRAMES_TIME);
          i++) {
-        if (timeline->sample_bytes &&
-            (lines[i].figure == phi_row_allocator_ns || lines[i].figure == phi_row_allocations))
+        if ((lines[i].figure == phi_row_allocator_ns && !phi_scope_is_timed(scope)) ||
+            (lines[i].figure == phi_row_allocations && timeline->sample_bytes))
             continue;
         phi_spread spread = phi_timeline_spread(timeline, lines[i].figure);
         PHI_AUTO char *bars = draw(timeline, lines[i].figure, steady, spread.worst);
@@ -60,7 +60,7 @@ static void put_row(phi_table *table, const phi_scope *scope, uint64_t sample_by
     else
         phi_table_cell(table, "%u", row->frame);
     PHI_CELLS(table, phi_show_time(row->duration_ns).text,
-              phi_scope_sample_bytes(scope) ? "" : phi_show_time(row->allocator_ns).text,
+              phi_scope_is_timed(scope) ? phi_show_time(row->allocator_ns).text : "",
               phi_show_count(phi_row_faults(row)).text,
               phi_show_count(row->flow.allocated.blocks).text,
               phi_show_bytes(row->flow.allocated.bytes).text, phi_show_bytes(row->peak_bytes).text,

@@ -72,11 +72,10 @@ char *phi_verdict_explain_sampling(const phi_verdict *verdict)
                       show(verdict->allowed).text);
 }
 
-/* A section goes to an arena only if the tag of that name never had a block. */
-static bool may_have_missed_tag(const phi_breakdown *breakdown, const phi_budget *budget)
+/* A section goes to an arena only if the tag or group of that name never had a block. */
+static bool may_have_missed_system(const phi_breakdown *breakdown, const phi_budget *budget)
 {
-    return breakdown->stats.sample_bytes && phi_section_subject(breakdown, budget).is_arena &&
-           phi_budget_is_tag(breakdown->scope->trace, budget);
+    return breakdown->stats.sample_bytes && phi_section_subject(breakdown, budget).is_arena;
 }
 
 static bool has_matched(const phi_breakdown *breakdown, const phi_budget *budget)
@@ -103,10 +102,10 @@ const char *phi_verdict_explain_unsampled_system(const phi_verdict *verdict,
     uint64_t sample_bytes = breakdown->stats.sample_bytes;
     if (budget->kind != PHI_BUDGET_SYSTEM || !is_within_reach(verdict, sample_bytes, baseline))
         return NULL;
-    if (may_have_missed_tag(breakdown, budget) ||
-        (verdict->kind == PHI_LIMIT_INCREASE && may_have_missed_tag(baseline, budget)))
-        return "a tag and an arena have this name, and the tag had no sample; write [arena NAME] "
-               "for the arena, or record without --sample";
+    if (may_have_missed_system(breakdown, budget) ||
+        (verdict->kind == PHI_LIMIT_INCREASE && may_have_missed_system(baseline, budget)))
+        return "this is an arena, but a system of the same name may have had no sample; write "
+               "[arena NAME] for the arena, or record without --sample";
     if (sample_bytes && !has_matched(breakdown, budget))
         return "it had no sample, and may still have broken this limit; record with a smaller "
                "--sample, or without";

@@ -278,10 +278,10 @@ def test_other_limits(clean, limits, status, words):
 def test_an_arena_does_not_pass_for_a_tag_without_a_sample(clean, exact):
     limit = "[system sparks]; max_bytes = 110"
     assert check(exact, limit, status=1)["measured"] == 120
-    assert "the tag had no sample" in check(clean, limit, status=2)["message"]
+    assert "may have had no sample" in check(clean, limit, status=2)["message"]
     verdict = check(exact, "[system sparks]; max_increase = 50%", "--baseline", clean.path,
                     status=2)
-    assert "the tag had no sample" in verdict["message"]
+    assert "may have had no sample" in verdict["message"]
 
 
 @pytest.mark.parametrize("function, baseline, status", [
