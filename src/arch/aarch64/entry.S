@@ -51,8 +51,11 @@ FUNCTION(dlsym)
 2:  ret
 END(dlsym)
 
+/* Another thread may only just have filled in this thunk's entry, and put the thunk into the slot
+ * that the caller read. The jump alone does not keep our loads after that one. */
     .hidden phi_thunk_entry
 FUNCTION(phi_thunk_entry)
+    dmb ishld
     enter_as_saved_caller
     sub sp, sp, #80
     str xzr, [sp]

@@ -63,7 +63,7 @@ size_t phi_shadow_large_size(uintptr_t start);
 /* Reads the slot of the granule that holds `address`; false if no block starts in it. */
 PHI_INLINE bool phi_shadow_read(phi_slot *slot, uintptr_t address, phi_guarded *block)
 {
-    uint32_t word = atomic_load_explicit(slot, memory_order_acquire);
+    uint32_t word = atomic_load(slot); /* after a sweep has set its zone: see phi_shadow_remove */
     if (!(word & PHI_SLOT_STATE))
         return false;
     block->start = (address & ~(uintptr_t)31) | (word & PHI_SLOT_ODD) >> 2;

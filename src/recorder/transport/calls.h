@@ -31,7 +31,8 @@ PHI_INLINE uint64_t phi_call_stamp_fenced(void)
     if (phi_recorder.settings.use_tsc && ++phi_this_thread.fenced_calls % CALLS_PER_TRY == 0) {
         atomic_exchange(&phi_this_process.sole_thread, &phi_this_thread);
 
-        /* A fence: no later stamp may be read before that store. */
+        /* A fence: no later stamp may be read before that store. It waits only for loads. */
+        (void)atomic_load(&phi_this_process.sole_thread);
         phi_cycles_ordered(phi_recorder.has_ordered_cycles);
     }
     return stamp;
