@@ -1,7 +1,17 @@
 """Lets every test import the harness, and closes the run with one line of totals."""
+import os
+
 import pytest
 
+import emulation
+
 pytest.register_assert_rewrite("harness")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items if "PANOHEAP_ARM64" in os.environ else []:
+        if reason := emulation.obstacle(item.nodeid):
+            item.add_marker(pytest.mark.skip(reason=reason))
 
 
 def pytest_unconfigure(config):

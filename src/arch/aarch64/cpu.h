@@ -54,6 +54,11 @@ static inline uintptr_t phi_thread_pointer(void) { return (uintptr_t)__builtin_t
 /* For the body of a spin loop. `yield` takes no time on most cores. */
 static inline void phi_cpu_relax(void) { __asm__ volatile("isb" : : : "memory"); }
 
+/* Whether the collector should put lines out of its cache once it has read them. Nothing has been
+ * measured here. */
+static inline bool phi_gains_by_evicting(void) { return false; }
+static inline void phi_evict_line(const void *line) { (void)line; }
+
 static inline bool phi_has_ordered_cycles(void) { return true; }
 
 /* The system counter, which all cores share. Without the barrier it could be read much too early.
