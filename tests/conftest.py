@@ -10,7 +10,7 @@ pytest.register_assert_rewrite("harness")
 
 def pytest_collection_modifyitems(items):
     for item in items if "PANOHEAP_ARM64" in os.environ else []:
-        if reason := emulation.obstacle(item.nodeid):
+        if reason := emulation.obstacle_to_test(item.nodeid):
             item.add_marker(pytest.mark.skip(reason=reason))
 
 

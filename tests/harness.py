@@ -6,6 +6,10 @@ import signal
 import subprocess
 from pathlib import Path
 
+import pytest
+
+import emulation
+
 IS_EMULATED = "PANOHEAP_ARM64" in os.environ  # by scripts/on-arm64
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("PANOHEAP_BUILD", ROOT / "build")).resolve()
@@ -23,6 +27,8 @@ def run(*command, status=0, env=None, timeout=TIMEOUT_S, **options):
     """Runs a command in a process group of its own. `status=None` accepts any exit status."""
     options.setdefault("stdin", subprocess.DEVNULL)
     command = [str(word) for word in command]
+    if IS_EMULATED and (reason := emulation.obstacle_to_command(command)):
+        pytest.skip(reason)
     env = {**os.environ, **{key: str(value) for key, value in (env or {}).items()}}
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=env,
                           encoding="utf-8", errors="surrogateescape", start_new_session=True,
@@ -46,7 +52,8 @@ def build(source, folder, *flags, name=None, libraries=("-ldl",)):
     source = PROGRAMS / source
     output = Path(folder) / (name or source.stem)
     run("g++" if source.suffix == ".cpp" else "gcc", "-O2", "-g", "-pthread",
-        f"-I{ROOT}/src/include", f"-I{PROGRAMS}", source, "-o", output, *flags, *libraries, cwd=folder)
+        f"-I{ROOT}/src/include", f"-I{PROGRAMS}", source, "-o", output, *flags, *libraries,
+        cwd=folder)
     return output
 
 

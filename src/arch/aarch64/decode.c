@@ -45,7 +45,7 @@ static void report(phi_code_reader *reader, uint64_t target, enum phi_operand_us
 static void use(phi_code_reader *reader, unsigned number)
 {
     value *held = &reader->registers[number];
-    if (held->use && !held->is_page)
+    if (held->use && (held->is_pending || (held->use == PHI_USE_ADDRESS && !held->is_page)))
         report(reader, held->target, held->use);
     held->is_pending = false;
 }

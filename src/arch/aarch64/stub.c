@@ -1,13 +1,11 @@
 /* There is no stub for this machine, so no thread is ever borrowed.
  *
- * Linux forgets a thread's system call before a tracer sees the thread stop. A borrowed thread would
- * so begin each sleep again from its start, and miss the EINTR of a signal that came meanwhile. */
+ * Linux forgets a thread's system call before a tracer sees the thread stop. A borrowed thread
+ * would so begin each sleep again from its start, and miss the EINTR of a signal that came
+ * meanwhile. */
 #include "arch/stub.h"
 
-const char *phi_stub_obstacle(void)
-{
-    return "on aarch64 that would disturb its system calls";
-}
+const char *phi_stub_obstacle(void) { return "on aarch64 that would disturb its system calls"; }
 
 size_t phi_stub_bytes(void) { return 0; }
 

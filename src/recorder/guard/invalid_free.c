@@ -3,22 +3,36 @@
 #include "recorder/guard/pages.h"
 #include "recorder/guard/shadow.h"
 
+#include <sys/auxv.h>
+
 /* The kernel maps nothing this close below the main stack. */
 #define MAIN_STACK_GAP ((uintptr_t)128 << 20)
 #define THREAD_STACK_MAX ((uintptr_t)64 << 20)
+
+static bool is_readable_down_to(uintptr_t bottom, uintptr_t top)
+{
+    while (top > bottom && phi_sys_can_read(top))
+        top -= PHI_MIN_PAGE_BYTES;
+    return top <= bottom;
+}
+
+/* Linux puts it above all else. An emulator does not, and has the heap close by. */
+static bool is_on_main_stack(uintptr_t address)
+{
+    uintptr_t start = (uintptr_t)__libc_stack_end;
+    return address > start - MAIN_STACK_GAP / 2 &&
+           (start > phi_startup.libc->l_addr ||
+            (address <= getauxval(AT_EXECFN) && is_readable_down_to(address, start)));
+}
 
 /* A thread's descriptor is at the top of its stack. On a fiber, other memory lies between that and
  * us, but so does the inaccessible page at the bottom of the thread's stack. */
 static bool is_on_a_stack(uintptr_t address)
 {
     uintptr_t here = (uintptr_t)__builtin_frame_address(0), top = (uintptr_t)pthread_self();
-    if (address > (uintptr_t)__libc_stack_end - MAIN_STACK_GAP / 2)
-        return true;
-    if (address < here || address > top || top - here > THREAD_STACK_MAX)
-        return false;
-    while (top > here && phi_sys_can_read(top))
-        top -= PHI_MIN_PAGE_BYTES;
-    return top <= here;
+    return is_on_main_stack(address) ||
+           (address >= here && address <= top && top - here <= THREAD_STACK_MAX &&
+            is_readable_down_to(here, top));
 }
 
 /* An allocator that wraps another may serve its first calls from a static array. */

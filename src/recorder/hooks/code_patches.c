@@ -20,14 +20,16 @@ static bool ask(phi_sender *sender, uintptr_t module, enum phi_patch_step step, 
                           &(phi_note){PHI_NOTE_PATCH, PHI_VALUES(module, step, (uintptr_t)slot)});
 }
 
-/* Below the module, since the heap grows up from an executable. A hint never replaces a mapping,
- * and where it is taken, the kernel's own choice is often near enough. */
+/* Below the module if possible, since the heap grows up from an executable. A hint never replaces a
+ * mapping, and where it is taken, the kernel's own choice is often near enough. */
 static phi_code_patch *map_slots(uintptr_t module)
 {
     const uintptr_t reach = PHI_JUMP_REACH_BYTES;
-    for (uintptr_t below = SLOTS_BYTES; below < reach && below < module;
-         below += PLACE_STEP_BYTES) {
-        long got = PHI_SYS(mmap, phi_page_down(module) - below, SLOTS_BYTES, PROT_READ | PROT_WRITE,
+    for (uintptr_t tried = SLOTS_BYTES; tried < 2 * reach; tried += PLACE_STEP_BYTES) {
+        if (tried < reach && tried >= module)
+            continue;
+        uintptr_t hint = phi_page_down(module) + (tried < reach ? -tried : tried - reach);
+        long got = PHI_SYS(mmap, hint, SLOTS_BYTES, PROT_READ | PROT_WRITE,
                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
         if (got < 0)
             break;

@@ -113,6 +113,8 @@ static enum step step(phi_walk *walk, frame *at)
 
 bool phi_dwarf_walk(phi_walk *walk, const phi_caller *caller)
 {
+    uintptr_t first = caller->return_address; /* see phi_context_caller */
+
     /* The hook's caller may need any register that a call preserves, so we start from here. */
     frame at = {.is_interrupted = true};
     at.registers.known = phi_registers_capture(at.registers.values);
@@ -125,7 +127,7 @@ bool phi_dwarf_walk(phi_walk *walk, const phi_caller *caller)
         walk->return_addresses[walk->depth++] = at.registers.values[PHI_REGISTER_PC];
         result = step(walk, &at);
     }
-    walk->return_addresses[0] = caller->return_address; /* see phi_context_caller */
+    walk->return_addresses[0] = first;
     walk->is_cut = result != WAS_OUTERMOST;
     walk->word_count = 0;
     return true;

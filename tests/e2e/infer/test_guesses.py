@@ -181,7 +181,7 @@ class Game:
 
 @pytest.fixture(scope="module")
 def c_game(tmp_path_factory):
-    return Game(tmp_path_factory.mktemp("c"), C_GAME, "gcc")
+    return Game(tmp_path_factory.mktemp("c"), C_GAME, "gcc", "-freorder-blocks-and-partition")
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import PROGRAMS, build, record, run
+from harness import IS_ARM, PROGRAMS, build, record, run
 
 LIBRARIES = {"5.1": "lua5.1", "5.2": "lua5.2", "5.3": "lua5.3", "5.4": "lua5.4",
              "jit": "luajit-5.1"}
@@ -320,7 +320,7 @@ def test_compiled_code_is_blamed_on_its_loop_and_says_so(host_for, tmp_path, kin
         end
         fill()""")
     assert_agrees_with_lua(trace)
-    site = sites_at(trace, 3)[0]
+    site = sites_at(trace, 2 if IS_ARM else 3)[0]  # there, LuaJIT does not say which loop it is in
     assert site["bytes"] > 19e6
     assert_in_order(site, "[compiled]", "fill", 5, "main")
     assert (caveats_of(trace, *LUA), caveats_of(trace)) == (["script_lines"], [])

@@ -1,5 +1,6 @@
 """Traces of every released format give the answers that they gave then."""
 import json
+import re
 
 import pytest
 
@@ -21,6 +22,15 @@ def contains(answer, expected):
 def test_a_trace_reads_as_it_did(path, tmp_path):
     for question, expected in json.loads(path.with_suffix(".json").read_text()).items():
         assert contains(Trace(path).json(*question.split(), cwd=tmp_path), expected), question
+
+
+def test_a_trace_from_aarch64_opens_on_any_machine():
+    """It is of record/levels.c, with signed return addresses, on a kernel with pages of 16 KiB."""
+    trace = Trace(FIXTURES / "machines" / "aarch64.pht")
+    assert trace.json("leaks")["unreachable_bytes"] == 4321
+    assert re.fullmatch(r"_start;.*;play;load_level;load_mesh;raise;.*;on_signal 4321\n",
+                        trace.text("export", "--format", "folded"))
+    assert re.search(r"16\.0 KiB +\S+ +thread stacks", trace.text("account"))
 
 
 def test_every_format_up_to_the_one_that_is_written_has_a_fixture(tmp_path):

@@ -93,7 +93,8 @@ static void on_signal(int number, siginfo_t *info, void *context)
 {
     (void)info, (void)context;
 #ifdef __aarch64__
-    ((ucontext_t *)context)->uc_mcontext.pc += number == SIGTRAP ? 4 : 0; /* past the brk */
+    if (number == SIGTRAP)
+        ((ucontext_t *)context)->uc_mcontext.pc += 4; /* past the brk */
 #endif
     kept = malloc(current_size + !number);
 }

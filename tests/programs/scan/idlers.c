@@ -44,6 +44,18 @@ static struct msghdr message = {.msg_iov = &vector, .msg_iovlen = 1};
 static FILE *streams[2];
 static atomic_int waiters[64];
 
+/* A scan ends these with EINTR on aarch64. */
+#ifdef __aarch64__
+#define AGAIN(call)                                                                                \
+    ({                                                                                             \
+        while ((call) < 0)                                                                         \
+            continue;                                                                              \
+        0;                                                                                         \
+    })
+#else
+#define AGAIN(call) call
+#endif
+
 #define WAYS(X)                                                                                    \
     X(pause, pause())                                                                              \
     X(sleep, sleep(1000))                                                                          \
@@ -72,14 +84,14 @@ static atomic_int waiters[64];
     X(waitpid, waitpid(-1, NULL, 0))                                                               \
     X(waitid, waitid(P_ALL, 0, NULL, WEXITED))                                                     \
     X(sigwait, sigwait(&signals, &number))                                                         \
-    X(sigwaitinfo, sigwaitinfo(&signals, NULL))                                                    \
+    X(sigwaitinfo, AGAIN(sigwaitinfo(&signals, NULL)))                                             \
     X(sigsuspend, sigsuspend(&signals))                                                            \
     X(poll, poll(NULL, 0, -1))                                                                     \
     X(poll_timed, poll(NULL, 0, 1000000))                                                          \
     X(ppoll, ppoll(NULL, 0, &far, NULL))                                                           \
     X(select, select(0, NULL, NULL, NULL, NULL))                                                   \
     X(pselect, pselect(0, NULL, NULL, NULL, &far, NULL))                                           \
-    X(epoll, epoll_wait(events, &event, 1, -1))                                                    \
+    X(epoll, AGAIN(epoll_wait(events, &event, 1, -1)))                                             \
     X(read, read(ends[0], buffer, 1))                                                              \
     X(readv, readv(ends[0], &vector, 1))                                                           \
     X(recv, recv(ends[0], buffer, 1, 0))                                                           \
