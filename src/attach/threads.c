@@ -1,6 +1,7 @@
 #include "attach/threads.h"
 
 #include "arch/debugger.h"
+#include "base/linux.h"
 #include "collect/game/clock.h"
 #include "util/sort.h"
 #include "util/text.h"

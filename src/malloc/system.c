@@ -1,5 +1,7 @@
 #include "malloc/system.h"
 
+#include "base/linux.h"
+
 #include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>

@@ -234,7 +234,8 @@ static void check_library(void)
     void *library = dlopen(play->library, RTLD_LAZY);
     if (!library)
         GIVE_UP("it cannot be loaded (%s); install it, or give the path of its .so", dlerror());
-    void *in_use = dlsym(RTLD_DEFAULT, "malloc");
+    /* Not RTLD_DEFAULT, which with an older linker finds our own PLT entry. */
+    void *in_use = dlsym(RTLD_NEXT, "malloc");
     Dl_info provider, libc;
     if (in_use != dlsym(library, "malloc") || !dladdr(in_use, &provider) ||
         !dladdr(gnu_get_libc_version(), &libc) || provider.dli_fbase == libc.dli_fbase)

@@ -1,5 +1,6 @@
 #include "scan/freeze.h"
 
+#include "base/linux.h"
 #include "scan/proc.h"
 #include "util/map.h"
 

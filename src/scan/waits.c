@@ -1,5 +1,7 @@
 #include "scan/waits.h"
 
+#include "base/linux.h"
+
 #include <string.h>
 #include <sys/syscall.h>
 

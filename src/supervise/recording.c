@@ -206,10 +206,14 @@ static void write_report(const phi_recording_job *job, const char *page)
     posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
     pid_t child;
     int error = posix_spawn(&child, "/proc/self/exe", &actions, NULL, (char **)arguments, environ);
+    int status = 0;
     if (error)
         phi_say("cannot run `panoheap report`: %s", strerror(error));
     else
-        waitpid(child, NULL, 0);
+        waitpid(child, &status, 0);
+    /* Its own messages do not reach the log. */
+    if (status && job->is_from_steam)
+        phi_say("%s was not drawn; `panoheap report` in a terminal says why", page);
     posix_spawn_file_actions_destroy(&actions);
 }
 

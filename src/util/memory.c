@@ -1,5 +1,6 @@
 #include "util/memory.h"
 
+#include "base/linux.h"
 #include "base/page.h"
 #include "util/message.h"
 

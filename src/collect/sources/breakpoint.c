@@ -29,6 +29,17 @@ struct phi_breakpoint {
     PHI_VECTOR(buffer) buffers;
 };
 
+/* The portable build's headers have no names for these two. The flags follow `read_format`. */
+static struct perf_event_attr with_flags_of_linux_5_13(struct perf_event_attr event)
+{
+    enum { INHERIT_THREAD = 35, REMOVE_ON_EXEC = 36 };
+    unsigned char *flags = (unsigned char *)&event + offsetof(struct perf_event_attr, read_format) +
+                           sizeof event.read_format;
+    flags[INHERIT_THREAD / 8] |= 1 << INHERIT_THREAD % 8;
+    flags[REMOVE_ON_EXEC / 8] |= 1 << REMOVE_ON_EXEC % 8;
+    return event;
+}
+
 static int open_event(pid_t tid, int processor, uint64_t address)
 {
     struct perf_event_attr event = {.type = PERF_TYPE_BREAKPOINT,
@@ -36,8 +47,6 @@ static int open_event(pid_t tid, int processor, uint64_t address)
                                     .sample_period = 1,
                                     .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
                                     .inherit = 1,
-                                    .inherit_thread = 1,
-                                    .remove_on_exec = 1,
                                     .exclude_kernel = 1,
                                     .exclude_hv = 1,
                                     .use_clockid = 1,
@@ -45,11 +54,10 @@ static int open_event(pid_t tid, int processor, uint64_t address)
                                     .bp_type = HW_BREAKPOINT_X,
                                     .bp_addr = address,
                                     .bp_len = PHI_BREAKPOINT_BYTES};
-    long fd = syscall(SYS_perf_event_open, &event, tid, processor, -1, PERF_FLAG_FD_CLOEXEC);
-    if (fd < 0 && errno == EINVAL) {
-        event.inherit_thread = event.remove_on_exec = 0; /* before Linux 5.13 */
+    struct perf_event_attr newer = with_flags_of_linux_5_13(event);
+    long fd = syscall(SYS_perf_event_open, &newer, tid, processor, -1, PERF_FLAG_FD_CLOEXEC);
+    if (fd < 0 && errno == EINVAL)
         fd = syscall(SYS_perf_event_open, &event, tid, processor, -1, PERF_FLAG_FD_CLOEXEC);
-    }
     return (int)fd;
 }
 

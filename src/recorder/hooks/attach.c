@@ -119,7 +119,7 @@ void phi_on_unrecorded_call(void)
         !due_ns)
         return;
     uint64_t mask = phi_signals_block();
-    if (pthread_mutex_trylock(loader_lock) == 0) {
+    if (phi_next.pthread_mutex_trylock(loader_lock) == 0) {
         /* The lock is recursive, and this call may come from the loader itself. */
         if (loader_lock->__data.__count == 1 && is_hooked && !is_in_session())
             leave();

@@ -5,6 +5,7 @@
 #include "recorder/loader/lookup.h"
 #include "recorder/loader/object_ranges.h"
 #include "recorder/process/environment.h"
+#include "recorder/process/libpthread.h"
 #include "recorder/transport/claim.h"
 #include "recorder/transport/image.h"
 #include "recorder/transport/modules.h"
@@ -140,6 +141,7 @@ PHI_EXPORT void __gmon_start__(void)
     int saved_errno = errno;
     phi_lookup_ensure();
     phi_object_ranges_add(phi_startup.self);
+    phi_libpthread_find();
     start_early(environ != NULL);
     phi_patch_from(phi_object_at(PHI_CALLER()->return_address), true);
     errno = saved_errno;

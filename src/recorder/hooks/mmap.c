@@ -1,4 +1,5 @@
 /* Mappings. The C library's own, for malloc and thread stacks, do not pass here. */
+#include "base/linux.h"
 #include "recorder/guard/guard.h"
 #include "recorder/loader/lookup.h"
 #include "recorder/transport/image.h"

@@ -4,6 +4,7 @@
 #include "recorder/hooks/exec.h"
 #include "recorder/hooks/lifetime.h"
 #include "recorder/loader/lookup.h"
+#include "recorder/process/libpthread.h"
 #include "recorder/transport/claim.h"
 #include "recorder/transport/image.h"
 #include "recorder/transport/scan.h"
@@ -56,6 +57,9 @@ static void note_name(long tid, const char *name)
 PHI_EXPORT int pthread_setname_np(pthread_t thread, const char *name)
 {
     phi_lookup_ensure();
+    phi_libpthread_find();
+    if (!phi_next.pthread_setname_np)
+        return ENOSYS;
     /* Asked first: a detached thread may be gone once it has its name. */
     long tid = phi_thread_id(thread);
     int error = phi_next.pthread_setname_np(thread, name);

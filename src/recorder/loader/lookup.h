@@ -37,7 +37,7 @@ int execveat(int folder, const char *path, char *const arguments[], char *const 
     X(execve) X(execvpe) X(execveat) X(fexecve) X(posix_spawn) X(posix_spawnp) X(_Fork) X(_exit)   \
     X(wait) X(waitpid) X(wait3) X(wait4) X(waitid)                                                 \
     X(system) X(popen) X(prctl) X(syscall) X(pthread_setname_np) X(dlsym) X(__cxa_finalize)   \
-    X(dlmopen) X(dlinfo) X(pthread_getcpuclockid)
+    X(dlmopen) X(dlinfo) X(pthread_getcpuclockid) X(pthread_mutex_trylock)
 /* clang-format on */
 
 #define PHI_NEXT_FIELD(name) __typeof__(name) *(name);

@@ -55,8 +55,11 @@ static void clear(entry *at)
 }
 
 /* Also clears what the object has replaced, in case its unloading was not seen. */
-static bool is_known(const phi_object *object, phi_mem_range range)
+static bool is_known(const phi_object *object)
 {
+    phi_mem_range range = phi_object_range(object);
+    if (!range.size || !object->l_ld)
+        return false;
     bool is_found = false;
     for (entry *at = table.entries; at < table.entries + table.count; at++) {
         if (at->object == object && at->start == range.start && at->size == range.size &&
@@ -69,9 +72,10 @@ static bool is_known(const phi_object *object, phi_mem_range range)
     return is_found;
 }
 
-static void add(phi_object *object, phi_mem_range range)
+static void add(phi_object *object)
 {
-    for (uint32_t i = 0; i < OBJECTS_MAX; i++) {
+    phi_mem_range range = phi_object_range(object);
+    for (uint32_t i = 0; range.size && object->l_ld && i < OBJECTS_MAX; i++) {
         entry *at = &table.entries[i];
         phi_object *none = NULL;
         if (at->object || !atomic_compare_exchange_strong(&at->object, &none, object))
@@ -86,13 +90,21 @@ static void add(phi_object *object, phi_mem_range range)
     }
 }
 
-void phi_object_ranges_add(phi_object *first)
+/* The loader appends. So unless an entry may be stale, all before a known object are known. */
+static phi_object *skip_known(phi_object *object)
 {
-    for (phi_object *object = first; table.is_used && object; object = object->l_next) {
-        phi_mem_range range = phi_object_range(object);
-        if (range.size && object->l_ld && !is_known(object, range))
-            add(object, range);
-    }
+    while (object->l_next)
+        object = object->l_next;
+    while (object->l_prev && !(table.trusted == OBJECTS_MAX && is_known(object)))
+        object = object->l_prev;
+    return object;
+}
+
+void phi_object_ranges_add(phi_object *any)
+{
+    for (phi_object *object = table.is_used ? skip_known(any) : NULL; object; object = object->l_next)
+        if (!is_known(object))
+            add(object);
 }
 
 void phi_object_ranges_remove(const void *block)

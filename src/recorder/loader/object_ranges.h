@@ -12,9 +12,9 @@
  * checked to be still there. */
 void phi_object_ranges_init(phi_object *first, bool sees_unloads);
 
-/* Takes this object, and those after it in its namespace.
+/* Takes all objects in the namespace of this one.
  * Threads: with the loader's lock held, as in a constructor or inside dl_iterate_phdr. */
-void phi_object_ranges_add(phi_object *first);
+void phi_object_ranges_add(phi_object *any);
 
 /* For each block that the loader frees, which may be an object. */
 void phi_object_ranges_remove(const void *block);

@@ -3,6 +3,7 @@
 #include "base/environment.h"
 #include "recorder/loader/lookup.h"
 #include "recorder/process/launch.h"
+#include "recorder/process/libpthread.h"
 #include "recorder/process/thread_cache.h"
 #include "recorder/transport/claim.h"
 #include "recorder/transport/modules.h"
@@ -74,6 +75,7 @@ static void join_session(void)
 {
     has_tried_to_join = true;
     phi_lookup_ensure();
+    phi_libpthread_find();
 
     /* With LD_PRELOAD exported, `panoheap leaks` must not record over the trace that it reads. */
     bool is_panoheap = strcmp(phi_file_name((const char *)getauxval(AT_EXECFN)), "panoheap") == 0;

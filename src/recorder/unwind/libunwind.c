@@ -41,9 +41,8 @@ static int find_procedure(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t
 {
     phi_object_place found;
     uint32_t count;
-    const int32_t *table = phi_object_locate(pc, &found)
-                               ? phi_cfi_table(found.eh_frame_hdr, &count)
-                               : NULL;
+    const int32_t *table =
+        phi_object_locate(pc, &found) ? phi_cfi_table(found.eh_frame_hdr, &count) : NULL;
 
     /* "No information" would make libunwind guess from the frame pointer. */
     ((job *)work)->lacks_table = !table;
@@ -165,6 +164,8 @@ static const phi_object *open_library(void)
 
 bool phi_libunwind_load(void)
 {
+    /* Before glibc 2.34, a thread's first such call allocates a block that the game frees. */
+    phi_next.dlsym(RTLD_DEFAULT, "malloc");
 
     /* Without a sender every hook takes its slow path, which heeds `is_internal`. */
     uint64_t mask = phi_signals_block();

@@ -93,8 +93,8 @@ def test_a_run_without_its_game_never_passes(steam, script, cause):
 @needs_32_bit
 def test_any_32_bit_launcher_passes_the_recorder_on_in_silence(tmp_path, host):
     launcher = build_32_bit(tmp_path)
-    for game in ([launcher, "--", host], ["env", "-i", f"PATH={tmp_path}", launcher.name, "--", host]):
-        trace = record(tmp_path, *game, "call", "getpid", flags=["--malloc"])
+    for first in [launcher], ["env", "-i", f"PATH={tmp_path}", launcher.name]:
+        trace = record(tmp_path, *first, "--", host, "call", "getpid", flags=["--malloc"])
         assert "ld.so" not in trace.recording.stderr
         assert trace.json("summary")["process"]["name"] == host.name
 
@@ -108,5 +108,6 @@ def test_a_sandbox_that_hides_the_recorder_gets_no_path_to_it(tmp_path):
 
 def test_the_recorder_needs_no_glibc_after_2_31():
     """A game's container may have an older one than the system that built us."""
-    versions = re.findall(r"Name: GLIBC_2\.(\d+)", run("readelf", "--version-info", PRELOAD).stdout)
-    assert max(map(int, versions)) <= 31, run("nm", "--dynamic", "--undefined-only", PRELOAD).stdout
+    imports = run("nm", "--dynamic", "--undefined-only", PRELOAD).stdout
+    versions = re.findall(r"(\w+)@GLIBC_2\.(\d+)", imports)
+    assert versions and [name for name, minor in versions if int(minor) > 31] == []

@@ -11,5 +11,5 @@ extern "C" void build_strings()
     const char *volatile words = "longer than a string holds by itself";
     std::string text(words, words + 36);
     text.append(500, 'y');
-    kept = text.data();
+    kept = &text[0];
 }
