@@ -80,6 +80,11 @@ conda_create() {
         "${@:2}" >&2 || die "$client could not install that"
 }
 
+find_mirror() {
+    # shellcheck disable=SC2016 # apt fills this in
+    apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Identifier: Packages' | sed -n 1p
+}
+
 is_configured() {
     [[ -f $root/configure ]] && grep -qsxF "abs_top_builddir = $build" "$build/Makefile"
 }
