@@ -120,6 +120,7 @@ def test_the_portable_build_needs_only_glibc_2_31_and_has_its_licences(tmp_path)
         for name in set(re.findall(r"NEEDED.*\[(.*)\]", listing)) - bundled:
             assert re.match(r"(libc|libm|libdl|libpthread|librt|ld-linux.*)\.so", name), path
         assert not re.search(r"R(UN)?PATH.*\[/", listing), path
+    assert "libpthread" not in run("readelf", "--dynamic", top / "lib/libpanoheap.so").stdout
 
     licences = top / "share/doc/panoheap/licences"
     names = " ".join(path.name for path in licences.iterdir())

@@ -1,5 +1,5 @@
 // about: Is linked to a library that wraps malloc, and builds calloc and realloc on its own malloc and free.
-// build: -L. -Wl,--no-as-needed -l:wrapper_allocator.plugin.so -Wl,-rpath,$ORIGIN
+// build: -L. -Wl,--no-as-needed -l:wrapper_allocator.plugin.so -Wl,--as-needed -Wl,-rpath,$ORIGIN
 // exit: 0
 // live: keep_wrapped 2 500
 // calls: keep_wrapped 3
