@@ -236,11 +236,14 @@ static void print_causes(const phi_spikes_result *all)
         phi_line(PHI_DIM, "  This trace is from a release that did not time mapping calls.");
     for (size_t i = 0; i < all->slow_count; i++) {
         const phi_frame_row *row = &all->timeline.rows.items[all->slow[i]];
-        if (phi_frame_causes_of(&all->usual, row).cause > PHI_CAUSE_PAGE_FAULTS)
+        enum phi_cause cause = phi_frame_causes_of(&all->usual, row).cause;
+        if (cause > PHI_CAUSE_PAGE_FAULTS)
             continue;
+        /* Page faults come from bytes, and a ranking by calls would hide one large block. */
+        const char *metric = cause == PHI_CAUSE_PAGE_FAULTS ? " --metric allocated-bytes" : "";
         PHI_AUTO char *trace = phi_scope_operands(all->query.scope);
-        phi_line(PHI_DIM, "  Who allocated then: panoheap sites %s --from %u --to %u", trace,
-                 row->frame, row->frame);
+        phi_line(PHI_DIM, "  Who allocated then: panoheap sites %s --from %u --to %u%s", trace,
+                 row->frame, row->frame, metric);
         return;
     }
 }

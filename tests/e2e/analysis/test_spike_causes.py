@@ -57,6 +57,13 @@ def test_the_text_names_the_causes_and_the_estimate(trace):
     assert "Memory was not the cause" in trace.text("spikes", "--from", 40, "--to", 50)
 
 
+def test_the_next_step_ranks_by_bytes_only_after_page_faults(trace, slow):
+    assert "--from 10 --to 10\n" in trace.text("spikes", "--from", 2, "--to", 15)
+    by_bytes = "--from 20 --to 20 --metric allocated-bytes\n"
+    assert (by_bytes in trace.text("spikes", "--from", 11, "--to", 24)) == \
+        (slow[20]["cause"] == "page_faults")
+
+
 def test_the_page_says_the_same(trace, slow, tmp_path):
     notable = [row for row in trace.json("report")["notable"] if "cause" in row]
     assert len(notable) >= 4
