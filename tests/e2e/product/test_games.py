@@ -64,6 +64,19 @@ def test_love(tmp_path, frames):
         assert summary["allocations"] == pytest.approx(355_000, rel=0.05)
 
 
+@full_length
+def test_the_guides_show_what_their_commands_find(tmp_path):
+    play(tmp_path, "love")
+    guides = "".join((ROOT / f"docs/{name}.md").read_text()
+                     for name in ("size", "leaks", "hitches"))
+    examples = re.findall(r"^\$ panoheap (.*?)\n(.*?)^```", guides, re.S | re.M)
+    assert len(examples) == 6
+    for command, shown in examples:
+        text = run(PANOHEAP, *command.split(), cwd=tmp_path).stdout
+        for name in re.findall(r"love::[\w:]+\?|live blocks|page faults", shown):
+            assert name in text, command
+
+
 @pytest.mark.parametrize("game", ["love", *(pytest.param(game, marks=full_length)
                                             for game in ("godot", "openttd", "wesnoth"))])
 def test_a_game_that_is_killed_on_its_way_does_not_pass(tmp_path, game):
