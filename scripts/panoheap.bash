@@ -13,6 +13,7 @@ _panoheap_files() {
 _panoheap_value() {
     local metrics='calls allocated-bytes peak-bytes live-bytes live-blocks'
     local frames='auto present api function time:16ms'
+    local allocators='glibc glibc-tuned panoheap panoheap-reserve mimalloc jemalloc tcmalloc'
     case ${COMP_WORDS[1]} in
         sites) metrics+=' growth' ;;
         trend) metrics=${metrics% *} ;;
@@ -33,12 +34,16 @@ _panoheap_value() {
         --clock) _panoheap_words "auto monotonic" "$3" ;;
         --frames) _panoheap_words "$frames" "$3"
             [[ ${COMPREPLY[*]} != function: ]] || compopt -o nospace 2>/dev/null ;;
-        --heap) _panoheap_words "malloc mapped" "$3" ;;
+        --mark) _panoheap_words "function:" "$3"; compopt -o nospace 2>/dev/null ;;
+        --heap) _panoheap_words "malloc mapped lua gpu" "$3" ;;
+        --heaps) _panoheap_words "auto all malloc lua gpu" "$3" ;;
+        --from | --to | --alive-at) _panoheap_words "last shutdown loading play" "$3" ;;
+        --top | --depth) _panoheap_words "all" "$3" ;;
         --party) _panoheap_words "game library driver" "$3" ;;
         --pid) _panoheap_words "$(cd /proc && echo [0-9]*)" "$3" ;;
         --process) _panoheap_words "launched" "$3" ;;
-        --allocator) _panoheap_words "glibc panoheap" "$3"; ((${#COMPREPLY[@]})) ||
-            _panoheap_files -f "$3" ;;
+        --allocator) _panoheap_words "$allocators" "$3"
+            ((${#COMPREPLY[@]})) || _panoheap_files -f "$3" ;;
         *) case $1 in
             DIR) _panoheap_files -d "$3" ;;
             FILE* | TRACE | OLD) _panoheap_files -f "$3" ;;

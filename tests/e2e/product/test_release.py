@@ -43,6 +43,47 @@ def test_man_page_has_every_command_and_option(helps):
         assert set(text.split()) - set(sections[command].split()) == {"usage:", "Options:"}
 
 
+def in_sources(pattern):
+    return {name for path in ROOT.glob("src/**/*.[ch]")
+            for name in re.findall(pattern, path.read_text())}
+
+
+def test_help_hides_only_what_panoheap_itself_uses(helps):
+    commands = in_sources(r'\{"([a-z-]+)",\s+phi_command_')
+    assert commands - helps.keys() == {"collect", "view-question", "replay-player"}
+    hidden = in_sources(r'\{"([a-z-]+)",\s+(?:"[^"]*"|NULL),\s+NULL,\s+\.(?:flag|value|list) ')
+    assert hidden == {"checkpoint-events", "engine-socket"}
+
+
+def test_man_page_has_every_variable():
+    described = set(re.findall(r"PANOHEAP_\w+", (BUILD / "panoheap.1").read_text()))
+    assert in_sources(r'"(PANOHEAP_\w+)"') - described == {
+        "PANOHEAP_SESSION", "PANOHEAP_UNDO", "PANOHEAP_GAME_"}
+
+
+def command_lines(text):
+    """The command and the options of each `panoheap ...` in the code of a page."""
+    code = re.findall(r"^```sh\n.*?^```|^(?:\$| {3}) [^\n]*|(?<!`)`[^`\n]+`", text, re.S | re.M)
+    code = re.sub(r" # .*", "", "\n".join(code))
+    for command, rest in re.findall(r"\bpanoheap ([a-z]+)(?![\w-])([^`|;\n]*)", code):
+        yield command, re.findall(r" (--[a-z-]+)", rest.split(" -- ")[0])
+
+
+def test_command_lines_are_found_in_code_only():
+    page = ("panoheap is `panoheap a --b`\n```sh\npanoheap c --d=1 -- ./game --e\n```\n"
+            "$ panoheap f  # panoheap does\n")
+    assert list(command_lines(page)) == [("a", ["--b"]), ("c", ["--d"]), ("f", [])]
+
+
+def test_the_manual_shows_every_command_and_only_real_options(helps):
+    shown = set()
+    for page in ROOT / "README.md", *ROOT.glob("docs/*.md"):
+        for command, options in command_lines(page.read_text()):
+            assert set(options) <= set(options_of(helps[command])), f"{page.name}: {command}"
+            shown.add(command)
+    assert shown == helps.keys()
+
+
 def complete(line, folder=None):
     """Calls the completion as bash does for a line that ends at the cursor."""
     words = [str(PANOHEAP), *re.findall(r"=|[^ =]+|(?<= )$", line)]
@@ -62,13 +103,21 @@ def test_completion_has_every_command_and_option(helps):
 @pytest.mark.parametrize("line", [
     "export --format", "export --format csv --metric", "sites --metric", "frames --sort",
     "report --charts c --chart-format", "record --unwinder", "record --clock",
-    "record --guard-side", "record --frames", "summary --frames"])
+    "record --guard-side", "record --frames", "record --account", "summary --frames",
+    "summary --party", "select --blocks"])
 def test_completion_has_the_values_that_are_accepted(line, tmp_path):
     operand = "true" if line.startswith("record") else ROOT / "tests/fixtures/format-1.pht"
     refusal = panoheap(*line.split(), "?", operand, status=None, cwd=tmp_path).stderr
     listed = re.search(r"(?:takes|is|use one of|use) (.*?)(, not .*)?$", refusal, re.M)[1]
     accepted = set(re.split(", | or ", listed.replace(":NAME", ":")))
     assert complete(f"{line} ") == complete(f"{line}=") == accepted
+
+
+def test_completion_has_the_allocators_heaps_and_moments(helps):
+    allocators = complete("replay --allocator ")
+    assert len(allocators) == 7 and all(name in helps["replay"] for name in allocators)
+    assert complete("peak --heap ") == {"malloc", "mapped", "lua", "gpu"}
+    assert complete("leaks --alive-at l") == {"last", "loading"}
 
 
 def test_completion_offers_the_right_files(tmp_path):
