@@ -15,7 +15,6 @@ enum phi_guard_mode { PHI_GUARD_OFF, PHI_GUARD_WORDS, PHI_GUARD_PAGES };
 typedef struct {
     uint8_t mode; /* enum phi_guard_mode */
     bool aborts;
-    bool spares_busy_sites; /* most of their blocks leave the quarantine early */
     uint32_t width; /* of the head guard, and the least of the tail: a power of two, from 16 */
     uint32_t sweep_blocks;
     uint64_t quarantine_bytes;

@@ -175,7 +175,6 @@ static int parse_guard_numbers(const phi_guard_options *typed, phi_guard_setting
         if (parse_number(options[i], &values[i], error) != 0)
             return -1;
     settings->quarantine_bytes = values[QUARANTINE];
-    settings->spares_busy_sites = settings->mode && !typed->quarantine;
     settings->sweep_blocks = (uint32_t)values[SWEEP];
     settings->width = (uint32_t)values[WIDTH];
     settings->sample = (uint32_t)values[SAMPLE];

@@ -36,7 +36,8 @@ PROFILERS: dict[str, Command] = {
                  "--"],
     "no-gpu": [PANOHEAP, "record", "--heaps", "lua", "-o", TRACE, "--"],
     "guard": [PANOHEAP, "record", "--guard", "-o", TRACE, "--"],
-    "guard-32MiB": [PANOHEAP, "record", "--guard-quarantine", "32MiB", "-o", TRACE, "--"],
+    "guard-malloc": [PANOHEAP, "record", "--guard", "--malloc", "-o", TRACE, "--"],
+    "guard-64KiB": [PANOHEAP, "record", "--guard-quarantine", "64KiB", "-o", TRACE, "--"],
     "pages": [PANOHEAP, "record", "--guard=pages", "-o", TRACE, "--"],
     "heaptrack": ["heaptrack", "-o", "heaptrack"],
     "gperftools": ["env", "LD_PRELOAD=libtcmalloc.so.4", "HEAPPROFILE=./gperftools"],
@@ -73,6 +74,7 @@ WORK = {
     "gl-texture": Work(program=["./gpu_calls", "texture", "200000"]),
     "godot-short": Work("godot", env={"WORKLOAD_FRAMES": "10"}),
 }
+GUARDS = ["guard", "guard-malloc", "guard-64KiB"]
 GAMES = ["openttd", "wesnoth", "godot"]
 GPU_WORK = ["vkcube", "godot-gl", "gl-buffer", "gl-texture"]
 
@@ -194,15 +196,15 @@ def crowd(bench: Bench, _name: str) -> list[Row]:
     return rows
 
 
-def guards(bench: Bench, name: str, variants: Sequence[str] = ("guard",)) -> list[Row]:
+def guards(bench: Bench, name: str, variants: Sequence[str] = GUARDS) -> list[Row]:
     costs = bench.record(name, ["native", *variants])
     spreads = ", ".join(bench.spread(name, variant) for variant in variants)
     return [{"work": name} | slowdowns(costs) |
             {"middle half": spreads, "faults": str(ask("faults", "fault_count"))}]
 
 
-def strict_guards(bench: Bench, name: str) -> list[Row]:
-    return guards(bench, name, ["guard-32MiB", "pages"])
+def guard_pages(bench: Bench, name: str) -> list[Row]:
+    return guards(bench, name, ["pages"])
 
 
 def hooks(bench: Bench, name: str) -> list[Row]:
@@ -275,7 +277,7 @@ TABLES: dict[str, tuple[Callable[[Bench, str], list[Row]], list[str]]] = {
     "cached": (cached, GAMES),
     "crowd": (crowd, ["churn1"]),
     "guard": (guards, GAMES),
-    "pages": (strict_guards, GAMES),
+    "pages": (guard_pages, GAMES),
     "hooks": (hooks, ["churn1", "churn2"]),
     "rivals": (rivals, ["godot-short"]),
     "hitches": (hitches, ["godot", "love"]),

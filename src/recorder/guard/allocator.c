@@ -229,6 +229,15 @@ size_t phi_guard_resize_in_place(void *pointer, size_t size)
     return block.size;
 }
 
+static void prefetch_for_free(const void *block)
+{
+    phi_region *region = phi_shadow_region((uintptr_t)block);
+    if (PHI_LIKELY(region))
+        __builtin_prefetch(phi_region_slot(region, (uintptr_t)block), 1);
+    __builtin_prefetch((const char *)block - 16, 1);
+    __builtin_prefetch((const char *)block + 48, 1);
+}
+
 static void guarded_free(void *pointer)
 {
     if (!phi_guard_free(pointer, real_is_libc))
@@ -306,6 +315,7 @@ void phi_guard_install(void)
         obstacle = "a program gets no guard pages for lack of address space; raise `ulimit -v`";
     phi_process_wipe_on_fork(&phi_sweep, sizeof phi_sweep);
     real_is_libc = !phi_startup.allocator.size;
+    phi_recorder.prefetch_for_free = prefetch_for_free;
     phi_guard_real = phi_next;
     real_usable_size = (size_t(*)(void *))phi_lookup_next("malloc_usable_size");
     phi_next.malloc = guarded_malloc;

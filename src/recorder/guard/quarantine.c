@@ -3,17 +3,8 @@
 
 enum {
     BATCH = 16,     /* places that a thread takes at once, so that threads rarely meet */
-    LOOK_AHEAD = 4, /* blocks leave in order, so the next ones can be fetched early */
+    LOOK_AHEAD = 8, /* blocks leave in order, so the next ones can be fetched early */
     TIMED_BYTES = 16 << 10,
-};
-
-/* Blocks that wait long fall out of the processor's cache, and scatter the game's heap. So while a
- * game frees at a great rate, most small blocks of its busiest sites wait only briefly. */
-enum {
-    CALM_PLACES = 1 << 18, /* at the start */
-    BRIEF_PLACES = 256,
-    BRIEF_PER_LONG = 32,
-    IS_BRIEF = 1, /* added to a start in the queue */
 };
 
 /* Lies over the head of a block that a sweep was reading when its turn came. */
@@ -26,8 +17,6 @@ static struct {
     _Atomic uintptr_t *small, *large; /* starts, or 0 */
     uint64_t length;
     deferred *_Atomic deferred;
-    _Atomic uint64_t lap_stamp; /* when `small` last came round */
-    atomic_bool is_hurried;
     alignas(64) _Atomic uint64_t small_in;
     alignas(64) _Atomic uint64_t large_in, large_out, large_bytes;
 } queues;
@@ -100,55 +89,24 @@ PHI_INLINE size_t evict(uintptr_t start)
     return cost_bytes(&block);
 }
 
-/* Hurried means a free for every time that a slow call takes: 500,000 a second. */
-PHI_NOINLINE static void start_lap(uint64_t position)
-{
-    uint64_t now = phi_ticks(), ticks = now - atomic_exchange(&queues.lap_stamp, now);
-    queues.is_hurried = PHI_GUARD.spares_busy_sites && position >= CALM_PLACES &&
-                        ticks < queues.length * phi_recorder.settings.slow_ticks;
-}
-
-PHI_INLINE bool waits_briefly(uint64_t position)
-{
-    bool is_at_busy_site = phi_this_thread.is_at_busy_site;
-    phi_this_thread.is_at_busy_site = false;
-
-    /* Hashed, so that no loop of the game's keeps in step with the choice. */
-    uint64_t hash = phi_salt(position);
-    return is_at_busy_site && atomic_load_explicit(&queues.is_hurried, memory_order_relaxed) &&
-           phi_salt(hash ^ hash >> 32) > UINT64_MAX / BRIEF_PER_LONG;
-}
-
-PHI_INLINE _Atomic uintptr_t *small_place(uint64_t position)
-{
-    return &queues.small[position & (queues.length - 1)];
-}
-
 PHI_INLINE void admit_small(uintptr_t start)
 {
-    uint64_t position = phi_guard_thread.queue_position;
-    if (PHI_UNLIKELY(position % BATCH == 0)) {
+    uint64_t position = phi_guard_thread.queue_position, mask = queues.length - 1;
+    if (PHI_UNLIKELY(position % BATCH == 0))
         position = atomic_fetch_add_explicit(&queues.small_in, BATCH, memory_order_relaxed);
-        if (small_place(position) == queues.small)
-            start_lap(position);
-    }
     phi_guard_thread.queue_position = position + 1;
 
-    uintptr_t soon = atomic_load_explicit(small_place(position + LOOK_AHEAD), memory_order_relaxed);
-    if (soon) {
+    uintptr_t soon =
+        atomic_load_explicit(&queues.small[(position + LOOK_AHEAD) & mask], memory_order_relaxed);
+    if (PHI_LIKELY(soon)) {
         __builtin_prefetch(phi_region_slot(phi_shadow_region(soon), soon), 1);
         __builtin_prefetch((const char *)soon - 24, 1);
         __builtin_prefetch((const char *)soon + 40, 1);
         __builtin_prefetch((const char *)soon + 104, 1);
     }
-    uintptr_t oldest = atomic_exchange(small_place(position), start | waits_briefly(position));
-    if (oldest)
-        evict(oldest & ~(uintptr_t)IS_BRIEF);
-
-    _Atomic uintptr_t *recent = small_place(position - BRIEF_PLACES);
-    uintptr_t brief = atomic_load_explicit(recent, memory_order_relaxed);
-    if (brief & IS_BRIEF && atomic_compare_exchange_strong(recent, &brief, 0))
-        evict(brief - IS_BRIEF);
+    uintptr_t oldest = atomic_exchange(&queues.small[position & mask], start);
+    if (PHI_LIKELY(oldest))
+        evict(oldest);
 }
 
 static void replace_large(uint64_t position, uintptr_t start)

@@ -23,6 +23,7 @@ extern struct phi_recorder {
     _Atomic uint32_t generation; /* changes when a stack may have been unmapped */
     _Atomic uint32_t code_generation; /* changes first when code is loaded or unloaded */
     __typeof__(clock_gettime) *read_clock;
+    void (*prefetch_for_free)(const void *block); /* what the guards will read; NULL without them */
 } phi_recorder PHI_HIDDEN;
 
 /* What a forked child finds zeroed, however it was forked. */
@@ -37,10 +38,9 @@ extern struct phi_this_process {
 
 extern __thread struct phi_this_thread {
     struct phi_sender *sender;
-    uint32_t image;       /* of `sender`; differs from phi_this_process.image until there is one */
-    bool in_allocator;    /* may stay set after an exception or a longjmp, until the next call */
-    bool is_internal;     /* we are using the C library ourselves */
-    bool is_at_busy_site; /* the stack of the running free has made many; for the guards */
+    uint32_t image;    /* of `sender`; differs from phi_this_process.image until there is one */
+    bool in_allocator; /* may stay set after an exception or a longjmp, until the next call */
+    bool is_internal;  /* we are using the C library ourselves */
     uint32_t fenced_calls;
     uint32_t fork_id;                  /* of the fork that this thread is making */
     struct phi_sender *forking_sender; /* its sender when that fork began, or NULL */

@@ -45,6 +45,9 @@ PHI_NOINLINE void phi_call_write_free_end(const phi_caller *caller, enum phi_cal
 
 PHI_NOINLINE void phi_call_free_slow(const phi_caller *caller, enum phi_call call, void *block)
 {
+    /* Its cache misses then pass while the stack is taken. */
+    if (phi_recorder.prefetch_for_free)
+        phi_recorder.prefetch_for_free(block);
     bool is_by_loader = phi_in_range(phi_startup.loader, caller->return_address);
     if (PHI_UNLIKELY(is_by_loader))
         phi_object_ranges_remove(block);

@@ -192,13 +192,10 @@ PHI_INLINE phi_pending_free phi_call_releasing(const phi_caller *caller, enum ph
 {
     phi_sender *sender = phi_sender_open(caller);
     if (PHI_LIKELY(sender)) {
-        bool wants_stack = kind == PHI_RECORD_FREE ? phi_recorder.settings.free_stacks
-                                                   : phi_recorder.settings.guard.spares_busy_sites;
+        bool wants_stack = kind == PHI_RECORD_FREE && phi_recorder.settings.free_stacks;
         unsigned stack = wants_stack ? phi_stacks_expect(&sender->stacks, caller) : 0;
         if (wants_stack && !phi_unwind_confirm(&sender->stacks, caller, stack))
             stack = phi_sender_unwind(sender, caller);
-        phi_this_thread.is_at_busy_site =
-            wants_stack && phi_stacks_count_free(&sender->stacks, stack);
         if (PHI_LIKELY(!stack || phi_ring_has_room(&sender->ring)))
             return phi_call_publish_free(sender, kind, call, block, stack);
         phi_sender_close(sender);
@@ -254,6 +251,7 @@ PHI_INLINE void phi_call_free(const phi_caller *caller, enum phi_call call, void
 {
     if (!block)
         return;
+    __builtin_prefetch((const char *)block - sizeof(size_t), 1); /* while the clock is read */
     bool is_plain = !phi_this_thread.in_allocator && !phi_recorder.settings.free_stacks &&
                     !phi_thread_cache_is_sought() &&
                     !phi_in_range(phi_startup.loader, caller->return_address);

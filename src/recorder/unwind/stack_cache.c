@@ -115,8 +115,7 @@ static unsigned fill_piece(phi_piece *piece, const phi_stack_word *start, const 
         hash = (hash << 9 | hash >> 55) + word->value + (word->address - start->address);
     }
     piece->outer = (uint16_t)outer;
-    piece->frees = 0;
-    piece->is_sent = piece->has_one_place = false;
+    piece->is_sent = false;
     piece->checked_at = 0;
     return (unsigned)(hash * 0x9e3779b97f4a7c15u >> (64 - PHI_PIECE_HASH_BITS));
 }

@@ -18,10 +18,9 @@ typedef struct {
     int16_t offsets[PHI_PIECE_WORDS - 1];          /* in words, of the others from the first */
     int32_t outer_offset;                          /* of the next piece's first word */
     uint16_t outer;                                /* the next piece, or 0 */
-    uint8_t frees;          /* that the stack which starts here has made, up to a limit */
-    bool is_sent : 1;       /* the collector knows the stack that starts here */
-    bool has_one_place : 1; /* that stack follows the frame pointer, so cannot move */
-    uint64_t checked_at;    /* the address at which that stack last matched, xor `salt` */
+    bool is_sent;        /* the collector knows the stack that starts here */
+    bool has_one_place;  /* that stack follows the frame pointer, so cannot move */
+    uint64_t checked_at; /* the address at which that stack last matched, xor `salt` */
 } phi_piece;
 
 /* A stale entry only makes a bad guess, so the tables are never cleared, not even for a new thread.
@@ -94,17 +93,6 @@ PHI_INLINE bool phi_stacks_confirm(phi_stacks *stacks, const phi_caller *caller,
         at += piece->outer_offset;
         piece = &pieces[outer];
     }
-}
-
-/* Returns whether this stack has made many frees before. */
-PHI_INLINE bool phi_stacks_count_free(phi_stacks *stacks, unsigned number)
-{
-    enum { MANY = 100 };
-    uint8_t *frees = &stacks->pieces[number].frees;
-    if (PHI_LIKELY(*frees == MANY))
-        return true;
-    *frees += number >= PHI_STACK_NUMBER_FIRST;
-    return false;
 }
 
 /* The slots whose guesses were wrong, to be corrected. */

@@ -226,16 +226,3 @@ def test_pages_leave_the_game_half_of_its_mappings(tmp_path, bugs):
 def test_a_bad_option_is_refused(tmp_path, flag, advice):
     assert advice in panoheap("record", flag, "--", "true", cwd=tmp_path, status=125).stderr
     assert not os.listdir(tmp_path)
-
-
-@pytest.mark.parametrize("scenario, flags, least, most", [
-    ("rare", ["--guard"], 1, 1), ("soon", ["--guard"], 1, 1), ("busy", ["--guard"], 10, 1000),
-    ("busy", ["--guard-quarantine", "32MiB"], 1000, 1000)])
-def test_a_game_that_frees_at_a_great_rate_is_still_watched(tmp_path, scenario, flags, least, most):
-    game = build("guard/hurried.c", tmp_path, "-w")
-    assert faults_of(record(tmp_path, game, scenario, flags=flags)) == []
-    faults = faults_of(record(tmp_path, game, scenario, "bug", flags=flags))
-    whole = [fault for fault in faults if (fault["kind"], fault["size"], fault["offset"]) ==
-             ("write-after-free", 600, 300)]
-    assert least <= len(whole) <= most
-    assert {names(fault["freed_stack"])[0] for fault in whole} <= {"drop_rare", "churn"}
