@@ -5,6 +5,14 @@
 
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <unistd.h>
+
+/* The recorder defines these, and has no next definition to pass them on to. */
+#if !__GLIBC_PREREQ(2, 34)
+pid_t _Fork(void);
+int execveat(int folder, const char *path, char *const arguments[], char *const environment[],
+             int flags);
+#endif
 
 #ifndef MREMAP_DONTUNMAP
 #define MREMAP_DONTUNMAP 4

@@ -48,7 +48,9 @@ static object_finder *loader_finder(void)
         const Elf64_Sym *symbol = phi_object_symbol(at, "_dl_find_object", PHI_DEFAULT_VERSION);
         finder = symbol ? (object_finder *)(at->l_addr + symbol->st_value) : NULL;
     }
-    return known = finder ? finder : find_nothing;
+    finder = finder ? finder : find_nothing;
+    known = finder;
+    return finder;
 }
 
 bool phi_loader_finds_objects(void) { return loader_finder() != find_nothing; }

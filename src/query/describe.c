@@ -6,7 +6,8 @@
 
 const char *phi_tail_word(const phi_scope *scope)
 {
-    bool runs_on = scope->trace->is_attached && phi_scope_process(scope)->ending == PHI_ENDING_RUNNING;
+    bool runs_on =
+        scope->trace->is_attached && phi_scope_process(scope)->ending == PHI_ENDING_RUNNING;
     return runs_on ? "the last moment" : "shutdown";
 }
 

@@ -1,7 +1,7 @@
 #include "serve/worker.h"
 
-#include "util/process.h"
 #include "util/memory.h"
+#include "util/process.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 #include "supervise/signals.h"
 
-#include "util/process.h"
 #include "base/compiler.h"
 #include "collect/game/clock.h"
+#include "util/process.h"
 
 #include <sched.h>
 #include <signal.h>

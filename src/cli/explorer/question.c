@@ -11,8 +11,8 @@
 
 #include <signal.h>
 #include <sys/prctl.h>
-#include <unistd.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 const char *const phi_question_parameters[] = {
     "question",  "from",   "to",       "heap",     "party", "blocks", "alive-at",

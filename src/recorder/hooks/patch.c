@@ -172,7 +172,7 @@ static bool has_one_thread(void)
         return *answer;
 
     /* A folder has two links, and one more for each folder in it. */
-    struct stat tasks;
+    struct stat tasks = {0};
     return phi_seccomp_is_absent() &&
            PHI_SYS(newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0) == 0 && tasks.st_nlink == 3;
 }

@@ -4,6 +4,7 @@
 #define PHI_RECORDER_LOADER_LOOKUP_H
 
 #include "base/compiler.h"
+#include "base/linux.h"
 #include "base/loaded.h"
 
 #include <dlfcn.h>
@@ -21,11 +22,6 @@
 void free_sized(void *block, size_t size);
 void free_aligned_sized(void *block, size_t alignment, size_t size);
 void __cxa_finalize(void *object);
-
-/* These two came with glibc 2.34, and have no next definition before it. */
-pid_t _Fork(void);
-int execveat(int folder, const char *path, char *const arguments[], char *const environment[],
-             int flags);
 
 /* The C library's functions that we replace, and pass on. Those of the last line we only call, but
  * to link them would ask for their versions of glibc 2.34. */

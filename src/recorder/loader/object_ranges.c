@@ -5,7 +5,7 @@
 
 enum { OBJECTS_MAX = 4096 };
 
-/* Whoever sets `object` fills in the rest, and `size` last. It is 0 while the entry is not valid. */
+/* Whoever sets `object` fills in the rest, and `size` last, which is 0 in an entry not in use. */
 typedef struct {
     _Atomic uintptr_t start, size;
     phi_object *_Atomic object;
@@ -102,7 +102,8 @@ static phi_object *skip_known(phi_object *object)
 
 void phi_object_ranges_add(phi_object *any)
 {
-    for (phi_object *object = table.is_used ? skip_known(any) : NULL; object; object = object->l_next)
+    for (phi_object *object = table.is_used ? skip_known(any) : NULL; object;
+         object = object->l_next)
         if (!is_known(object))
             add(object);
 }

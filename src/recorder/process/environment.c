@@ -15,7 +15,7 @@
 static char path_through_host[sizeof PHI_HOST_ROOT + PATH_MAX] = PHI_HOST_ROOT;
 static char *const library_path = path_through_host + sizeof PHI_HOST_ROOT - 1;
 
-/* A launcher may have entered a container since it started. NULL if we are not to be found there. */
+/* A launcher may have entered a container since it started. NULL if we are not there. */
 static const char *find_library(void)
 {
     if (!phi_seccomp_is_absent() || PHI_SYS(faccessat, AT_FDCWD, library_path, F_OK) == 0)

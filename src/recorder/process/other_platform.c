@@ -13,7 +13,7 @@ static const char *const our_names[] = {"libpanoheap.so", "libpanoheap-malloc.so
 
 static bool is_program(const char *path)
 {
-    struct stat file;
+    struct stat file = {0};
     return PHI_SYS(newfstatat, AT_FDCWD, path, &file, 0) == 0 && S_ISREG(file.st_mode) &&
            PHI_SYS(faccessat, AT_FDCWD, path, X_OK) == 0;
 }
@@ -69,9 +69,9 @@ size_t phi_other_platform_bytes(char *const *environment, const char *program, b
     if (!phi_recorder.session || !phi_seccomp_is_absent())
         return 0;
     const char *list = phi_environment_find(environment, "LD_PRELOAD");
-    if (!list || !(searches_path && !strchr(program, '/')
-                       ? finds_32_bit(program)
-                       : is_program(program) && is_32_bit(program)))
+    if (!list ||
+        !(searches_path && !strchr(program, '/') ? finds_32_bit(program)
+                                                 : is_program(program) && is_32_bit(program)))
         return 0;
     /* No entry can grow by more than twice its length. */
     return (phi_environment_count(environment) + 1) * sizeof(char *) +
