@@ -157,7 +157,10 @@ static const phi_object *open_library(void)
     char *name = find_folder(path);
     for (size_t i = 0; i < PHI_COUNT(names); i++) {
         stpcpy(name, names[i]);
-        library = phi_next.dlmopen(namespace, path, RTLD_NOW);
+        /* A failure leaves a message, and an old glibc frees that inside the next call. A game's
+         * free that calls dlsym would then never return. */
+        bool exists = PHI_SYS(faccessat, AT_FDCWD, path, R_OK) == 0;
+        library = exists ? phi_next.dlmopen(namespace, path, RTLD_NOW) : NULL;
     }
     return library ? library : phi_next.dlmopen(namespace, PHI_LIBUNWIND_FILE, RTLD_NOW);
 }
