@@ -136,6 +136,18 @@ void phi_sources_take_heap_note(phi_sources *sources, phi_received_note *note)
     phi_named_heaps_take(&sources->named_heaps, note);
 }
 
+static void end_frame(phi_sources *sources, phi_received_note *note)
+{
+    enum phi_frame_source source = note->values[0] ? PHI_FRAMES_API : PHI_FRAMES_PRESENT;
+    note->image->has_frames = true;
+    if (source == PHI_FRAMES_PRESENT &&
+        phi_function_frames_yield(&sources->function_frames, note->image))
+        return;
+    phi_gpu_blocks_flush(&sources->gpu.blocks);
+    phi_sampler_end_frame(&sources->sampler, note);
+    phi_note_write_event(note, &(phi_event){.kind = PHI_EVENT_FRAME, .as.frame.source = source});
+}
+
 static void dispatch(phi_sources *sources, phi_received_note *note)
 {
     phi_images *images = sources->rings->images;
@@ -175,14 +187,7 @@ static void dispatch(phi_sources *sources, phi_received_note *note)
         phi_snapshot_source_hold(&sources->snapshots, note);
         return phi_endings_exit(image, (int)values[0]);
     case PHI_NOTE_FRAME:
-        image->has_frames = true;
-        if (!values[0] && phi_function_frames_yield(&sources->function_frames, image))
-            return;
-        phi_gpu_blocks_flush(&sources->gpu.blocks);
-        phi_sampler_end_frame(&sources->sampler, note);
-        return phi_note_write_event(
-            note, &(phi_event){.kind = PHI_EVENT_FRAME,
-                               .as.frame.source = values[0] ? PHI_FRAMES_API : PHI_FRAMES_PRESENT});
+        return end_frame(sources, note);
     case PHI_NOTE_TICK:
         phi_note_write_event(
             note, &(phi_event){.kind = PHI_EVENT_FRAME, .as.frame.source = PHI_FRAMES_FUNCTION});

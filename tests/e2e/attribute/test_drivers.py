@@ -178,7 +178,8 @@ def test_mesa_is_a_driver_and_xlib_is_not(tmp_path, api, module):
         env={"VK_ICD_FILENAMES": lavapipe, "LIBGL_ALWAYS_SOFTWARE": 1,
              "MESA_SHADER_CACHE_DISABLE": "true"})
     check_mesa(trace, f"start_{api}", module)
-    calls = [call for site in trace.json("sites", "--top", "2000")["sites"] for call in site["stack"]
+    sites = trace.json("sites", "--top", "2000")["sites"]
+    calls = [call for site in sites for call in site["stack"]
              if any(name in call["module"] for name in (module, "_dri", "gallium", "LLVM"))]
     assert calls and not any("guess" in call for call in calls)
     check_mesa(as_older(trace, tmp_path / "older.pht"), f"start_{api}", module)
