@@ -89,12 +89,19 @@ bool phi_rings_follow_wrap(const phi_rings *rings, phi_active_ring *ring)
     return phi_ring_follow_wrap(&ring->reader);
 }
 
+/* They lie in four runs, each of which takes at least one page of any size. */
+static uint64_t fixed_sender_pages(void)
+{
+    enum { RUNS = 4 };
+    return RUNS + (uint64_t)(PHI_SENDER_FIXED_PAGES - RUNS) * PHI_MIN_PAGE_BYTES / phi_page_bytes();
+}
+
 static void count_pages(const phi_active_ring *ring)
 {
     phi_image *image = ring->image;
     count_segment(ring, ring->reader.position % PHI_SEGMENT_WORDS);
     uint64_t private_pages =
-        PHI_SENDER_FIXED_PAGES + PHI_SENDER_BYTES_PER_STACK * ring->stacks.count / phi_page_bytes();
+        fixed_sender_pages() + PHI_SENDER_BYTES_PER_STACK * ring->stacks.count / phi_page_bytes();
     uint64_t added = raise_pages(&image->private_pages, ring->index, private_pages);
     image->private_memory.pages += added;
     image->touched_pages += added;
