@@ -5,8 +5,13 @@ from pathlib import Path
 # Patterns for a test's "FILE::NAME[PARAMETERS]".
 TESTS = {
     "qemu-user has no ptrace": r"e2e/scan/|e2e/attach/",
-    "qemu-user has no seccomp": r"test_seccomp\.py|without_breakpoints|breakpoints_are_forbidden",
-    "qemu-user makes a fork of vfork, and ignores MADV_WIPEONFORK": r"spawn_and_wait",
+    "qemu-user has no seccomp":
+        r"test_seccomp\.py|without_breakpoints|breakpoints_are_forbidden"
+        r"|within_the_reserve_there|growth_past_the_reserve|for_a_frozen_thread",
+    "qemu-user makes a fork of vfork, and ignores MADV_WIPEONFORK":
+        r"spawn_and_wait|child_that_starts_while",
+    "qemu-user ignores RLIMIT_AS": r"test_contract\[exhaustion",
+    "qemu-user's own memory and thread are counted too": r"trim_keeps_to|the_end_of_a_level",
     "qemu-user's addresses are small enough to pass for sizes": r"wrong_signature.*for a size of",
     "the sanitizers need another address space than qemu-user's": r"test_sanitize|memory_order",
     "it builds or installs for this machine": r"test_(release|configure|package|steam)\w*\.py",

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from harness import BUILD, PROGRAMS, ROOT, build, run
+from harness import BUILD, LOADER, PROGRAMS, ROOT, build, run
 
 LIBRARY = BUILD / "libpanoheap-malloc.so"
 FLAGS = ("-D_GNU_SOURCE", "-fno-builtin", "-w", "-Wl,-z,now")
@@ -217,7 +217,7 @@ def test_it_exports_the_listed_names_and_needs_only_libc():
     assert sorted(name for name in names if not name.startswith("_Z")) == sorted(listed)
     assert len(names) == len(listed) + 20
     needed = re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", LIBRARY).stdout)
-    assert set(needed) <= {"libc.so.6", "ld-linux-x86-64.so.2"}
+    assert set(needed) <= {"libc.so.6", LOADER.name}
 
 
 def test_operators_in_a_program_and_in_a_c_programs_plugin(program, tmp_path):

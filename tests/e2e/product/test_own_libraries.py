@@ -1,7 +1,7 @@
 """The game's copies of the libraries that we use replace none of ours, nor ours any of its."""
 import pytest
 
-from harness import PANOHEAP, PRELOAD, Trace, build, panoheap, record, run
+from harness import MACHINE, PANOHEAP, PRELOAD, Trace, build, panoheap, record, run
 
 OF_THE_COMMAND = ["libzstd.so.1", "libdw.so.1", "libelf.so.1", "libxxhash.so.0", "liblzma.so.5",
                   "libz.so.1", "libdeflate.so.0", "libbz2.so.1.0", "libZydis.so.4.0",
@@ -75,7 +75,7 @@ def test_the_game_gets_its_variables_unchanged_and_in_order(tmp_path):
 @pytest.mark.parametrize("way", ["RUNPATH", "RPATH", "LD_LIBRARY_PATH", "LD_PRELOAD"])
 def test_a_plugin_gets_its_own_copies_and_signal_stacks_are_whole(tmp_path, host, way, unwinder):
     names = ["liblzma.so.5", "libz.so.1", "libgcc_s.so.1", "libunwind.so.8",
-             "libunwind-x86_64.so.8"]
+             f"libunwind-{MACHINE}.so.8"]
     own = [library(tmp_path / "lib" / name, f"int own{i}(void) {{ return 1; }}")
            for i, name in enumerate(names)]
     tags = {"RUNPATH": "enable", "RPATH": "disable"}

@@ -15,7 +15,7 @@ static void *recorder_start, *recorder_end;
 static struct {
     uint32_t *at, saved;
 } breakpoints[8];
-static unsigned breakpoint_count;
+static unsigned breakpoint_count, steps_allowed;
 static uintptr_t hooks[3];
 
 static void replace_instruction(uint32_t *at, uint32_t instruction)
@@ -48,7 +48,12 @@ static void break_at_hooks(uintptr_t now)
         break_at(hooks[i], now);
 }
 
-static void start_stepping(void) { break_at_hooks(0); }
+/* A step is slow here, and a call in which the guards' sweep falls due has very many. */
+static void start_stepping(void)
+{
+    steps_allowed = 5000;
+    break_at_hooks(0);
+}
 
 static uintptr_t branch_target(const mcontext_t *machine, uint32_t next)
 {
@@ -70,7 +75,7 @@ static void on_trap(int number, siginfo_t *info, void *context)
 
     /* A trap while signals are blocked is fatal, and one after ldxr makes its stxr fail. */
     uint32_t next = *(const uint32_t *)machine->pc;
-    if (next == 0xd4000001 || (next & 0x3fe00000) == 0x08400000)
+    if (next == 0xd4000001 || (next & 0x3fe00000) == 0x08400000 || !steps_allowed--)
         return;
     on_recorder_step();
     break_at(machine->pc + 4, machine->pc);

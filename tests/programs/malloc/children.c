@@ -1,5 +1,6 @@
 /* Starts a child while another thread is stopped in the middle of growing the heap. A child that
  * shares the memory must wait for that thread. One with a copy has no such thread, and must not. */
+#include "machine.h"
 #include "scenario.h"
 
 #include <sched.h>
@@ -42,11 +43,7 @@ long syscall(long number, ...)
         return -1;
     }
 
-    register long r10 __asm__("r10") = a[3], r8 __asm__("r8") = a[4], r9 __asm__("r9") = a[5];
-    __asm__ volatile("syscall"
-                     : "=a"(result)
-                     : "a"(number), "D"(a[0]), "S"(a[1]), "d"(a[2]), "r"(r10), "r"(r8), "r"(r9)
-                     : "rcx", "r11", "memory");
+    result = raw_syscall(number, a[0], a[1], a[2], a[3], a[4], a[5]);
     if (result >= 0 || result < -4095)
         return result;
     errno = (int)-result;

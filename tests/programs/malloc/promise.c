@@ -1,5 +1,6 @@
 /* Lets the kernel count the page faults and system calls of threads that do nothing but use the
  * allocator, from their first call on, and prints both. */
+#include "machine.h"
 #include "scenario.h"
 
 #include <linux/filter.h>
@@ -20,11 +21,16 @@ static __thread bool counting;
 static void count_system_call(int signal, siginfo_t *info, void *context)
 {
     (void)signal;
-    greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+    mcontext_t *machine = &((ucontext_t *)context)->uc_mcontext;
     system_calls += counting;
-    long result = syscall(info->si_syscall, registers[REG_RDI], registers[REG_RSI],
-                          registers[REG_RDX], registers[REG_R10], registers[REG_R8], 1L << 40);
-    registers[REG_RAX] = result == -1 ? -errno : result;
+#ifdef __aarch64__
+    const long *x = (const long *)machine->regs;
+    machine->regs[0] = raw_syscall(info->si_syscall, x[0], x[1], x[2], x[3], x[4], 1L << 40);
+#else
+    greg_t *r = machine->gregs;
+    r[REG_RAX] = raw_syscall(info->si_syscall, r[REG_RDI], r[REG_RSI], r[REG_RDX], r[REG_R10],
+                             r[REG_R8], 1L << 40);
+#endif
 }
 
 /* The sixth argument serves as the pass, since only mmap has one and anonymous memory ignores it.
@@ -35,7 +41,7 @@ static void trap_system_calls(void)
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_rt_sigreturn, 5, 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_getrusage, 4, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_pause, 3, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PAUSE_CALL, 3, 0),
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[5]) + 4),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 1 << 8, 1, 0),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
