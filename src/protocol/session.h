@@ -22,7 +22,7 @@ enum {
     PHI_SESSION_MAGIC = 0x70686f6e,
 
     /* Raise it with each release that changes the layout or meaning of anything in this folder. */
-    PHI_PROTOCOL_VERSION = 2,
+    PHI_PROTOCOL_VERSION = 3,
 
     /* Rings come in groups, each one shared segment. Each new group doubles their number. */
     PHI_FIRST_GROUP_RINGS = 8,

@@ -14,7 +14,9 @@ static long pairs_each;
 
 static void *work(void *unused)
 {
-    void *volatile live[LIVE] = {malloc(1)};
+    void *volatile live[LIVE];
+    for (size_t i = 0; i < LIVE; i++)
+        live[i] = malloc(16);
     uint64_t random = 1;
     pthread_barrier_wait(&barrier);
     for (long i = 0; i < pairs_each; i++) {
@@ -23,6 +25,8 @@ static void *work(void *unused)
         live[i % LIVE] = malloc(16 + (random >> 57));
     }
     pthread_barrier_wait(&barrier);
+    for (size_t i = 0; i < LIVE; i++)
+        free(live[i]);
     return unused;
 }
 

@@ -91,7 +91,7 @@ bool phi_launch_collector(char *address, size_t capacity)
 
     long got = 0;
     struct pollfd answer = {.fd = ends[0], .events = POLLIN};
-    if (PHI_SYS(ppoll, &answer, 1, &(struct timespec){ANSWER_TIMEOUT_S}) > 0)
+    if (PHI_SYS(ppoll, &answer, 1, &(struct timespec){.tv_sec = ANSWER_TIMEOUT_S}) > 0)
         got = PHI_SYS(read, ends[0], address, capacity - 1);
     else
         phi_complain("the game is not recorded: its collector did not start", "", "");
