@@ -4,6 +4,7 @@
 #include "base/page.h"
 #include "util/message.h"
 
+#include <malloc.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -49,6 +50,13 @@ void *phi_zalloc_table(size_t count, size_t item_bytes)
     if (bytes >= 16 * phi_page_bytes())
         madvise(table + skipped, bytes - skipped, MADV_POPULATE_WRITE);
     return memset(table, 0, bytes);
+}
+
+void phi_keep_large_blocks_mapped(void)
+{
+    enum { LARGE_BYTES = 4 << 20 };
+    mallopt(M_MMAP_THRESHOLD, LARGE_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 2 * LARGE_BYTES);
 }
 
 void *phi_map_pages(size_t bytes)

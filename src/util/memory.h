@@ -31,6 +31,10 @@ void *phi_alloc_aligned(size_t align, size_t bytes) __attribute__((returns_nonnu
  * are not asked for, since clearing many at once would keep the game waiting for the collector. */
 void *phi_map_pages(size_t bytes) __attribute__((returns_nonnull));
 
+/* Once a large block is freed, glibc serves such sizes from its heap, where a vector that grows
+ * leaves holes. This prevents that, for work that builds large tables twice. */
+void phi_keep_large_blocks_mapped(void);
+
 void *phi_resize(void *items, size_t count, size_t item_bytes) __attribute__((returns_nonnull));
 char *phi_strdup(const char *text) __attribute__((returns_nonnull));
 char *phi_format(const char *format, ...) PHI_PRINTF(1, 2) __attribute__((returns_nonnull));

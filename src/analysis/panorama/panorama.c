@@ -97,6 +97,7 @@ phi_panorama *phi_query_panorama(const phi_scope *scope, phi_suppressions *suppr
     phi_call_counts_init(&all->call_counts, query);
     phi_faults_init(&all->faults, query);
     phi_verdicts_init(&all->verdicts, query, &all->breakdown);
+    phi_keep_large_blocks_mapped();
     survey(all);
     phi_phase_sites_init(&all->phase_sites, query, &all->phases, &all->breakdown.stats, PHASES);
     phi_jumps_init(&all->rises, query);
