@@ -90,7 +90,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=11, choices=range(1, 100), metavar="N")
     parser.add_argument("--heap", default="malloc", metavar="NAME")
     parser.add_argument("--no-heaptrack", action="store_true")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     start = Path.cwd()
     for index, work in enumerate(arguments.works or WORKS[arguments.table]):
         with tempfile.TemporaryDirectory() as scratch:

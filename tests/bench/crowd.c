@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
+#include <string.h>
 #include <time.h>
 
 enum { LIVE = 64, STACK_BYTES = 256 << 10 };
@@ -37,6 +37,18 @@ static int64_t now_ns(void)
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
+/* getrusage would give that of the program before the exec, if it was higher. */
+static long peak_rss_kib(void)
+{
+    long kib = 0;
+    FILE *status = fopen("/proc/self/status", "r");
+    for (char line[256]; fgets(line, sizeof line, status);)
+        if (strncmp(line, "VmHWM:", 6) == 0)
+            kib = strtol(line + 6, NULL, 10);
+    fclose(status);
+    return kib;
+}
+
 int main(int argc, char **argv)
 {
     long threads = argc == 3 ? strtol(argv[2], NULL, 10) : 0;
@@ -55,8 +67,7 @@ int main(int argc, char **argv)
     }
     pthread_barrier_wait(&barrier);
     pthread_barrier_wait(&barrier);
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    printf("%lld %ld\n", (long long)(now_ns() - start_ns), usage.ru_maxrss);
+    long long took_ns = now_ns() - start_ns;
+    printf("%lld %ld\n", took_ns, peak_rss_kib());
     return 0;
 }
