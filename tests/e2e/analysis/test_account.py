@@ -99,7 +99,7 @@ def test_other_allocators_own_their_memory(game, tmp_path, allocator):
     library = ctypes.util.find_library(allocator)
     assert library or allocator == "drop-in"
     trace = record(tmp_path, game, flags=[] if library else ["--malloc"],
-                   env={"LD_PRELOAD": library or ""})
+                   env={"LD_PRELOAD": library or "", "PANOHEAP_MALLOC_BACKGROUND": 0})
     answer = trace.json("account", "--at", "end")
     assert_known(answer, "allocator", "static")
     assert_is_the_kernels(answer, trace)

@@ -83,7 +83,12 @@ def test_many_rounds_on_a_busy_program_leave_nothing_behind(tmp_path):
                 assert game.shared_segments() == 0
                 sizes.append(int(game.status("VmSize")))
         game.attach()
-        assert max(sizes[len(sizes) // 2:]) < max(sizes[:len(sizes) // 2]) + (16 << 10)
+
+        # A collector that lags can double the rings, whose space later rounds reuse. That is one
+        # step, where a pile would grow in every round.
+        later = range(len(sizes) // 2, len(sizes))
+        steps = sorted(max(sizes[i] - max(sizes[:i]), 0) for i in later)
+        assert sum(steps[:-1]) < 4 << 10 and steps[-1] < 128 << 10
 
 
 def test_a_game_that_is_starting_or_ending(tmp_path, places):
