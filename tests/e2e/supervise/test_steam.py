@@ -68,7 +68,8 @@ def test_the_game_keeps_its_overlay_and_sees_only_plain_paths(steam):
     overlay = build("record/audio.c", steam.games.parent, "-shared", "-fPIC", name="overlay.so")
     done = steam.play(RECORD, "/usr/bin/env", env={"LD_PRELOAD": f":{overlay}"})
     ours = [line for line in done.stdout.splitlines() if re.match("LD_PRELOAD|PANOHEAP_UNDO", line)]
-    assert ours == [f"LD_PRELOAD={PRELOAD}:{overlay}"]
+    host = "/run/host" if str(PRELOAD).startswith("/usr/") else ""
+    assert ours == [f"LD_PRELOAD={host}{PRELOAD}:{overlay}"]
 
 
 @needs_32_bit
