@@ -207,7 +207,9 @@ def test_exports_have_the_weights(leaky):
 
 
 def test_account_gives_unsampled_blocks_to_the_heap(program):
-    account = sample(program.parent, program, flags=["--account", "wait"]).json("account")
+    # The run is so short that only a mark is sure to get a snapshot before the blocks are freed.
+    trace = sample(program.parent, program, flags=["--account", "wait"], env={"MARKS_LOADED": "1"})
+    account = trace.json("account", "--at", "loaded")
     kinds = {kind["kind"]: kind for kind in account["kinds"]}
     assert sum(part["resident_bytes"] for part in account["parts"]) == account["rss_bytes"]
     assert holds(kinds["heap"], "resident_bytes", ENTITIES_BYTES + 8 * MIB)

@@ -58,6 +58,8 @@ int main(int argc, char **argv)
     IN_SYSTEM("tiny", kept = malloc(0));
     IN_SYSTEM("sparks", name_sparks());
     name_level();
+    if (getenv("MARKS_LOADED"))
+        ph_mark_point("loaded");
     for (int frame = 0; frame < FRAMES; frame++) {
         IN_SYSTEM("leaky", leak(argc > 1 ? atoi(argv[1]) : 0));
         IN_SYSTEM("scratch", use_scratch());
