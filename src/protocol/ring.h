@@ -96,13 +96,6 @@ static inline uint64_t *phi_ring_segment(const phi_ring_writer *writer, uint64_t
     return writer->segments[position / PHI_SEGMENT_WORDS % 2];
 }
 
-static inline bool phi_ring_may_have_borrowed(const phi_ring_writer *writer)
-{
-    uintptr_t pool = (uintptr_t)writer->pool;
-    return (uintptr_t)writer->segments[0] - pool < sizeof *writer->pool ||
-           (uintptr_t)writer->segments[1] - pool < sizeof *writer->pool;
-}
-
 static inline void phi_ring_enter_segment(phi_ring_writer *writer, uint64_t start)
 {
     uint64_t *segment = phi_ring_segment(writer, start);

@@ -297,10 +297,11 @@ void phi_senders_after_fork(bool is_child)
          sender = sender->nested) {
         phi_ring_writer *writer = &sender->ring;
         phi_process_clear_pages(writer->ring, sizeof(phi_ring));
-        bool may_write = sender->holder || phi_this_thread.in_allocator;
-        if (may_write && phi_ring_may_have_borrowed(writer)) {
+        if (sender->holder || phi_this_thread.in_allocator) {
             phi_process_clear_pages(writer->pool->words, sizeof writer->pool->words);
             phi_recorder.has_detached_pool = true;
+        } else {
+            writer->limit = 0; /* the hook may be just about to open it */
         }
         sender->is_detached = true;
         detached_count++;

@@ -72,7 +72,7 @@ def test_case(source, tmp_path):
 
     # Comparing every stack of these takes long, and shows nothing that the others do not.
     if source.stem not in ("end_by_stack_overflow", "signal_inside_hook", "jump_out_of_hook",
-                           "pending_cancel", "address_reuse"):
+                           "fork_inside_hook", "pending_cancel", "address_reuse"):
         check_case(source, program, "--unwinder", "check", "--clock", "monotonic", "--free-stacks")
 
 

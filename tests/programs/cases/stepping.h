@@ -9,6 +9,7 @@
 
 static void (*on_recorder_step)(void);
 static void *recorder_start, *recorder_end;
+static volatile sig_atomic_t has_stepped_enough; /* set it in a step to run on at full speed */
 
 #ifdef __aarch64__
 /* There is no trap flag, so a breakpoint is put wherever the next instruction may be. */
@@ -78,6 +79,8 @@ static void on_trap(int number, siginfo_t *info, void *context)
     if (next == 0xd4000001 || (next & 0x3fe00000) == 0x08400000 || !steps_allowed--)
         return;
     on_recorder_step();
+    if (has_stepped_enough)
+        return;
     break_at(machine->pc + 4, machine->pc);
     break_at(branch_target(machine, next), machine->pc);
     break_at_hooks(machine->pc);
@@ -110,10 +113,11 @@ static void on_trap(int number, siginfo_t *info, void *context)
     const unsigned char *next = (const unsigned char *)registers[REG_RIP];
 
     /* The recorder blocks signals with a system call, and a blocked trap would be fatal. */
-    if (next[0] == 0x0f && next[1] == 0x05)
-        registers[REG_EFL] &= ~0x100;
-    else if ((void *)next >= recorder_start && (void *)next < recorder_end)
+    int is_system_call = next[0] == 0x0f && next[1] == 0x05;
+    if (!is_system_call && (void *)next >= recorder_start && (void *)next < recorder_end)
         on_recorder_step();
+    if (is_system_call || has_stepped_enough)
+        registers[REG_EFL] &= ~0x100;
 }
 
 static void prepare_machine(void) {}

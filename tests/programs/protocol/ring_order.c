@@ -74,7 +74,9 @@ static void write_records(phi_ring_writer *writer, bool may_borrow, unsigned cou
             phi_ring_record(writer)[i] = PHI_RECORD_NOTE;
         phi_ring_publish(writer, writer->position + RECORD_WORDS);
     }
-    CHECK(!may_borrow || phi_ring_may_have_borrowed(writer));
+    bool is_borrowed =
+        (uintptr_t)phi_ring_record(writer) - (uintptr_t)writer->pool < sizeof *writer->pool;
+    CHECK(!may_borrow || is_borrowed);
     end_turn();
 }
 

@@ -109,13 +109,18 @@ static void bursts_of_any_length_fill_the_ring_and_overwrite_nothing(void **stat
     assert_true(times_full > 5);
 }
 
+static bool is_borrowing(void)
+{
+    return (uintptr_t)phi_ring_record(&writer) - (uintptr_t)&pool < sizeof pool;
+}
+
 static void a_consumer_that_keeps_up_keeps_the_ring_in_two_segments(void **state)
 {
     (void)state;
     reset_ring();
     for (uint64_t number = 0; number < 10000; number++) {
         assert_true(try_to_write(number, 100));
-        assert_false(phi_ring_may_have_borrowed(&writer));
+        assert_false(is_borrowing());
         assert_true(try_to_read(number, 100));
     }
 }
@@ -135,7 +140,7 @@ static void a_backlog_that_is_read_goes_back_to_the_pool(void **state)
     reset_ring();
     while (try_to_write(written, 100))
         written++;
-    assert_true(phi_ring_may_have_borrowed(&writer));
+    assert_true(is_borrowing());
     for (uint64_t number = 0; number < written; number++)
         assert_true(try_to_read(number, 100));
     phi_ring_leave_segment(&reader);
@@ -157,7 +162,7 @@ static void a_ring_makes_progress_while_others_hold_the_whole_pool(void **state)
         while (reader.tail < wanted)
             assert_true(try_to_read(read++, 100));
     }
-    assert_false(phi_ring_may_have_borrowed(&writer));
+    assert_false(is_borrowing());
 }
 
 static void a_wrap_that_a_longjmp_cut_short_does_not_stall_a_ring(void **state)
