@@ -37,20 +37,32 @@ void phi_guard_history_end_frame(phi_guard_history *history, uint64_t time_us, u
                      (uint32_t)frames[PHI_FRAMES_FUNCTION]}};
 }
 
+static phi_freed *find_newest(const phi_freed_queue *queue, uint64_t address, uint64_t size)
+{
+    for (uint64_t age = 1; age <= PHI_MIN(queue->count, queue->mask + 1); age++) {
+        phi_freed *freed = &queue->items[(queue->count - age) & queue->mask];
+        if (freed->address == address &&
+            (size == UINT64_MAX || !freed->thread ||
+             phi_fault_is_size_of(size, freed->size_and_tag >> 16, phi_page_bytes())))
+            return freed;
+    }
+    return NULL;
+}
+
+/* Of two blocks at one address, the later was also allocated later. */
+static bool is_later(const phi_freed *freed, const phi_freed *other)
+{
+    return freed->epoch != other->epoch ? freed->epoch > other->epoch
+                                        : other->thread && freed->id > other->id;
+}
+
 phi_freed *phi_guard_history_find(phi_guard_history *history, uint64_t address, uint64_t size)
 {
     phi_freed *latest = NULL;
-    for (const phi_freed_queue *queue = history->queues; queue < history->queues + PHI_FREED_QUEUES;
-         queue++) {
-        for (uint64_t age = 1; age <= PHI_MIN(queue->count, queue->mask + 1); age++) {
-            phi_freed *freed = &queue->items[(queue->count - age) & queue->mask];
-            if (latest && freed->epoch <= latest->epoch)
-                break;
-            if (freed->address == address &&
-                (size == UINT64_MAX || !freed->thread ||
-                 phi_fault_is_size_of(size, freed->size_and_tag >> 16, phi_page_bytes())))
-                latest = freed;
-        }
+    for (size_t i = 0; i < PHI_FREED_QUEUES; i++) {
+        phi_freed *freed = find_newest(&history->queues[i], address, size);
+        if (freed && (!latest || is_later(freed, latest)))
+            latest = freed;
     }
     return latest;
 }
