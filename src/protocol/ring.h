@@ -20,7 +20,7 @@
 
 enum {
     PHI_OWN_SEGMENTS = 2,                     /* the pool's segments have the numbers after these */
-    PHI_RING_WORDS = 128 * PHI_SEGMENT_WORDS, /* the most that may be unread: 4 MiB */
+    PHI_RING_WORDS = 512 * PHI_SEGMENT_WORDS, /* the most that may be unread: 16 MiB */
     PHI_WRITE_AHEAD_WORDS = 64,               /* how far the writer prefetches */
 
     /* A sender, which is the writer's private memory: its size, and what a thread touches of it. */

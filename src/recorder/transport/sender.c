@@ -3,6 +3,8 @@
 /* Long sleeps spare the collector when thousands of threads wait for it. */
 enum { SLEEP_NS = 10000000, LONG_SLEEP_NS = 40000000 };
 
+enum { URGENT_WORDS = 32 * PHI_SEGMENT_WORDS }; /* a longer backlog wakes the collector */
+
 /* Stops recording because the ring makes no sense, and returns false. A detached ring is all zeros,
  * which is no sign of damage. */
 static bool give_up(const phi_sender *sender)
@@ -45,7 +47,7 @@ bool phi_sender_ensure_room(phi_sender *sender)
         return give_up(sender);
     bool may_borrow = !phi_recorder.has_detached_pool;
     if (phi_ring_make_room(writer, may_borrow)) {
-        if (writer->position - writer->tail > PHI_RING_WORDS / 4)
+        if (writer->position - writer->tail > URGENT_WORDS)
             phi_session_ring_doorbell(phi_recorder.session);
         return true;
     }

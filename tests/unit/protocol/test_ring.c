@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <sched.h>
 
-enum { RECORDS = 90000 };
+enum { RECORDS = 4 * 90000 };
 
 static phi_segment_pool pool;
 static phi_ring ring;
@@ -95,7 +95,7 @@ static void bursts_of_any_length_fill_the_ring_and_overwrite_nothing(void **stat
     uint64_t seed = 9, written = 0, read = 0, times_full = 0;
     reset_ring();
     for (int burst = 0; burst < 60; burst++) {
-        uint64_t count = next_random(&seed) % 9000;
+        uint64_t count = next_random(&seed) % 36000;
         while (count && try_to_write(written, 2 + written % 300))
             written++, count--;
         if (count) {
@@ -103,7 +103,7 @@ static void bursts_of_any_length_fill_the_ring_and_overwrite_nothing(void **stat
                         (uint64_t)PHI_RING_WORDS - 2 * PHI_SEGMENT_WORDS);
             times_full++;
         }
-        for (count = next_random(&seed) % 5000; count && read < written; count--, read++)
+        for (count = next_random(&seed) % 20000; count && read < written; count--, read++)
             assert_true(try_to_read(read, 2 + read % 300));
     }
     assert_true(times_full > 5);
