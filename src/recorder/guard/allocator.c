@@ -1,7 +1,7 @@
 /* The allocator that the hooks call under --guard. */
 #include "recorder/allocators/bulk_free.h"
 #include "recorder/guard/pages.h"
-#include "recorder/guard/shadow.h"
+#include "recorder/guard/slabs.h"
 
 #include <errno.h>
 
@@ -41,12 +41,12 @@ PHI_INLINE void write_guard(uintptr_t start, size_t count, uint8_t value)
 }
 
 /* Returns the block's start; or, if it cannot be guarded, `base` with `size` bytes moved there. */
-PHI_INLINE void *adopt(void *base, size_t size, size_t lead_bytes)
+PHI_INLINE void *adopt(void *base, size_t size, unsigned origin)
 {
-    uintptr_t start = (uintptr_t)base + lead_bytes;
+    uintptr_t start = (uintptr_t)base + phi_origin_lead_bytes(origin);
     write_guard(start - PHI_GUARD.width, PHI_GUARD.width, PHI_HEAD_BYTE);
     write_guard(start + size, phi_guard_tail_bytes(size), PHI_TAIL_BYTE);
-    if (PHI_LIKELY(start % 16 == 0 && phi_shadow_add(start, size, lead_bytes)))
+    if (PHI_LIKELY(start % 16 == 0 && phi_shadow_add(start, size, origin)))
         return (void *)start;
     return memmove(base, (void *)start, size);
 }
@@ -63,6 +63,12 @@ PHI_INLINE void *allocate(size_t size, size_t alignment, bool zeroes)
 
     size_t lead_bytes = PHI_MAX(alignment, PHI_GUARD.width);
     size_t bytes = lead_bytes + size + phi_guard_tail_bytes(size);
+    unsigned origin;
+    if (PHI_LIKELY(alignment <= 16 && (base = phi_slabs_take(bytes, &origin)))) {
+        if (zeroes)
+            memset((char *)base + lead_bytes, 0, size);
+        return adopt(base, size, origin);
+    }
     if (PHI_LIKELY(alignment <= 16)) {
         base =
             PHI_UNGUARDED(zeroes ? phi_guard_real.calloc(1, bytes) : phi_guard_real.malloc(bytes));
@@ -71,7 +77,7 @@ PHI_INLINE void *allocate(size_t size, size_t alignment, bool zeroes)
     } else if (zeroes) {
         memset((char *)base + lead_bytes, 0, size);
     }
-    return PHI_LIKELY(base) ? adopt(base, size, lead_bytes) : NULL;
+    return PHI_LIKELY(base) ? adopt(base, size, (unsigned)__builtin_ctzll(lead_bytes)) : NULL;
 }
 
 void *phi_guard_allocate(size_t size, size_t alignment, bool zeroes)
@@ -164,7 +170,7 @@ static void *resize_real(const phi_guarded *block, size_t size)
     void *base = (void *)(block->start - lead_bytes);
     base = phi_shadow_remove(block) ? PHI_UNGUARDED(phi_guard_real.realloc(base, bytes)) : NULL;
     if (base)
-        return adopt(base, size, lead_bytes);
+        return adopt(base, size, phi_shadow_origin(block));
     *block->slot = block->word;
     return NULL;
 }
@@ -209,20 +215,26 @@ const phi_object *phi_guard_real_allocator(void)
 
 size_t phi_guard_real_size(void *block) { return PHI_UNGUARDED(real_usable_size(block)); }
 
+static bool has_room(const phi_guarded *block, size_t size)
+{
+    size_t lead_bytes = phi_shadow_lead_bytes(block);
+    size_t bytes = lead_bytes + size + phi_guard_tail_bytes(size);
+    if (phi_shadow_origin(block) >= PHI_ORIGIN_SLAB)
+        return bytes <= phi_slab_of(block->start)->stride;
+    return bytes <= phi_guard_real_size((void *)(block->start - lead_bytes));
+}
+
 size_t phi_guard_resize_in_place(void *pointer, size_t size)
 {
     phi_guarded block;
     if (!claim((uintptr_t)pointer, &block))
         return 0;
-    size_t lead_bytes = phi_shadow_lead_bytes(&block);
-    void *base = (char *)pointer - lead_bytes;
     if (size < PHI_SLOT_SIZE_LARGE && !(block.word & PHI_SLOT_FLAGS) &&
-        !phi_in_range(phi_pages, block.start) &&
-        lead_bytes + size + phi_guard_tail_bytes(size) <= phi_guard_real_size(base) &&
+        !phi_in_range(phi_pages, block.start) && has_room(&block, size) &&
         phi_shadow_remove(&block)) {
         if (size > block.size)
             memset((char *)pointer + block.size, 0, size - block.size);
-        adopt(base, size, lead_bytes);
+        adopt((char *)pointer - phi_shadow_lead_bytes(&block), size, phi_shadow_origin(&block));
         return size;
     }
     *block.slot = phi_slot_in_state(block.word, PHI_SLOT_LIVE);
@@ -240,6 +252,7 @@ static void prefetch_for_free(const void *block)
 
 static void guarded_free(void *pointer)
 {
+    phi_this_thread.has_spared_allocator = true;
     if (!phi_guard_free(pointer, real_is_libc))
         phi_guard_real_free((uintptr_t)pointer);
 }
@@ -305,7 +318,7 @@ void phi_guard_install(void)
                    "shared library, or build without it";
     else if (phi_lookup("__sanitizer_get_allocated_size"))
         obstacle = "a program built with a sanitizer is not guarded; build it without";
-    else if (!phi_shadow_init() || !phi_quarantine_init())
+    else if (!phi_shadow_init() || !phi_quarantine_init() || !phi_slabs_init())
         obstacle = "a program is not guarded for lack of address space; raise `ulimit -v`";
     if (obstacle) {
         PHI_GUARD.mode = PHI_GUARD_OFF;

@@ -22,6 +22,7 @@ enum {
     PHI_SLOT_BUSY = 2,
     PHI_SLOT_FREED = 3,
     PHI_SLOT_STATE = 3,
+    PHI_SLOT_STATE_BITS = 2,
     PHI_SLOT_HEAD_KNOWN = 1 << 2, /* damage to the head guard was reported */
     PHI_SLOT_TAIL_KNOWN = 1 << 3,
     PHI_SLOT_HANDS_OFF = 1 << 4, /* the game protected part of it, or its fill was reported */
@@ -47,6 +48,7 @@ extern __thread struct phi_guard_thread {
     bool in_real_allocator; /* the real allocator is running, and its own calls pass straight
                                through */
     uint32_t until_sample;
+    uint32_t lane; /* of the slabs */
     uint64_t queue_position;
     uint64_t own_ticks; /* spent on guards in this call, and so not the allocator's */
 } phi_guard_thread __attribute__((tls_model("initial-exec")));
@@ -65,6 +67,7 @@ extern __thread struct phi_guard_thread {
 
 PHI_INLINE void phi_guard_real_free(uintptr_t base)
 {
+    phi_this_thread.has_spared_allocator = false;
     PHI_UNGUARDED((phi_guard_real.free((void *)base), 0));
 }
 

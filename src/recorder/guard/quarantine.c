@@ -1,16 +1,17 @@
 /* Freed blocks wait here, filled, before the real allocator gets them back. */
-#include "recorder/guard/shadow.h"
+#include "recorder/guard/slabs.h"
 
 enum {
     BATCH = 16,     /* places that a thread takes at once, so that threads rarely meet */
     LOOK_AHEAD = 8, /* blocks leave in order, so the next ones can be fetched early */
     TIMED_BYTES = 16 << 10,
+    FREES_BEFORE_SLABS = 1 << 15, /* so that a quiet game's blocks keep their own neighbours */
 };
 
 /* Lies over the head of a block that a sweep was reading when its turn came. */
 typedef struct deferred {
     struct deferred *next;
-    uintptr_t zone;
+    uint64_t zone : 56, origin : 8;
 } deferred;
 
 static struct {
@@ -36,6 +37,14 @@ static void defer(deferred *block)
         ;
 }
 
+PHI_INLINE void release(uintptr_t base, unsigned origin)
+{
+    if (origin >= PHI_ORIGIN_SLAB)
+        phi_slab_put(phi_slab_of(base + PHI_GUARD.width), origin - PHI_ORIGIN_SLAB);
+    else
+        phi_guard_real_free(base);
+}
+
 PHI_NOINLINE static void release_deferred(void)
 {
     if (queues.deferred && phi_sweep.zone)
@@ -45,26 +54,26 @@ PHI_NOINLINE static void release_deferred(void)
         if (block->zone == phi_sweep.zone)
             defer(block);
         else
-            phi_guard_real_free((uintptr_t)block);
+            release((uintptr_t)block, block->origin);
     }
+}
+
+PHI_INLINE size_t cost_bytes(const phi_guarded *block)
+{
+    return phi_shadow_lead_bytes(block) + block->size + block->tail_bytes;
 }
 
 PHI_INLINE void give_back(const phi_guarded *block)
 {
     uintptr_t base = block->start - phi_shadow_lead_bytes(block);
     if (PHI_LIKELY(phi_shadow_remove(block))) {
-        phi_guard_real_free(base);
+        release(base, phi_shadow_origin(block));
     } else if (!(block->word & PHI_SLOT_HANDS_OFF)) {
-        ((deferred *)base)->zone = phi_zone_of(block->start);
+        *(deferred *)base = (deferred){NULL, phi_zone_of(block->start), phi_shadow_origin(block)};
         defer((deferred *)base);
     }
     if (PHI_UNLIKELY(atomic_load_explicit(&queues.deferred, memory_order_relaxed)))
         release_deferred();
-}
-
-PHI_INLINE size_t cost_bytes(const phi_guarded *block)
-{
-    return phi_shadow_lead_bytes(block) + block->size + block->tail_bytes;
 }
 
 PHI_INLINE bool is_untouched(const phi_guarded *block)
@@ -79,6 +88,8 @@ PHI_INLINE size_t evict(uintptr_t start)
     phi_guarded block;
     if (PHI_UNLIKELY(!phi_shadow_find(start, &block)))
         return 0;
+    if (phi_shadow_origin(&block) >= PHI_ORIGIN_SLAB)
+        __builtin_prefetch(phi_slab_of(start), 1);
     uint64_t since = PHI_UNLIKELY(block.size >= TIMED_BYTES) ? phi_ticks() : 0;
     if (PHI_UNLIKELY(block.word & PHI_SLOT_FLAGS || !is_untouched(&block)))
         phi_damage_examine(&block, SIZE_MAX, PHI_FOUND_BY_RELEASE);
@@ -92,8 +103,13 @@ PHI_INLINE size_t evict(uintptr_t start)
 PHI_INLINE void admit_small(uintptr_t start)
 {
     uint64_t position = phi_guard_thread.queue_position, mask = queues.length - 1;
-    if (PHI_UNLIKELY(position % BATCH == 0))
+    if (PHI_UNLIKELY(position % BATCH == 0)) {
         position = atomic_fetch_add_explicit(&queues.small_in, BATCH, memory_order_relaxed);
+        if (PHI_UNLIKELY(position == FREES_BEFORE_SLABS))
+            phi_slabs_start_using();
+        for (uint64_t ahead = 2 * (uint64_t)BATCH; ahead < 3 * (uint64_t)BATCH; ahead += 8)
+            __builtin_prefetch(&queues.small[(position + ahead) & mask], 1);
+    }
     phi_guard_thread.queue_position = position + 1;
 
     uintptr_t soon =

@@ -1,6 +1,6 @@
 #include "recorder/guard/shadow.h"
 
-enum { GRANULE = 1 << PHI_GRANULE_BITS, PART_BITS = 30, PART_SHIFT = 2 };
+enum { GRANULE = 1 << PHI_GRANULE_BITS, EXTRA_BITS = 32 - PHI_SLOT_STATE_BITS };
 
 struct phi_shadow phi_shadow;
 
@@ -34,20 +34,14 @@ static void announce(phi_region *region)
         phi_guard_announce_tables((phi_mem_range){(uintptr_t)region, sizeof *region});
 }
 
-static phi_slot *size_part(uintptr_t start, size_t part)
-{
-    uintptr_t address = start + (part + 1) * GRANULE;
-    return phi_region_slot(phi_shadow_region(address), address);
-}
-
 phi_region *phi_shadow_prepare(uintptr_t start, size_t size)
 {
     if ((start + size) >> PHI_ADDRESS_BITS || !ensure_region(start) ||
         !ensure_region(start + 2ul * GRANULE))
         return NULL;
     if (size >= PHI_SLOT_SIZE_LARGE) {
-        *size_part(start, 0) = (uint32_t)size << PART_SHIFT;
-        *size_part(start, 1) = (uint32_t)(size >> PART_BITS) << PART_SHIFT;
+        phi_shadow_set_extra(start, 0, (uint32_t)size);
+        phi_shadow_set_extra(start, 1, (uint32_t)(size >> EXTRA_BITS));
         for (size_t largest = phi_shadow.largest; largest < size;)
             atomic_compare_exchange_weak(&phi_shadow.largest, &largest, size);
     }
@@ -58,8 +52,7 @@ phi_region *phi_shadow_prepare(uintptr_t start, size_t size)
 
 size_t phi_shadow_large_size(uintptr_t start)
 {
-    return *size_part(start, 0) >> PART_SHIFT | (size_t)(*size_part(start, 1) >> PART_SHIFT)
-                                                    << PART_BITS;
+    return phi_shadow_extra(start, 0) | (size_t)phi_shadow_extra(start, 1) << EXTRA_BITS;
 }
 
 static bool search(uintptr_t from, size_t reach, bool goes_up, phi_guarded *block)

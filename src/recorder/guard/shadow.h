@@ -14,13 +14,14 @@ enum {
     PHI_REGIONS = 1 << (PHI_ADDRESS_BITS - PHI_REGION_BITS),
 };
 
-/* Above a slot's flags: bit 4 of the start, log2 of its distance from the base, and the size. A
- * larger size is in the next two slots, above a state of 0. */
+/* Above a slot's flags: bit 4 of the start, the block's origin, and its size. The origin is log2 of
+ * the distance from the base, or else a place in a slab. A larger size is in two extra slots. */
 enum {
     PHI_SLOT_ODD = 1 << 6,
-    PHI_SLOT_LEAD_SHIFT = 7,
-    PHI_SLOT_SIZE_SHIFT = 12,
-    PHI_SLOT_SIZE_LARGE = (1 << 20) - 1,
+    PHI_SLOT_ORIGIN_SHIFT = 7,
+    PHI_SLOT_SIZE_SHIFT = 13,
+    PHI_SLOT_SIZE_LARGE = (1 << 19) - 1,
+    PHI_ORIGIN_SLAB = 32, /* plus the index of its place */
 };
 
 typedef struct phi_region {
@@ -58,6 +59,25 @@ PHI_INLINE size_t phi_zone_index(uintptr_t address)
 
 PHI_INLINE uintptr_t phi_zone_of(uintptr_t address) { return address >> PHI_ZONE_BITS; }
 
+/* The slots after a block's own can hold 30 more bits each, if no other block can start there. */
+PHI_INLINE phi_slot *phi_shadow_extra_slot(uintptr_t start, size_t nth)
+{
+    uintptr_t address = start + ((nth + 1) << PHI_GRANULE_BITS);
+    return phi_region_slot(phi_shadow_region(address), address);
+}
+
+PHI_INLINE uint32_t phi_shadow_extra(uintptr_t start, size_t nth)
+{
+    return atomic_load_explicit(phi_shadow_extra_slot(start, nth), memory_order_relaxed) >>
+           PHI_SLOT_STATE_BITS;
+}
+
+PHI_INLINE void phi_shadow_set_extra(uintptr_t start, size_t nth, uint32_t value)
+{
+    atomic_store_explicit(phi_shadow_extra_slot(start, nth), value << PHI_SLOT_STATE_BITS,
+                          memory_order_relaxed);
+}
+
 size_t phi_shadow_large_size(uintptr_t start);
 
 /* Reads the slot of the granule that holds `address`; false if no block starts in it. */
@@ -84,25 +104,34 @@ PHI_INLINE bool phi_shadow_find(uintptr_t address, phi_guarded *block)
            block->start == address;
 }
 
+PHI_INLINE unsigned phi_shadow_origin(const phi_guarded *block)
+{
+    return block->word >> PHI_SLOT_ORIGIN_SHIFT & 63;
+}
+
+PHI_INLINE size_t phi_origin_lead_bytes(unsigned origin)
+{
+    return origin >= PHI_ORIGIN_SLAB ? PHI_GUARD.width : (size_t)1 << origin;
+}
+
 PHI_INLINE size_t phi_shadow_lead_bytes(const phi_guarded *block)
 {
-    return (size_t)1 << (block->word >> PHI_SLOT_LEAD_SHIFT & 31);
+    return phi_origin_lead_bytes(phi_shadow_origin(block));
 }
 
 phi_region *phi_shadow_prepare(uintptr_t start, size_t size);
 
 /* Publishes a live block whose guards are written. False if there is no memory for its slot. */
-PHI_INLINE bool phi_shadow_add(uintptr_t start, size_t size, size_t lead_bytes)
+PHI_INLINE bool phi_shadow_add(uintptr_t start, size_t size, unsigned origin)
 {
-    PHI_ASSERT(start % 16 == 0 && __builtin_popcountl(lead_bytes) == 1);
+    PHI_ASSERT(start % 16 == 0 && origin < 64);
     phi_region *region = phi_shadow_region(start);
     if (PHI_UNLIKELY(!region || !region->is_used[phi_zone_index(start)] ||
                      size >= PHI_SLOT_SIZE_LARGE))
         region = phi_shadow_prepare(start, size);
     if (PHI_UNLIKELY(!region))
         return false;
-    uint32_t word = PHI_SLOT_LIVE | (uint32_t)(start & 16) << 2 |
-                    (uint32_t)__builtin_ctzll(lead_bytes) << PHI_SLOT_LEAD_SHIFT |
+    uint32_t word = PHI_SLOT_LIVE | (uint32_t)(start & 16) << 2 | origin << PHI_SLOT_ORIGIN_SHIFT |
                     (uint32_t)PHI_MIN(size, (size_t)PHI_SLOT_SIZE_LARGE) << PHI_SLOT_SIZE_SHIFT;
     atomic_store_explicit(phi_region_slot(region, start), word, memory_order_release);
     return true;

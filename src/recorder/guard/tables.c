@@ -2,7 +2,7 @@
 #include "recorder/guard/block.h"
 
 /* They are made before anything can be sent. */
-static phi_mem_range early[3];
+static phi_mem_range early[4];
 static _Atomic size_t early_count;
 
 void *phi_guard_map_table(size_t bytes)

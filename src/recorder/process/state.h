@@ -41,6 +41,7 @@ extern __thread struct phi_this_thread {
     uint32_t image;    /* of `sender`; differs from phi_this_process.image until there is one */
     bool in_allocator; /* may stay set after an exception or a longjmp, until the next call */
     bool is_internal;  /* we are using the C library ourselves */
+    bool has_spared_allocator; /* the guards made the latest free without a real call */
     uint32_t fenced_calls;
     uint32_t fork_id;                  /* of the fork that this thread is making */
     struct phi_sender *forking_sender; /* its sender when that fork began, or NULL */

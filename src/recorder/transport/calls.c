@@ -62,6 +62,13 @@ PHI_NOINLINE void phi_call_free_slow(const phi_caller *caller, enum phi_call cal
             phi_sender_close(sender);
     }
     phi_pending_free released = phi_call_releasing(caller, PHI_RECORD_FREE, call, block);
+    if (phi_recorder.settings.guard.mode) {
+        phi_next.free(block);
+        uint64_t ticks =
+            phi_this_thread.has_spared_allocator ? phi_recorder.settings.cached_ticks : 0;
+        return phi_call_end_free(caller, call, block, released,
+                                 ticks ?: phi_ticks() - released.start);
+    }
     bool searches = PHI_UNLIKELY(phi_thread_cache_is_sought());
     size_t size_class = searches ? phi_size_class_of_block(block) : 0;
     phi_call_real_free(caller, call, block, released);

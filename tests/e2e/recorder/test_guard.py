@@ -13,6 +13,7 @@ from harness import PROGRAMS, build, panoheap, record, run
 
 PAGES = ["--guard=pages"]
 UNSWEPT = ["--guard-sweep", "0"]  # so that no step of the sweep gets there first
+BUSY = {"BUSY": 1}  # small blocks are then in slabs
 
 
 @pytest.fixture(scope="module")
@@ -41,12 +42,13 @@ def plant(folder, *game, flags=("--guard",), **options):
     return trace, faults
 
 
-@pytest.mark.parametrize("flags", [["--guard"], ["--guard", "--malloc"], ["--guard-width", "64"]],
-                         ids=" ".join)
+@pytest.mark.parametrize("flags, env", [
+    (["--guard"], {}), (["--guard", "--malloc"], {}), (["--guard-width", "64"], {}),
+    (["--guard"], BUSY), (["--guard-width", "32"], BUSY)], ids=" ".join)
 @pytest.mark.parametrize("scenario", ["overrun", "underrun", "write_after_free", "double_free",
                                       "invalid_free"])
-def test_every_size_and_entry_point(tmp_path, bugs, scenario, flags):
-    _, faults = plant(tmp_path, bugs, scenario, flags=flags + UNSWEPT)
+def test_every_size_and_entry_point(tmp_path, bugs, scenario, flags, env):
+    _, faults = plant(tmp_path, bugs, scenario, flags=flags + UNSWEPT, env=env)
     for fault in faults:
         assert "make_by" in names(fault["allocated_stack"])
         assert fault["bytes"] == ("" if scenario in ("double_free", "invalid_free") else "41")
@@ -62,6 +64,22 @@ def test_every_size_and_entry_point(tmp_path, bugs, scenario, flags):
     ("double_free", PAGES), ("invalid_free", PAGES), ("threads", PAGES)])
 def test_awkward_faults_are_each_reported_once(tmp_path, bugs, scenario, flags):
     plant(tmp_path, bugs, scenario, flags=flags)
+
+
+@pytest.mark.parametrize("scenario", ["threads", "long_overrun", "dated"])
+def test_they_are_in_slabs_too(tmp_path, bugs, scenario):
+    plant(tmp_path, bugs, scenario, env=BUSY)
+
+
+def test_a_forked_child_goes_on_with_its_parent_s_slabs(tmp_path, bugs):
+    trace = record(tmp_path, bugs, "forked", "bug", flags=UNSWEPT, env=BUSY)
+    faults = faults_of(trace, "--process", "#2")
+    assert [fault["kind"] for fault in faults] == ["overrun", "double-free"]
+
+
+def test_slabs_keep_blocks_apart_and_close_and_go_back_to_malloc(tmp_path):
+    trace = record(tmp_path, build("guard/slabs.c", tmp_path), flags=["--guard"], env=BUSY)
+    assert faults_of(trace) == [] and trace.json("summary")["unknown_frees"] == 0
 
 
 def test_the_sweep_dates_damage_and_names_the_neighbour(tmp_path, bugs):
@@ -138,8 +156,9 @@ def test_a_bare_preload_takes_the_variable(tmp_path, bugs):
     assert [fault["kind"] for fault in faults_of(trace)] == ["overrun"]
 
 
-def test_the_allocator_keeps_its_contract(tmp_path, bugs):
-    assert faults_of(record(tmp_path, bugs, "contract", flags=["--guard"])) == []
+@pytest.mark.parametrize("env", [{}, BUSY], ids=" ".join)
+def test_the_allocator_keeps_its_contract(tmp_path, bugs, env):
+    assert faults_of(record(tmp_path, bugs, "contract", flags=["--guard"], env=env)) == []
 
 
 def test_counts_are_those_without_guards(tmp_path, bugs):
@@ -163,10 +182,11 @@ def allocators(tmp_path_factory):
     return build("guard/allocators.cpp", tmp_path_factory.mktemp("guard"), "-std=c++17", "-w")
 
 
-@pytest.mark.parametrize("library, blocks", [("", 3), ("libjemalloc.so.2", 6),
+@pytest.mark.parametrize("library, blocks", [("", 3), ("libjemalloc.so.2", 7),
                                              ("libmimalloc.so", 5), ("libtcmalloc.so.4", 4)])
-def test_other_allocators_and_their_own_functions(tmp_path, allocators, library, blocks):
-    _, faults = plant(tmp_path, allocators, env={"LD_PRELOAD": library})
+@pytest.mark.parametrize("env", [{}, BUSY], ids=" ".join)
+def test_other_allocators_and_their_own_functions(tmp_path, allocators, library, blocks, env):
+    _, faults = plant(tmp_path, allocators, env={"LD_PRELOAD": library, **env})
     assert len(faults) == blocks
 
 

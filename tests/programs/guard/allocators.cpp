@@ -1,5 +1,7 @@
 /* Mixes operator new and malloc with the own functions of whichever allocator is preloaded. With an
  * argument, it overruns each block by a byte, and prints "overrun SIZE OFFSET". */
+#include "busy.h"
+
 #include <cassert>
 #include <cstdint>
 #include <cstdio>
@@ -31,6 +33,10 @@ static void with_jemalloc()
     assert(reinterpret_cast<uintptr_t>(block) % 256 == 0 &&
            call<size_t>("sallocx", block, 0) == 33);
     assert(call<size_t>("xallocx", block, size_t{4000}, size_t{0}, 0) == 33);
+    void *small = std::malloc(34);
+    assert(call<size_t>("xallocx", small, size_t{4000}, size_t{0}, 0) == 34 &&
+           call<size_t>("xallocx", small, size_t{40}, size_t{0}, 0) == 40);
+    std::free(fill(small, 40));
     block = call<void *>("rallocx", block, size_t{9000}, 0);
     assert(static_cast<char *>(block)[32] == 'x');
     std::free(block);

@@ -1,6 +1,8 @@
 /* bugs SCENARIO [bug]: each scenario is correct, unless "bug" plants its fault. For each planted
  * fault it prints "KIND SIZE OFFSET". */
 #define _GNU_SOURCE
+#include "busy.h"
+
 #include <panoheap/marks.h>
 
 #include <assert.h>
