@@ -22,18 +22,9 @@ static void take_change(phi_party_totals *totals, phi_party_total *own, uint64_t
         note_peak(totals);
 }
 
-/* Counting from 1. */
-static unsigned find_party(phi_party_totals *totals, uint32_t stack)
-{
-    uint8_t *party = &totals->party_of_stack[stack];
-    if (!*party)
-        *party = (uint8_t)(phi_party_of(totals->callstacks, stack) + 1);
-    return *party;
-}
-
 static void take_block(phi_party_totals *totals, const phi_event *event)
 {
-    take_change(totals, &totals->of[find_party(totals, event->block.stack) - 1],
+    take_change(totals, &totals->of[phi_party_of(totals->callstacks, event->block.stack)],
                 phi_live_change(event), event->frame);
 }
 
@@ -56,13 +47,14 @@ static void feed_sampled(void *self, const phi_event *event)
 static void feed_calls(void *self, phi_calls calls)
 {
     phi_party_totals *totals = self;
+    const phi_parties parties = phi_parties_of(totals->callstacks);
     for (size_t i = 0; i < calls.count;) {
-        unsigned party = find_party(totals, phi_calls_at(calls, i)->block.stack);
-        phi_party_total *own = &totals->of[party - 1];
+        unsigned party = phi_party_at(parties, phi_calls_at(calls, i)->block.stack);
+        phi_party_total *own = &totals->of[party];
         uint64_t live_bytes = own->live_bytes, highest_bytes = live_bytes, allocations = 0;
         for (; i < calls.count; i++) {
             const phi_event *event = phi_calls_at(calls, i);
-            if (totals->party_of_stack[event->block.stack] != party)
+            if (parties.known[event->block.stack] != party + 1)
                 break;
             uint64_t sign = phi_free_mask(event);
             allocations += 1 + sign;
@@ -101,11 +93,9 @@ static void begin(void *self)
 
 void phi_party_totals_init(phi_party_totals *totals, phi_query *query)
 {
-    *totals = (phi_party_totals){
-        .callstacks = query->scope->callstacks,
-        .party_of_stack = phi_query_own(query, phi_zalloc(query->scope->trace->stacks.count, 1)),
-        .first_frame = query->scope->from.frame,
-        .sample_bytes = phi_scope_sample_bytes(query->scope)};
+    *totals = (phi_party_totals){.callstacks = query->scope->callstacks,
+                                 .first_frame = query->scope->from.frame,
+                                 .sample_bytes = phi_scope_sample_bytes(query->scope)};
     if (totals->sample_bytes)
         return phi_query_add(query, (phi_consumer){totals, .feed = feed_sampled, .begin = begin});
     phi_query_add(query, (phi_consumer){totals, .sums_before = PHI_SUMS_BY_SITE, .feed = feed,

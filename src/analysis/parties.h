@@ -17,7 +17,6 @@ typedef struct {
 typedef struct {
     phi_party_total of[PHI_PARTIES];
     phi_callstacks *callstacks;
-    uint8_t *party_of_stack; /* counting from 1; a call for each block would take too long */
     uint64_t live_bytes, peak_bytes;
     uint32_t first_frame;
     uint64_t sample_bytes;

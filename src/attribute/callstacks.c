@@ -398,6 +398,12 @@ enum phi_party phi_party_of(phi_callstacks *callstacks, uint32_t stack)
     return *known - 1;
 }
 
+phi_parties phi_parties_of(phi_callstacks *callstacks)
+{
+    (void)PHI_AT(&callstacks->stack_parties, callstacks->trace->stacks.count);
+    return (phi_parties){callstacks, callstacks->stack_parties.items};
+}
+
 void phi_callstacks_close(phi_callstacks *callstacks)
 {
     if (!callstacks)

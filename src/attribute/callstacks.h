@@ -70,6 +70,20 @@ phi_callstack phi_callstack_top(phi_callstacks *callstacks, uint32_t stack, size
  * of the code which wanted it. */
 enum phi_party phi_party_of(phi_callstacks *callstacks, uint32_t stack);
 
+/* The same for a loop over many calls. It lasts until phi_trace_refresh. */
+typedef struct {
+    phi_callstacks *source;
+    const uint8_t *known; /* by stack, counting from 1 */
+} phi_parties;
+
+phi_parties phi_parties_of(phi_callstacks *callstacks);
+
+static inline enum phi_party phi_party_at(phi_parties parties, uint32_t stack)
+{
+    return PHI_LIKELY(parties.known[stack]) ? (enum phi_party)(parties.known[stack] - 1)
+                                            : phi_party_of(parties.source, stack);
+}
+
 /* The position of the innermost call in the game's code that is no wrapper; `count` if there is
  * none. */
 size_t phi_callstack_game_call(phi_callstack path);

@@ -5,7 +5,8 @@
 typedef struct {
     const phi_scope *scope;
     phi_frame_activity *frames;
-    uint32_t lifetime;
+    uint32_t lifetime, pid;
+    const phi_thread *threads;
     uint64_t live;
 } meter;
 
@@ -18,7 +19,7 @@ static int class_of(const meter *own, uint32_t frames)
 }
 
 /* Returns the change in live weight, which wraps around for a free. */
-static uint64_t take(meter *own, const phi_event *event)
+PHI_INLINE uint64_t take(meter *own, phi_parties parties, const phi_event *event)
 {
     const phi_scope *scope = own->scope;
     const phi_block *block = &event->block;
@@ -26,12 +27,11 @@ static uint64_t take(meter *own, const phi_event *event)
         return 0;
     phi_frame_activity *now = &own->frames[event->frame], *born = &own->frames[block->frame];
     now->calls += event->kind == PHI_EVENT_ALLOC;
-    if (phi_party_of(scope->callstacks, block->stack) == PHI_PARTY_DRIVER)
+    if (phi_party_at(parties, block->stack) == PHI_PARTY_DRIVER)
         return 0;
 
     uint64_t weight = block->size + PHI_BLOCK_WEIGHT * phi_block_count(block);
-    bool is_workers =
-        scope->trace->threads.items[block->thread].tid != phi_scope_process(scope)->pid;
+    bool is_workers = own->threads[block->thread].tid != own->pid;
     uint64_t *for_good = &born->kept[PHI_LIFETIME_CLASSES - 1];
     if (event->kind == PHI_EVENT_ALLOC) {
         *for_good += weight;
@@ -58,14 +58,17 @@ static uint64_t take(meter *own, const phi_event *event)
 static void feed_calls(void *self, phi_calls calls)
 {
     meter *own = self;
+    meter copy = *own; /* which can stay in registers */
+    const phi_parties parties = phi_parties_of(own->scope->callstacks);
     for (size_t i = 0; i < calls.count; i++)
-        own->live += take(own, phi_calls_at(calls, i));
+        copy.live += take(&copy, parties, phi_calls_at(calls, i));
+    own->live = copy.live;
 }
 
 static void feed_heap(void *self, const phi_heap *heap, const phi_event *event)
 {
     if (event->kind <= PHI_EVENT_FREE && !heap->is_hidden)
-        take(self, event);
+        take(self, phi_parties_of(((meter *)self)->scope->callstacks), event);
 }
 
 static void feed(void *self, const phi_event *event)
@@ -83,7 +86,8 @@ const phi_frame_activity *phi_activity_add(phi_query *query, uint32_t lifetime)
     PHI_ASSERT(phi_scope_is_whole(scope));
     meter *own = phi_query_own(query, phi_zalloc(1, sizeof *own));
     *own = (meter){scope, phi_query_own(query, phi_zalloc(scope->frames + 2, sizeof *own->frames)),
-                   .lifetime = lifetime};
+                   .lifetime = lifetime, .pid = phi_scope_process(scope)->pid,
+                   .threads = scope->trace->threads.items};
     own->frames[0].end_ns = phi_scope_process(scope)->start_ns;
     phi_query_add(query, (phi_consumer){own, .feed = feed, .feed_calls = feed_calls});
     for (const phi_heap_kind *const *kind = phi_tracked_kinds; *kind; kind++)

@@ -11,7 +11,7 @@ static void open_new_systems(phi_breakdown *breakdown)
     }
 }
 
-uint32_t phi_breakdown_classify(phi_breakdown *breakdown, const phi_block *block)
+uint32_t phi_breakdown_classify_slow(phi_breakdown *breakdown, const phi_block *block)
 {
     uint32_t system = phi_systems_of(&breakdown->systems, block);
     if (PHI_UNLIKELY(breakdown->stats.categories.count < breakdown->systems.list.count))
@@ -21,7 +21,7 @@ uint32_t phi_breakdown_classify(phi_breakdown *breakdown, const phi_block *block
 
 static uint32_t classify(void *self, const phi_block *block)
 {
-    return phi_breakdown_classify(self, block);
+    return phi_breakdown_classify_slow(self, block);
 }
 
 static void feed_calls(void *self, phi_calls calls)

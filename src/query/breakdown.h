@@ -32,8 +32,16 @@ void phi_breakdown_keep_to_totals(const phi_breakdown *breakdown, phi_query *que
 /* A query of nothing else, which has run. It is freed with `owner`. */
 phi_breakdown *phi_breakdown_of(const phi_scope *scope, phi_query *owner);
 
+uint32_t phi_breakdown_classify_slow(phi_breakdown *breakdown, const phi_block *block);
+
 /* The block's category in `stats`. */
-uint32_t phi_breakdown_classify(phi_breakdown *breakdown, const phi_block *block);
+static inline uint32_t phi_breakdown_classify(phi_breakdown *breakdown, const phi_block *block)
+{
+    phi_recent_site recent = phi_stats_recent_site(&breakdown->stats, block->stack);
+    return PHI_LIKELY(recent.origin == phi_block_origin(block))
+               ? recent.category
+               : phi_breakdown_classify_slow(breakdown, block);
+}
 
 /* After the run: for each category of `stats`, the party that allocated most of its bytes. To be
  * freed. */

@@ -109,8 +109,14 @@ typedef struct {
 typedef struct {
     uint32_t position; /* counting from 1 */
     uint32_t category;
-    uint32_t origin; /* the tag or thread that led there; see origin_of */
+    uint32_t origin; /* the tag or thread that led there; see phi_block_origin */
 } phi_recent_site;
+
+/* Never 0. Tags count down from the top, which no number of threads reaches. */
+static inline uint32_t phi_block_origin(const phi_block *block)
+{
+    return block->tag ? -(uint32_t)block->tag : block->thread + 1;
+}
 
 typedef struct phi_stats phi_stats;
 
@@ -156,6 +162,32 @@ int phi_stats_find(const phi_stats *stats, const char *name);
 static inline const phi_category *phi_stats_category(const phi_stats *stats, uint32_t category)
 {
     return category == PHI_TOTAL ? &stats->total : &stats->categories.items[category];
+}
+
+/* The categories, then the total, then NULL. */
+static inline phi_category *phi_stats_each(phi_stats *stats, size_t index)
+{
+    if (index < stats->categories.count)
+        return &stats->categories.items[index];
+    return index == stats->categories.count ? &stats->total : NULL;
+}
+
+/* After its live bytes have risen. */
+PHI_INLINE void phi_stats_note_peak(const phi_stats *stats, phi_category *category,
+                                    uint64_t time_ns)
+{
+    if (category->live.bytes > category->peak.bytes && stats->is_counted) {
+        category->peak = category->live;
+        category->peak_frame = stats->frame;
+        category->peak_time_ns = time_ns;
+        category->epoch++;
+    }
+}
+
+PHI_INLINE phi_recent_site phi_stats_recent_site(const phi_stats *stats, uint32_t stack)
+{
+    return PHI_LIKELY(stack < stats->recent_sites.count) ? stats->recent_sites.items[stack]
+                                                         : (phi_recent_site){0};
 }
 
 /* The position of a site, which is added if it is new. */

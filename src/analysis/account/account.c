@@ -141,8 +141,12 @@ static void take_call(phi_account *self, const phi_event *event)
 
 static void feed_calls(void *self, phi_calls calls)
 {
-    for (size_t i = 0; i < calls.count; i++)
-        take_call(self, phi_calls_at(calls, i));
+    for (size_t i = 0; i < calls.count; i++) {
+        i += phi_block_pages_take_small(&((phi_account *)self)->blocks,
+                                        (phi_calls){phi_calls_at(calls, i), calls.count - i});
+        if (i < calls.count)
+            take_call(self, phi_calls_at(calls, i));
+    }
 }
 
 static void feed(void *context, const phi_event *event)

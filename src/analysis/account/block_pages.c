@@ -2,6 +2,7 @@
  * one entry in a list, so a block of gigabytes costs no more than any other. */
 #include "analysis/account/block_pages.h"
 
+#include "trace/weights.h"
 #include "util/search.h"
 
 /* Every real page is a whole number of these. */
@@ -31,14 +32,15 @@ static page_group *find_group(phi_block_pages *all, uint64_t start)
 }
 
 /* `sign` is 1 or -1. */
-static void count(phi_block_pages *all, phi_extent bytes, enum phi_party party, int sign,
-                  bool is_small)
+PHI_INLINE void count(phi_block_pages *all, phi_extent bytes, enum phi_party party, int sign,
+                      bool is_small)
 {
     for (uint64_t at = bytes.start, next; at < bytes.end; at = next) {
         next = PHI_MIN(bytes.end, (at | (PAGE_BYTES - 1)) + 1);
-        if (!all->latest || at - all->latest->start >= GROUP_BYTES)
-            all->latest = find_group(all, at - at % GROUP_BYTES);
-        page_use *page = &all->latest->pages[at / PAGE_BYTES % GROUP_PAGES];
+        page_group **group = &all->recent[at / GROUP_BYTES % PHI_RECENT_PAGE_GROUPS];
+        if (PHI_UNLIKELY(!*group || at - (*group)->start >= GROUP_BYTES))
+            *group = find_group(all, at - at % GROUP_BYTES);
+        page_use *page = &(*group)->pages[at / PAGE_BYTES % GROUP_PAGES];
         page->by_party[party] += (uint16_t)(sign * (int)(next - at));
         page->small_blocks += (uint16_t)(sign * is_small);
     }
@@ -83,6 +85,23 @@ void phi_block_pages_remove(phi_block_pages *pages, const phi_block *block)
     pages->large.items[at] = pages->large.items[--pages->large.count];
     *phi_map_put(&pages->large_by_id, pages->large.items[at].id) = at;
     phi_map_remove(&pages->large_by_id, block->id);
+}
+
+size_t phi_block_pages_take_small(phi_block_pages *pages, phi_calls calls)
+{
+    const phi_parties parties = phi_parties_of(pages->callstacks);
+    size_t taken = 0;
+    for (; taken < calls.count; taken++) {
+        const phi_event *event = phi_calls_at(calls, taken);
+        const phi_block *block = &event->block;
+        if (PHI_UNLIKELY(block->size >= PHI_LARGE_BLOCK_BYTES || block->address >> 56 ||
+                         phi_block_is_weighted(block)))
+            break;
+        pages->live_bytes += phi_live_change(event);
+        count(pages, (phi_extent){block->address, block->address + block->size},
+              phi_party_at(parties, block->stack), 1 - 2 * event->kind, true);
+    }
+    return taken;
 }
 
 void phi_block_pages_fini(phi_block_pages *pages)

@@ -6,6 +6,7 @@
 #include "attribute/callstacks.h"
 #include "query/site_list.h"
 #include "scan/index.h"
+#include "trace/calls.h"
 
 typedef struct {
     phi_extent pages; /* those that it fills */
@@ -14,12 +15,14 @@ typedef struct {
     enum phi_party party;
 } phi_large_block;
 
+enum { PHI_RECENT_PAGE_GROUPS = 512 };
+
 /* Set `callstacks`, and leave the rest zero. */
 typedef struct {
     phi_callstacks *callstacks;
     PHI_VECTOR(struct phi_page_group *) groups; /* ascending once sorted */
     phi_map group_by_number, windows;
-    struct phi_page_group *latest;
+    struct phi_page_group *recent[PHI_RECENT_PAGE_GROUPS]; /* by their numbers */
     bool has_new_groups;
     PHI_VECTOR(phi_large_block) large, sorted_large;
     phi_map large_by_id; /* its position */
@@ -31,6 +34,11 @@ enum { PHI_LARGE_BLOCK_BYTES = 64 << 10 };
 
 void phi_block_pages_add(phi_block_pages *pages, const phi_block *block);
 void phi_block_pages_remove(phi_block_pages *pages, const phi_block *block);
+
+/* Does either for each call of a run, up to the first whose block is large, has a weight or is
+ * otherwise unusual. Returns how many it took. */
+size_t phi_block_pages_take_small(phi_block_pages *pages, phi_calls calls);
+
 void phi_block_pages_fini(phi_block_pages *pages);
 
 typedef struct {

@@ -85,13 +85,31 @@ static void count_step(phi_site_usages *usage, const phi_newest_block *larger, u
 }
 
 /* What `grown` had for the block, or 0. */
-static uint64_t take_history(phi_site_usages *usage, const phi_block *block)
+PHI_INLINE uint64_t take_history(phi_site_usages *usage, const phi_block *block)
 {
-    const uint64_t *entry = usage->grown.count ? phi_map_find(&usage->grown, block->id) : NULL;
-    uint64_t history = entry ? *entry : 0;
-    if (entry)
-        phi_map_remove(&usage->grown, block->id);
+    phi_grown_blocks *grown = usage->grown;
+    phi_map_entry *recent = &grown->recent[block->id % PHI_GROWN_RECENT];
+    if (recent->key == block->id) {
+        recent->key = 0;
+        return recent->value;
+    }
+    const uint64_t *older =
+        block->id <= grown->highest_older_id ? phi_map_find(&grown->older, block->id) : NULL;
+    uint64_t history = older ? *older : 0;
+    if (older)
+        phi_map_remove(&grown->older, block->id);
     return history;
+}
+
+static void set_history(phi_site_usages *usage, uint64_t id, uint64_t history)
+{
+    phi_grown_blocks *grown = usage->grown;
+    phi_map_entry *recent = &grown->recent[id % PHI_GROWN_RECENT];
+    if (recent->key) {
+        *phi_map_put(&grown->older, recent->key) = recent->value;
+        grown->highest_older_id = PHI_MAX(grown->highest_older_id, recent->key);
+    }
+    *recent = (phi_map_entry){id, history};
 }
 
 static void note_handover(phi_site_usages *usage, uint32_t from, uint32_t to)
@@ -116,10 +134,10 @@ static void note_realloc(phi_site_usages *usage, const phi_block *block,
     stack->growth.buffers += history != COUNTED;
     if (history == COUNTED)
         note_handover(usage, old->stack, block->stack);
-    *phi_map_put(&usage->grown, block->id) = COUNTED;
+    set_history(usage, block->id, COUNTED);
 }
 
-static void note_alloc(phi_site_usages *usage, const phi_event *event)
+PHI_INLINE void note_alloc(phi_site_usages *usage, const phi_event *event)
 {
     const phi_block *block = &event->block;
     phi_site_usage *stack = &entry_of(usage, block->stack)->usage;
@@ -140,7 +158,7 @@ static void note_alloc(phi_site_usages *usage, const phi_event *event)
 
 /* Allocate, copy and free shows as the free of an older block of the function that has just made a
  * larger one. That also happens by chance, so it counts only from a buffer's second step on. */
-static void look_for_copy(phi_site_usages *usage, const phi_event *event)
+PHI_INLINE void look_for_copy(phi_site_usages *usage, const phi_event *event)
 {
     const phi_block *old = &event->block;
     phi_newest_block *newest = newest_of(usage, old->stack), made = *newest;
@@ -161,10 +179,10 @@ static void look_for_copy(phi_site_usages *usage, const phi_event *event)
         count_step(usage, &made, old->size, true);
         note_handover(usage, old->stack, made.stack);
     }
-    *phi_map_put(&usage->grown, made.id) = history ? COUNTED : old->size + 1;
+    set_history(usage, made.id, history ? COUNTED : old->size + 1);
 }
 
-static void note_lifetime(phi_site_usages *usage, const phi_block *block, uint32_t now)
+PHI_INLINE void note_lifetime(phi_site_usages *usage, const phi_block *block, uint32_t now)
 {
     phi_site_usage *stack = &entry_of(usage, block->stack)->usage;
     uint32_t frames = (uint32_t)phi_excess(now, PHI_MAX(block->frame, 1));
@@ -174,7 +192,7 @@ static void note_lifetime(phi_site_usages *usage, const phi_block *block, uint32
     stack->longest_frames = PHI_MAX(stack->longest_frames, frames);
 }
 
-static void note_free(phi_site_usages *usage, const phi_event *event)
+PHI_INLINE void note_free(phi_site_usages *usage, const phi_event *event)
 {
     phi_site_usage *stack = &entry_of(usage, event->block.stack)->usage;
     note_lifetime(usage, &event->block, event->frame);
@@ -195,6 +213,25 @@ static void feed(void *self, const phi_event *event)
         note_free(usage, event);
     else if (event->kind == PHI_EVENT_FRAME)
         usage->frames_ended = event->frame;
+}
+
+static void feed_calls(void *self, phi_calls calls)
+{
+    phi_site_usages *usage = self;
+    for (size_t i = 0; i < calls.count; i++) {
+        const phi_site_usage_entry *entry = entry_of(usage, phi_calls_at(calls, i)->block.stack);
+        __builtin_prefetch(entry);
+        __builtin_prefetch(&entry->usage.resized);
+        __builtin_prefetch(&entry->function);
+    }
+    for (size_t i = 0; i < calls.count; i++) {
+        const phi_event *event = phi_calls_at(calls, i);
+        phi_prefetch_next_run(event);
+        if (event->kind == PHI_EVENT_ALLOC)
+            note_alloc(usage, event);
+        else
+            note_free(usage, event);
+    }
 }
 
 /* A sample seldom has the block before it in the trace, so no growing buffer can be followed. */
@@ -266,7 +303,8 @@ static void release(void *self)
     free(usage->entries.items);
     free(usage->entry_of);
     free(usage->newest.items);
-    phi_map_fini(&usage->grown);
+    phi_map_fini(&usage->grown->older);
+    free(usage->grown);
     phi_map_fini(&usage->handovers);
 }
 
@@ -275,9 +313,11 @@ void phi_site_usages_init(phi_site_usages *usage, phi_query *query)
     size_t count = query->scope->trace->stacks.count;
     *usage = (phi_site_usages){.entry_of = phi_zalloc(count, sizeof *usage->entry_of),
                                .scope = query->scope,
-                               .steady = phi_scope_steady(query->scope)};
-    phi_query_add(query,
-                  (phi_consumer){usage, .reads_addresses = true,
-                                 .feed = phi_scope_sample_bytes(query->scope) ? feed_sampled : feed,
-                                 .begin = begin, .stop = stop, .release = release});
+                               .steady = phi_scope_steady(query->scope),
+                               .grown = phi_zalloc(1, sizeof *usage->grown)};
+    bool is_sampled = phi_scope_sample_bytes(query->scope);
+    phi_query_add(query, (phi_consumer){usage, .reads_addresses = true,
+                                        .feed = is_sampled ? feed_sampled : feed,
+                                        .feed_calls = is_sampled ? NULL : feed_calls,
+                                        .begin = begin, .stop = stop, .release = release});
 }

@@ -44,6 +44,14 @@ typedef struct {
     uint32_t function; /* the phi_call_site.name of its owner */
 } phi_site_usage_entry;
 
+/* The live blocks that a step made, by id. Most die young, and never reach the map. */
+enum { PHI_GROWN_RECENT = 4096 };
+typedef struct {
+    phi_map_entry recent[PHI_GROWN_RECENT];
+    phi_map older;
+    uint64_t highest_older_id;
+} phi_grown_blocks;
+
 typedef struct {
     PHI_VECTOR(phi_site_usage_entry) entries; /* most stacks are only callers, and have none */
     uint32_t *entry_of;                       /* by stack, counting from 1 */
@@ -54,7 +62,7 @@ typedef struct {
     phi_block replaced;                  /* by the realloc whose ALLOC comes next */
     phi_map
         handovers; /* by two stacks: how many growing buffers went from the first to the second */
-    phi_map grown; /* the live blocks that a step made, by id */
+    phi_grown_blocks *grown;
 } phi_site_usages;
 
 /* Calls are counted inside the range. Lifetimes also cover older blocks that reach into it. */

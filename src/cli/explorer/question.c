@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/sites.h"
 #include "present/explorer/explorer.h"
+#include "present/page/page.h"
 #include "query/choose.h"
 #include "query/open.h"
 #include "query/phases.h"
@@ -198,8 +199,7 @@ static void answer_site(question *asked)
 {
     uint32_t stack;
     const phi_scope *scope = find_site(asked, &stack);
-    phi_site_history *site =
-        scope ? phi_query_site_history(scope, stack, phi_explorer_site_key) : NULL;
+    phi_site_history *site = scope ? phi_query_site_history(scope, stack, phi_page_look) : NULL;
     if (site && phi_input_take(&asked->input, &site->query))
         phi_explorer_site(site);
 }

@@ -26,9 +26,6 @@ void phi_explorer_site(const phi_site_history *site);
 void phi_explorer_advice(const phi_advice *advice, uint32_t stack);
 void phi_explorer_source(const phi_source_lines *source);
 
-/* Stacks that read the same in a table are one site. */
-phi_stack_key phi_explorer_site_key;
-
 /* The `select` command for the scope and the filters; to be freed. */
 char *phi_explorer_command(const phi_scope *scope, const phi_selection_desc *desc, bool has_config);
 

@@ -54,7 +54,7 @@ void phi_explorer_site(const phi_site_history *site)
 static bool concerns(const phi_advice_item *item, phi_callstacks *callstacks, uint64_t key)
 {
     for (size_t i = 0; i < item->stacks.count; i++)
-        if (phi_explorer_site_key(callstacks, item->stacks.items[i]) == key)
+        if (phi_page_look(callstacks, item->stacks.items[i]) == key)
             return true;
     return false;
 }
@@ -63,7 +63,7 @@ static void write_items(phi_json *json, const phi_advice *advice, uint32_t stack
 {
     const phi_advice_items *items = is_withheld ? &advice->withheld : &advice->items;
     phi_callstacks *callstacks = advice->scope->callstacks;
-    uint64_t key = phi_explorer_site_key(callstacks, stack);
+    uint64_t key = phi_page_look(callstacks, stack);
     phi_json_array(json, is_withheld ? "withheld" : "edits");
     for (size_t i = 0, listed = 0; i < items->count && listed < ADVICE_ITEMS; i++) {
         if (!concerns(&items->items[i], callstacks, key))

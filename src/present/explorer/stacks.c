@@ -6,11 +6,6 @@
 
 enum { ROWS = 200, BOXES = 4000 };
 
-uint64_t phi_explorer_site_key(phi_callstacks *callstacks, uint32_t stack)
-{
-    return phi_page_look(callstacks, &(phi_site){.stack = stack});
-}
-
 static void write_amount(phi_json *json, const char *key, phi_amount amount)
 {
     phi_json_object(json, key);
@@ -30,7 +25,7 @@ static int compare_rows(const void *left, const void *right, void *context)
 static void write_rows(phi_page_writer *page, const phi_sites *sites, enum phi_order order)
 {
     phi_json *json = page->json;
-    PHI_AUTO phi_page_rows rows = phi_page_merge_sites(page->scope->callstacks, sites);
+    PHI_AUTO phi_page_rows rows = phi_page_merge_sites(&page->catalog, sites);
     if (rows.count)
         qsort_r(rows.items, rows.count, sizeof *rows.items, compare_rows, &order);
     phi_json_uint(json, "row_count", rows.count);

@@ -191,4 +191,5 @@ void phi_catalog_finish(phi_catalog *catalog, phi_json *json)
     phi_map_fini(&catalog->name_numbers);
     phi_map_fini(&catalog->call_site_numbers);
     phi_map_fini(&catalog->stack_numbers);
+    phi_map_fini(&catalog->looks);
 }

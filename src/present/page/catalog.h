@@ -34,6 +34,7 @@ typedef struct {
     PHI_VECTOR(uint32_t) numbers;
     phi_strings files;
     phi_map name_numbers, call_site_numbers, stack_numbers;
+    phi_map looks; /* by stack: what phi_page_look gave */
     size_t spent_bytes;
     uint64_t shortened; /* names and stacks */
 } phi_catalog;

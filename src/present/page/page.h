@@ -17,8 +17,8 @@ typedef struct {
     phi_catalog catalog;
 } phi_page_writer;
 
-/* Equal for the sites that would read the same in a table. */
-uint64_t phi_page_look(phi_callstacks *callstacks, const phi_site *site);
+/* Equal for the stacks that would read the same in a table. */
+uint64_t phi_page_look(phi_callstacks *callstacks, uint32_t stack);
 
 typedef struct {
     phi_site site; /* with the stack of its first, and so its largest */
@@ -30,7 +30,7 @@ typedef struct {
 typedef PHI_VECTOR(phi_page_row) phi_page_rows;
 
 /* A row for each look, in the order of their first sites; free(rows.items) releases them. */
-phi_page_rows phi_page_merge_sites(phi_callstacks *callstacks, const phi_sites *sites);
+phi_page_rows phi_page_merge_sites(phi_catalog *catalog, const phi_sites *sites);
 
 /* An object with the totals of all sites, and the first `top` of them. `stats` may be NULL. */
 void phi_page_sites(phi_page_writer *report, const char *key, const phi_stats *stats,

@@ -6,20 +6,23 @@
 #include <stdlib.h>
 #include <string.h>
 
-static uint64_t look_of(phi_callstacks *callstacks, const phi_site *site, phi_call_site_list *leads)
+uint64_t phi_page_look(phi_callstacks *callstacks, uint32_t stack)
 {
-    phi_stack_visible(callstacks, site->stack, PHI_CATALOG_LEADS, leads);
-    uint64_t look = (site->category + 1ull) * PHI_PARTIES + phi_party_of(callstacks, site->stack);
-    for (size_t i = 0; i < leads->count; i++)
-        look = phi_hash(look) * 0x100000001b3u + leads->items[i]->name + 1 +
-               (i ? 0 : (uint64_t)leads->items[i]->line << 32);
+    PHI_AUTO phi_call_site_list leads = {0};
+    phi_stack_visible(callstacks, stack, PHI_CATALOG_LEADS, &leads);
+    uint64_t look = phi_party_of(callstacks, stack) + 1;
+    for (size_t i = 0; i < leads.count; i++)
+        look = phi_hash(look) * 0x100000001b3u + leads.items[i]->name + 1 +
+               (i ? 0 : (uint64_t)leads.items[i]->line << 32);
     return look;
 }
 
-uint64_t phi_page_look(phi_callstacks *callstacks, const phi_site *site)
+static uint64_t look_of(phi_catalog *catalog, const phi_site *site)
 {
-    PHI_AUTO phi_call_site_list leads = {0};
-    return look_of(callstacks, site, &leads);
+    uint64_t *look = phi_map_put(&catalog->looks, site->stack);
+    if (!*look)
+        *look = phi_page_look(catalog->source, site->stack);
+    return phi_hash(*look) * 0x100000001b3u + site->category;
 }
 
 static int compare_rows(const void *left, const void *right, void *context)
@@ -31,16 +34,16 @@ static int compare_rows(const void *left, const void *right, void *context)
                ?: phi_descending(b->position, a->position);
 }
 
-phi_page_rows phi_page_merge_sites(phi_callstacks *callstacks, const phi_sites *sites)
+phi_page_rows phi_page_merge_sites(phi_catalog *catalog, const phi_sites *sites)
 {
     phi_page_rows rows = {0};
     phi_map positions = {0};
-    PHI_AUTO phi_call_site_list leads = {0};
     for (size_t i = 0; i < sites->count; i++) {
         const phi_site *site = &sites->items[i];
-        size_t at = phi_map_number(&positions, look_of(callstacks, site, &leads)) - 1;
+        size_t at = phi_map_number(&positions, look_of(catalog, site)) - 1;
         if (at >= rows.count) {
-            *PHI_PUSH(&rows) = (phi_page_row){*site, 1, at, phi_party_of(callstacks, site->stack)};
+            *PHI_PUSH(&rows) =
+                (phi_page_row){*site, 1, at, phi_party_of(catalog->source, site->stack)};
         } else {
             phi_site_add(&rows.items[at].site, site);
             rows.items[at].stacks++;
@@ -67,7 +70,7 @@ void phi_page_sites(phi_page_writer *report, const char *key, const phi_stats *s
                     const phi_sites *sites, enum phi_order order, size_t top)
 {
     phi_json *json = report->json;
-    PHI_AUTO phi_page_rows rows = phi_page_merge_sites(report->scope->callstacks, sites);
+    PHI_AUTO phi_page_rows rows = phi_page_merge_sites(&report->catalog, sites);
     if (rows.count)
         qsort_r(rows.items, rows.count, sizeof *rows.items, compare_rows, &order);
     phi_json_object(json, key);
