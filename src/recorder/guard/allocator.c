@@ -220,7 +220,7 @@ static bool has_room(const phi_guarded *block, size_t size)
     size_t lead_bytes = phi_shadow_lead_bytes(block);
     size_t bytes = lead_bytes + size + phi_guard_tail_bytes(size);
     if (phi_shadow_origin(block) >= PHI_ORIGIN_SLAB)
-        return bytes <= phi_slab_of(block->start)->stride;
+        return bytes <= phi_guarded_slab(block->start)->stride;
     return bytes <= phi_guard_real_size((void *)(block->start - lead_bytes));
 }
 

@@ -40,7 +40,7 @@ static void defer(deferred *block)
 PHI_INLINE void release(uintptr_t base, unsigned origin)
 {
     if (origin >= PHI_ORIGIN_SLAB)
-        phi_slab_put(phi_slab_of(base + PHI_GUARD.width), origin - PHI_ORIGIN_SLAB);
+        phi_slab_put(phi_guarded_slab(base + PHI_GUARD.width), origin - PHI_ORIGIN_SLAB);
     else
         phi_guard_real_free(base);
 }
@@ -89,7 +89,7 @@ PHI_INLINE size_t evict(uintptr_t start)
     if (PHI_UNLIKELY(!phi_shadow_find(start, &block)))
         return 0;
     if (phi_shadow_origin(&block) >= PHI_ORIGIN_SLAB)
-        __builtin_prefetch(phi_slab_of(start), 1);
+        __builtin_prefetch(phi_guarded_slab(start), 1);
     uint64_t since = PHI_UNLIKELY(block.size >= TIMED_BYTES) ? phi_ticks() : 0;
     if (PHI_UNLIKELY(block.word & PHI_SLOT_FLAGS || !is_untouched(&block)))
         phi_damage_examine(&block, SIZE_MAX, PHI_FOUND_BY_RELEASE);

@@ -25,7 +25,7 @@ static uint64_t with_top(uint64_t list, uint64_t number)
     return (list | LOWER_HALF) + 1 + number;
 }
 
-void phi_slab_offer(phi_slab *slab)
+void phi_guarded_slabfer(phi_guard_slab *slab)
 {
     _Atomic uint64_t *list = &shared.offered[slab->stride / 16];
     uint64_t seen = *list;
@@ -52,7 +52,7 @@ static uint32_t choose(size_t stride)
     return 0;
 }
 
-static bool give_memory(phi_slab *slab)
+static bool give_memory(phi_guard_slab *slab)
 {
     size_t bytes = (size_t)PHI_SLAB_PLACES * slab->stride;
     int saved_errno = errno; /* a single block may still fit */
@@ -75,10 +75,10 @@ uint64_t phi_slabs_take_slow(size_t stride)
     uint64_t number = choose(stride);
     if (!number)
         return 0;
-    phi_slab *slab = &phi_slabs.items[number];
+    phi_guard_slab *slab = &phi_slabs.items[number];
     uint64_t returned = atomic_exchange(&slab->returned, 0) & LOWER_HALF;
     if (!returned && !give_memory(slab)) {
-        phi_slab_offer(slab);
+        phi_guarded_slabfer(slab);
         return 0;
     }
     uint64_t places = number << 32 | (returned ?: LOWER_HALF);

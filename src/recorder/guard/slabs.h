@@ -26,14 +26,14 @@ typedef struct {
     uintptr_t base;
     _Atomic uint32_t next; /* among those offered */
     uint32_t stride;
-} phi_slab;
+} phi_guard_slab;
 
 typedef struct {
     alignas(64) phi_places by_size[PHI_SLAB_SIZES]; /* with their slab's number above */
 } phi_slab_lane;
 
 extern struct phi_slabs {
-    phi_slab *items;           /* from 1 */
+    phi_guard_slab *items;     /* from 1 */
     _Atomic size_t stride_max; /* 0 until they are used */
     phi_slab_lane lanes[PHI_SLAB_LANES];
 } phi_slabs PHI_HIDDEN;
@@ -77,15 +77,15 @@ PHI_INLINE void *phi_slabs_take(size_t bytes, unsigned *origin)
 }
 
 /* Of the block that starts there. */
-PHI_INLINE phi_slab *phi_slab_of(uintptr_t start)
+PHI_INLINE phi_guard_slab *phi_guarded_slab(uintptr_t start)
 {
     return &phi_slabs.items[phi_shadow_extra(start, 0)];
 }
 
-void phi_slab_offer(phi_slab *slab);
+void phi_guarded_slabfer(phi_guard_slab *slab);
 
 /* Returns a place whose block has no slot any more. */
-PHI_INLINE void phi_slab_put(phi_slab *slab, unsigned index)
+PHI_INLINE void phi_slab_put(phi_guard_slab *slab, unsigned index)
 {
     uintptr_t base = slab->base; /* which can change once this place is returned */
     uint64_t before = atomic_load_explicit(&slab->returned, memory_order_relaxed), after;
@@ -95,7 +95,7 @@ PHI_INLINE void phi_slab_put(phi_slab *slab, unsigned index)
         after = after >> 32 == PHI_SLAB_PLACES ? 0 : after;
     } while (!atomic_compare_exchange_weak(&slab->returned, &before, after));
     if (PHI_UNLIKELY(after >> 32 == PHI_SLAB_REUSE_AT))
-        phi_slab_offer(slab);
+        phi_guarded_slabfer(slab);
     else if (PHI_UNLIKELY(!after))
         phi_guard_real_free(base); /* it stays on offer, and gets new memory when it is chosen */
 }
