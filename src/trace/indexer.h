@@ -89,7 +89,9 @@ void phi_indexer_switch_thread(phi_indexer *indexer, uint32_t thread);
 PHI_INLINE uint32_t *phi_indexer_hint(phi_indexer *indexer, uint64_t stack_and_thread,
                                       uint64_t tag_and_class)
 {
-    return &indexer->hints[(stack_and_thread + 257 * tag_and_class) % PHI_ROW_HINTS];
+    /* Workers run the same stacks by turns, so the thread counts too. */
+    uint64_t spread = 257 * (tag_and_class + 37 * (stack_and_thread >> 32));
+    return &indexer->hints[(stack_and_thread + spread) % PHI_ROW_HINTS];
 }
 
 /* Its position in `rows`, which may move. */

@@ -75,7 +75,7 @@ bool phi_keep_waiting(phi_wait_state *wait)
 
     /* A long gap means that we were stopped too, as by Ctrl-Z, and does not count. */
     uint64_t now_ns = phi_clock_ns(), heartbeat = phi_sealed_get(&session->heartbeat);
-    wait->still_ns += PHI_MIN(now_ns - wait->checked_ns, (uint64_t)GAP_NS);
+    wait->still_ns += PHI_MIN(now_ns - wait->checked_ns, PHI_MAX(wait->sleep_ns, (uint64_t)GAP_NS));
     wait->checked_ns = now_ns;
     if (heartbeat > wait->heartbeat) {
         wait->heartbeat = heartbeat;

@@ -75,8 +75,9 @@ void phi_process_identify(pid_t pid);
 /* Stops recording in this process and in all others. The user is told once. */
 void phi_process_stop(enum phi_stop reason);
 
-/* One for each wait; it starts as zeros. */
+/* One for each wait. */
 typedef struct {
+    uint64_t sleep_ns; /* set it if that may be over 50 ms; the rest starts as zeros */
     uint64_t heartbeat, checked_ns, still_ns;
 } phi_wait_state;
 
@@ -84,7 +85,7 @@ typedef struct {
 bool phi_session_goes_on(void);
 
 /* Wakes the collector, and tells whether it is worth waiting for. If not, recording has been
- * stopped. Call it at least every 50 ms. */
+ * stopped. Call it after each sleep. */
 bool phi_keep_waiting(phi_wait_state *wait);
 
 /* Makes whole pages of zero-initialised data read as zero again in a forked child. */

@@ -1,7 +1,8 @@
 #include "recorder/transport/sender.h"
 
-/* Long sleeps spare the collector when thousands of threads wait for it. */
-enum { SLEEP_NS = 10000000, LONG_SLEEP_NS = 40000000 };
+/* A sleeper is woken when it can go on, so these only bound how late it finds the collector gone.
+ * Thousands of threads that all looked often would leave the collector no time. */
+enum { SLEEP_NS = 10000000, SLEEP_NS_A_RING = 500000, SLEEP_NS_MAX = 500000000 };
 
 enum { URGENT_WORDS = 32 * PHI_SEGMENT_WORDS }; /* a longer backlog wakes the collector */
 
@@ -19,8 +20,10 @@ static bool give_up(const phi_sender *sender)
 static bool wait_for_tail(phi_sender *sender, uint64_t wanted)
 {
     phi_ring_writer *writer = &sender->ring;
-    phi_wait_state wait = {0};
-    for (long sleep_ns = SLEEP_NS;; sleep_ns = LONG_SLEEP_NS) {
+    uint64_t rings =
+        PHI_MIN(phi_sealed_get(&phi_recorder.session->ring_count), (uint64_t)PHI_RINGS_MAX);
+    long sleep_ns = PHI_MIN(SLEEP_NS + (long)rings * SLEEP_NS_A_RING, (long)SLEEP_NS_MAX);
+    for (phi_wait_state wait = {.sleep_ns = (uint64_t)sleep_ns};;) {
         if (!phi_ring_read_tail(writer))
             return give_up(sender);
         if (writer->tail >= wanted)
