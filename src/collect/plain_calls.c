@@ -62,13 +62,8 @@ PHI_INLINE bool read_start(const series *all, const uint64_t *record, uint64_t h
 PHI_INLINE bool read_block(const series *all, const call_start *call, uint64_t size,
                            phi_block *block)
 {
-    *block = (phi_block){.address =
-                             call->address_word << (64 - PHI_ALIGN_SHIFT) >> (64 - PHI_ALIGN_SHIFT),
-                         .size = size,
-                         .stack = call->stack,
-                         .tag = all->tag,
-                         .call = (uint8_t)phi_head_call(call->head),
-                         .align_log2 = call->address_word >> PHI_ALIGN_SHIFT & 63};
+    *block =
+        phi_call_block(call->address_word, size, call->stack, all->tag, phi_head_call(call->head));
     return PHI_LIKELY(block->address && size < PHI_CALL_SIZE_LIMIT &&
                       phi_head_ticks(call->head) - 1 < all->ticks_max);
 }

@@ -60,12 +60,8 @@ static void add_block(phi_stream *stream, const phi_call_record *call, phi_block
                       uint64_t address, uint64_t size)
 {
     const phi_game_thread *thread = call->ring->thread;
-    phi_block block = {.address = address,
-                       .size = size,
-                       .stack = call->stack,
-                       .tag = thread->tag,
-                       .call = call->call,
-                       .align_log2 = call->address_word >> PHI_ALIGN_SHIFT & 63};
+    phi_block block =
+        phi_call_block(call->address_word, size, call->stack, thread->tag, call->call);
     phi_stream_alloc(stream, &call->timing, entry, &block);
     if (PHI_UNLIKELY(call->ring->image->sampling))
         count_unsampled(call->ring->image, block);
@@ -75,7 +71,7 @@ static void add_block(phi_stream *stream, const phi_call_record *call, phi_block
 
 static void take_alloc(phi_stream *stream, const phi_call_record *call)
 {
-    uint64_t address = phi_call_address(call), size = call->size;
+    uint64_t address = phi_call_address(call->address_word), size = call->size;
     if (PHI_UNLIKELY(!address || size >= PHI_CALL_SIZE_LIMIT))
         note_call(call, DETAIL(FAILED, .size = size));
     else
@@ -117,7 +113,7 @@ uint64_t phi_calls_take_free(const phi_call_record *call)
 
 static void take_realloc(phi_stream *stream, const phi_call_record *call)
 {
-    uint64_t address = phi_call_address(call), size = call->size;
+    uint64_t address = phi_call_address(call->address_word), size = call->size;
     uint64_t old_address = call->old_address;
     bool has_failed = size >= PHI_CALL_SIZE_LIMIT || (!address && size);
     phi_block old;

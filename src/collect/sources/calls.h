@@ -14,9 +14,21 @@ typedef struct {
 } phi_call_record;
 
 /* Without the alignment that shares its word. */
-PHI_INLINE uint64_t phi_call_address(const phi_call_record *call)
+PHI_INLINE uint64_t phi_call_address(uint64_t address_word)
 {
-    return call->address_word & (((uint64_t)1 << PHI_ALIGN_SHIFT) - 1);
+    return address_word << (64 - PHI_ALIGN_SHIFT) >> (64 - PHI_ALIGN_SHIFT);
+}
+
+/* What an ALLOC or a REALLOC gave; the encoder adds its id and thread. */
+PHI_INLINE phi_block phi_call_block(uint64_t address_word, uint64_t size, uint32_t stack,
+                                    uint16_t tag, unsigned call)
+{
+    return (phi_block){.address = phi_call_address(address_word),
+                       .size = size,
+                       .stack = stack,
+                       .tag = tag,
+                       .call = (uint8_t)call,
+                       .align_log2 = address_word >> PHI_ALIGN_SHIFT & 63};
 }
 
 /* No request for this much succeeds. */
