@@ -10,6 +10,7 @@ TESTS = {
         r"|within_the_reserve_there|growth_past_the_reserve|for_a_frozen_thread",
     "qemu-user makes a fork of vfork, and ignores MADV_WIPEONFORK":
         r"spawn_and_wait|child_that_starts_while",
+    "qemu-user has a table entry for each mapped page": r"more_than_the_machine_has",
     "qemu-user ignores RLIMIT_AS": r"test_contract\[exhaustion",
     "qemu-user's own memory and thread are counted too": r"trim_keeps_to|the_end_of_a_level",
     "qemu-user's addresses are small enough to pass for sizes": r"wrong_signature.*for a size of",

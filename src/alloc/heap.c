@@ -198,6 +198,8 @@ void ph_heap_free(ph_heap *heap, void *block)
 
 size_t ph_heap_largest_free(const ph_heap *heap)
 {
+    if (heap->allocator.kind != PHI_KIND_HEAP)
+        return 0;
     phi_recent_flush(recent_of(heap), tlsf_of(heap));
     enter_core(heap);
     size_t largest = phi_tlsf_largest(tlsf_of(heap));

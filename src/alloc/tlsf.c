@@ -172,7 +172,7 @@ static size_t gap_in(const block *b, size_t align, size_t offset)
     return gap && gap < MIN_BLOCK ? gap + align : gap;
 }
 
-PHI_INLINE void *allocate(phi_tlsf *heap, size_t request, size_t align, size_t offset)
+PHI_INLINE void *allocate(phi_tlsf *heap, size_t request, size_t align, size_t offset, bool at_end)
 {
     if (request > PHI_TLSF_REGION_MAX || align > PHI_TLSF_REGION_MAX)
         return NULL;
@@ -191,6 +191,8 @@ PHI_INLINE void *allocate(phi_tlsf *heap, size_t request, size_t align, size_t o
         return NULL;
 
     size_t room = unlink_head(heap, b, list), gap = aligned ? gap_in(b, align, offset) : 0;
+    if (at_end)
+        gap += (room - gap - size) & -align;
     if (gap)
         link_block(heap, b, gap);
     occupy(heap, at(b, gap), room - gap, size, gap ? AFTER_FREE : 0);
@@ -200,12 +202,18 @@ PHI_INLINE void *allocate(phi_tlsf *heap, size_t request, size_t align, size_t o
 void *phi_tlsf_alloc(phi_tlsf *heap, size_t size, size_t align)
 {
     return align > PHI_TLSF_ALIGN ? phi_tlsf_alloc_offset(heap, size, align, 0)
-                                  : allocate(heap, size, 0, 0);
+                                  : allocate(heap, size, 0, 0, false);
 }
 
 void *phi_tlsf_alloc_offset(phi_tlsf *heap, size_t size, size_t align, size_t offset)
 {
-    return allocate(heap, size, align, offset);
+    return allocate(heap, size, align, offset, false);
+}
+
+void *phi_tlsf_alloc_at_end(phi_tlsf *heap, size_t size, size_t align)
+{
+    PHI_ASSERT(align >= MIN_BLOCK);
+    return allocate(heap, size, align, 0, true);
 }
 
 size_t phi_tlsf_free(phi_tlsf *heap, void *memory)

@@ -44,6 +44,9 @@ void *phi_tlsf_alloc(phi_tlsf *heap, size_t size, size_t align);
  * for a header. `offset` is a multiple of 16. */
 void *phi_tlsf_alloc_offset(phi_tlsf *heap, size_t size, size_t align, size_t offset);
 
+/* As phi_tlsf_alloc, but from the end of the free block that it finds. `align` is at least 32. */
+void *phi_tlsf_alloc_at_end(phi_tlsf *heap, size_t size, size_t align);
+
 /* Overwrites the first 16 and the last 8 usable bytes, and no others. Returns the usable size of
  * the free block that it has become part of. */
 size_t phi_tlsf_free(phi_tlsf *heap, void *memory);

@@ -5,6 +5,7 @@
 #include "malloc/space.h"
 #include "malloc/system.h"
 
+#include <sched.h>
 #include <sys/prctl.h>
 
 enum {
@@ -26,12 +27,16 @@ static struct {
 
 static phi_background_work *the_work;
 static _Atomic uintptr_t main_thread_pointer; /* 0 while no thread is allowed */
+static atomic_bool is_forbidden;
+static cpu_set_t first_cores; /* the process's, at start-up */
 
 void phi_background_allow(phi_background_work *work)
 {
     the_work = work;
-    if (phi_the_space.settings.background)
-        main_thread_pointer = phi_thread_pointer();
+    if (!phi_the_space.settings.background)
+        return;
+    PHI_SYS(sched_getaffinity, 0, sizeof first_cores, &first_cores);
+    main_thread_pointer = phi_thread_pointer();
 }
 
 static void wipe_on_fork(void)
@@ -57,15 +62,30 @@ void phi_background_resume(void)
         threads.is_working = false;
 }
 
+/* A thread inherits its starter's core and priority, which may be those of the game's audio. Each
+ * is changed only if need be, since a service's seccomp filter may allow no more than asking. */
+static void leave_starters_core(void)
+{
+    long policy = PHI_SYS(sched_getscheduler, 0);
+    if (policy == SCHED_FIFO || policy == SCHED_RR)
+        PHI_SYS(sched_setscheduler, 0, SCHED_OTHER, &(struct sched_param){0});
+    cpu_set_t cores = {0};
+    if (PHI_SYS(sched_getaffinity, 0, sizeof cores, &cores) > 0 && !CPU_EQUAL(&cores, &first_cores))
+        PHI_SYS(sched_setaffinity, 0, sizeof first_cores, &first_cores);
+}
+
 static int run(void *own_state)
 {
     _Atomic uint32_t *state = own_state;
+    leave_starters_core();
     PHI_SYS(prctl, PR_SET_NAME, "panoheap-malloc");
     for (bool is_first = true;; is_first = false) {
         uint32_t seen = *state;
         if (!is_first && seen != HURRIED)
             phi_futex_wait(state, seen, PERIOD_NS);
         bool is_hurried = atomic_exchange(state, RUNNING) == HURRIED;
+        if (is_forbidden)
+            return 0;
         if (atomic_exchange(&threads.is_working, true))
             continue;
         bool has_more = the_work(is_hurried ? PHI_WAKING_HURRIED
@@ -112,14 +132,16 @@ static int start_in(size_t slot)
 static void start_thread(void)
 {
     static atomic_bool is_refused;
-    if (is_refused)
+    if (is_refused || is_forbidden)
         return;
     wipe_on_fork();
     size_t i = threads.states[0] == ENDING;
     uint32_t none = NONE;
     if (!atomic_compare_exchange_strong(&threads.states[i], &none, NOTIFIED))
         return;
-    int error = start_in(i);
+
+    /* Asked again, since phi_background_forbid waits only for a slot that it sees taken. */
+    int error = is_forbidden ? -EPERM : start_in(i);
     if (error) {
         is_refused = error != -EAGAIN && error != -ENOMEM;
         threads.states[i] = NONE;
@@ -136,4 +158,15 @@ void phi_background_hurry(void)
 {
     if (main_thread_pointer)
         tell(HURRIED);
+}
+
+void phi_background_forbid(void)
+{
+    if (phi_the_space.settings.background_in_sandbox)
+        return;
+    is_forbidden = true;
+    for (int naps = 0; (threads.states[0] || threads.states[1]) && naps < NAPS_MAX; naps++) {
+        tell(HURRIED);
+        phi_system_nap();
+    }
 }

@@ -22,6 +22,10 @@ void phi_background_notify(size_t held_bytes);
 /* Says that the game keeps taking new memory, so what is free is evidently of no use to it. */
 void phi_background_hurry(void);
 
+/* Says that a seccomp filter is coming, which may kill the game for any of the thread's system
+ * calls, or for its start. Waits until the thread has ended, and lets no other start. */
+void phi_background_forbid(void);
+
 /* Waits until the thread is between two periods' work, and keeps it there. */
 void phi_background_pause(void);
 void phi_background_resume(void);

@@ -1,4 +1,5 @@
 /* The C entry points, with glibc's answers in the corner cases. */
+#include "malloc/background.h"
 #include "malloc/glibc.h"
 #include "malloc/new.h"
 #include "malloc/pool.h"
@@ -9,7 +10,9 @@
 
 #include <errno.h>
 #include <malloc.h>
+#include <stdarg.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 
 /* Defines the exported `name` as an alias, so that this file can refer to its own version. */
 #define EXPORT(name, own) PHI_EXPORT extern __typeof__(own)(name) __attribute__((alias(#own)));
@@ -121,6 +124,22 @@ EXPORT(ph_malloc_trim, own_trim)
 /* For the recorder, which must tell our blocks from those of an allocator that we displace. */
 static size_t own_size_if_ours(void *block) { return phi_malloc_size_if_ours(block); }
 EXPORT(panoheap_malloc_size_v1, own_size_if_ours)
+
+/* No system call can tell whether there is a seccomp filter, since the filter may kill for that
+ * call too. But however it is installed, an unprivileged process must first give up new privileges.
+ */
+PHI_EXPORT int prctl(int option, ...)
+{
+    unsigned long values[4];
+    va_list arguments;
+    va_start(arguments, option);
+    for (size_t i = 0; i < PHI_COUNT(values); i++)
+        values[i] = va_arg(arguments, unsigned long);
+    va_end(arguments);
+    if (option == PR_SET_NO_NEW_PRIVS || option == PR_SET_SECCOMP)
+        phi_background_forbid();
+    return phi_glibc_prctl(option, values);
+}
 
 PHI_EXPORT ph_malloc_counts ph_malloc_stats(void)
 {

@@ -9,6 +9,9 @@
 void phi_glibc_free(void *block);
 size_t phi_glibc_usable_size(void *block);
 
+/* The prctl that the game would have called without this library. */
+int phi_glibc_prctl(int option, const unsigned long values[4]);
+
 typedef struct {
     const char *name;
     void (*function)(void);

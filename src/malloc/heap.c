@@ -15,7 +15,6 @@ enum {
     MISSES_WHEN_BEHIND = 8,
     BEHIND_MIN_BYTES = 1 << 20,
     NEAR_CLASSES = 3,
-    BUSY_UNITS = 16,
     SURPLUS_STEP_BYTES = 1 << 20, /* the background thread hears of each */
 
     /* Blocks in holes are slower, so holes are left alone up to this, and a sixteenth of the heap.
@@ -101,12 +100,28 @@ static void free_medium(phi_local_heap *heap, void *block)
     heap->spare = run;
 }
 
+/* Slabs fill free room from its end, and other blocks from its start. Mixed, they would leave a gap
+ * before most slabs, and a page that is resident only for the slab's header. */
 static void *fit(phi_local_heap *heap, size_t size, size_t align)
 {
-    void *block = phi_tlsf_alloc(&heap->tlsf, size, align);
+    void *block = align == PHI_SLAB_BYTES ? phi_tlsf_alloc_at_end(&heap->tlsf, size, align)
+                                          : phi_tlsf_alloc(&heap->tlsf, size, align);
     if (block)
         use_surplus(heap, phi_tlsf_block_bytes(phi_tlsf_block_of(block)));
     return block;
+}
+
+bool phi_heap_resize(phi_local_heap *heap, void *block, size_t size)
+{
+    size_t before = phi_tlsf_usable_size(block);
+    if (!phi_tlsf_resize(&heap->tlsf, block, size))
+        return false;
+    size_t after = phi_tlsf_usable_size(block);
+    if (after < before)
+        add_surplus(heap, before - after);
+    else
+        use_surplus(heap, after - before);
+    return true;
 }
 
 /* The count of free blocks from which a slab is sparse. */
@@ -269,13 +284,6 @@ static phi_link *take_partial(phi_local_heap *heap, size_t class)
     return list;
 }
 
-/* A heap that has grown this far will probably use the rest of the unit too. */
-static void warm(const phi_local_heap *heap, const void *block)
-{
-    if (heap->units >= BUSY_UNITS)
-        phi_pool_warm(block);
-}
-
 static phi_link *carve(phi_local_heap *heap, size_t class)
 {
     char *first = heap->classes[class].uncarved;
@@ -283,7 +291,6 @@ static phi_link *carve(phi_local_heap *heap, size_t class)
         first = alloc_medium(heap, SLAB_USABLE, PHI_SLAB_BYTES);
         if (!first)
             return take_partial(heap, class); /* the inbox may have had some */
-        warm(heap, first);
         *phi_slab_of(first) = (phi_slab){0};
         phi_slab_set_class(phi_slab_of(first), class);
     }
@@ -384,7 +391,6 @@ void *phi_heap_serve(phi_local_heap *heap, const phi_block_request *request)
         if (!(list = take_partial(heap, class)))
             list = carve(heap, class);
     } else if ((list = alloc_medium(heap, phi_class_bytes(class), 0))) {
-        warm(heap, list);
         list->next = NULL;
     }
     return PHI_LIKELY(list) ? list : take_from_holes(heap, class);

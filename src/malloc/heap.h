@@ -65,6 +65,9 @@ void phi_heap_add_region(phi_local_heap *heap, void *run, size_t units);
  * Cost: O(1), with at most 640 blocks from the inbox and one slab dissolved. */
 void *phi_heap_serve(phi_local_heap *heap, const phi_block_request *request);
 
+/* For a medium block. Returns false if it would have to move. */
+bool phi_heap_resize(phi_local_heap *heap, void *block, size_t size);
+
 /* Takes back a batch of one class. */
 void phi_heap_free(phi_local_heap *heap, phi_link *batch, size_t class);
 

@@ -243,7 +243,7 @@ bool phi_heaps_resize_medium(phi_local_heap *home, void *block, size_t size)
     phi_local_heap *heap = phi_heap_of(block);
     if ((heap != home && !is_open(heap)) || !phi_heap_try_lock(heap))
         return false;
-    bool resized = phi_tlsf_resize(&heap->tlsf, block, size);
+    bool resized = phi_heap_resize(heap, block, size);
     phi_heap_unlock(heap);
     return resized;
 }

@@ -81,9 +81,8 @@ static bool claim(size_t from, size_t to)
     return true;
 }
 
-void *phi_pool_take_some(size_t least, size_t *units)
+static void *take_below(size_t end, size_t least, size_t *units)
 {
-    size_t end = end_unit();
     for (size_t at = 0; (at = find(at, end, least)) < end; at++) {
         size_t to = phi_bits_next(phi_the_space.free, at + least, PHI_MIN(at + *units, end), false);
         if (claim(at, to)) {
@@ -92,6 +91,17 @@ void *phi_pool_take_some(size_t least, size_t *units)
         }
     }
     return NULL;
+}
+
+void *phi_pool_take_some(size_t least, size_t *units)
+{
+    return take_below(end_unit(), least, units);
+}
+
+void *phi_pool_take_used(size_t units)
+{
+    size_t reach = unit_counts.reach;
+    return take_below(PHI_MAX(reach, phi_the_space.reserve_units), units, &units);
 }
 
 void *phi_pool_take(size_t units) { return phi_pool_take_some(units, &units); }
@@ -203,15 +213,6 @@ void phi_pool_zero(void *run, size_t bytes)
         at = phi_bits_next(phi_the_space.dirty, at, end, false);
         phi_sparse_zero(start, (size_t)(PHI_MIN((char *)address_of(at), limit) - start));
     }
-}
-
-void phi_pool_warm(const void *address)
-{
-    size_t unit = phi_unit_of(address);
-    if (unit < phi_the_space.reserve_units || phi_bits_count(phi_the_space.dirty, unit, unit + 1))
-        return;
-    phi_bits_set(phi_the_space.dirty, unit, unit + 1);
-    phi_system_prefault(address_of(unit), PHI_UNIT_BYTES, true);
 }
 
 static size_t discard(size_t from, size_t to)

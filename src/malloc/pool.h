@@ -19,6 +19,9 @@ typedef struct {
 /* Returns NULL if no run is long enough. Cost: at most one pass over the bitmap. */
 void *phi_pool_take(size_t units);
 
+/* The same, but only in the reserve or in what has been taken before. */
+void *phi_pool_take_used(size_t units);
+
 /* Takes the lowest run of at least `least` units, and at most `*units`, which it sets. */
 void *phi_pool_take_some(size_t least, size_t *units);
 
@@ -44,10 +47,6 @@ size_t phi_pool_dirty_bytes(const void *run, size_t units);
 
 /* Zeroes the start of a run that was just taken, without making any of it resident. */
 void phi_pool_zero(void *run, size_t bytes);
-
-/* Beyond the reserve, makes the unit around an address resident if it is new, which costs a quarter
- * less than a fault for each of its pages. The caller has taken the unit. */
-void phi_pool_warm(const void *address);
 
 /* Gives at most `units` beyond the reserve back to the system, and returns how many.
  * `only_unused` leaves out those that were given to the pool in this period. */

@@ -110,5 +110,6 @@ phi_malloc_settings phi_malloc_read_settings(void)
     settings.background = background == PHI_UNSET
                               ? !settings.reserve_bytes && settings.ceiling_bytes == SIZE_MAX
                               : background == PHI_ON;
+    settings.background_in_sandbox = background == PHI_ON;
     return settings;
 }

@@ -12,6 +12,7 @@ typedef struct {
     size_t ceiling_bytes;       /* SIZE_MAX for none */
     enum phi_switch huge_pages; /* unset: for the reserve, where their slow faults come early */
     bool background;            /* unset: unless there is a reserve or a ceiling */
+    bool background_in_sandbox; /* only if it was set */
     bool stats;
 } phi_malloc_settings;
 

@@ -45,10 +45,10 @@ void *phi_system_unused_address(unsigned attempt)
                     (random >> (66 - phi_address_bits()) & -(uintptr_t)PHI_HUGE_PAGE));
 }
 
-int phi_system_map(void *address, size_t bytes, bool replace)
+static int map(void *address, size_t bytes, unsigned flags)
 {
     long result = call(SYS_mmap, (uintptr_t)address, bytes, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | (replace ? MAP_FIXED : MAP_FIXED_NOREPLACE));
+                       MAP_PRIVATE | MAP_ANONYMOUS | flags);
     if (result < 0)
         return (int)result;
     if ((uintptr_t)result == (uintptr_t)address)
@@ -57,6 +57,20 @@ int phi_system_map(void *address, size_t bytes, bool replace)
     /* Before Linux 4.17 the address is only a hint. */
     phi_system_unmap((void *)result, bytes);
     return -EEXIST;
+}
+
+/* Without MAP_NORESERVE, every fork would fail once the space had outgrown the machine's memory,
+ * however much of it was free. With it, the kernel no longer refuses a size that it cannot give, so
+ * a large one is first mapped without. */
+int phi_system_map(void *address, size_t bytes, bool replace)
+{
+    enum { PLAUSIBLE_BYTES = 256 << 20 };
+    if (replace || bytes <= PLAUSIBLE_BYTES)
+        return map(address, bytes, MAP_NORESERVE | (replace ? MAP_FIXED : MAP_FIXED_NOREPLACE));
+    int error = map(address, bytes, MAP_FIXED_NOREPLACE);
+    if (!error && (error = map(address, bytes, MAP_NORESERVE | MAP_FIXED)))
+        phi_system_unmap(address, bytes);
+    return error;
 }
 
 void phi_system_unmap(void *address, size_t bytes) { call_on_pages(SYS_munmap, address, bytes, 0); }

@@ -192,7 +192,7 @@ PHI_NOINLINE static void *alloc_large(size_t size, size_t align)
     if (size >= PHI_SPACE_MAX || align >= PHI_SPACE_MAX)
         return NULL;
     size_t units = phi_large_units_for(size, align);
-    void *run = phi_pool_take(units);
+    void *run = phi_pool_take_used(units);
     if (!run && units < PHI_REGION_UNITS_MAX) {
         void *block =
             phi_heaps_serve(self.home, &(phi_block_request){.size = size, .align = align});
@@ -236,29 +236,12 @@ PHI_NOINLINE static void *alloc_past_bin(size_t class, size_t size, size_t align
     return block;
 }
 
-/* Prefaults the last unit of a large block, whose spare pages would otherwise fault one by one
- * much later. Not for calloc and realloc, whose blocks may stay untouched. */
-static void *alloc_and_warm(size_t class, size_t size, size_t align)
-{
-    if (PHI_LIKELY(size <= PHI_MEDIUM_MAX))
-        return alloc_past_bin(class, size, align);
-    char *block = alloc_past_bin(0, size, align);
-    if (block && !phi_heap_of(block))
-        phi_pool_warm(block + size - 1);
-    return block;
-}
-
-static void *alloc_unwarmed(size_t size)
-{
-    return size > PHI_MEDIUM_MAX ? alloc_past_bin(0, size, 0) : phi_malloc(size);
-}
-
 void *phi_malloc_slow(size_t size)
 {
     size += !size;
     size_t class = size <= PHI_BINNED_MAX ? phi_class_for(size) : 0;
     void *block = phi_bin_pop(class);
-    return block ? block : alloc_and_warm(class, size, 0);
+    return block ? block : alloc_past_bin(class, size, 0);
 }
 
 /* Slabs are aligned, so their blocks are aligned to every power of two that divides their size.
@@ -275,7 +258,7 @@ void *phi_malloc_aligned(size_t size, size_t align)
             return block;
         phi_heaps_free_one(self.home, block, class);
     }
-    return alloc_and_warm(0, size, align);
+    return alloc_past_bin(0, size, align);
 }
 
 PHI_NOINLINE static void free_to_bin(phi_link *block, size_t class)
@@ -381,7 +364,7 @@ size_t phi_malloc_usable_size(void *block)
 
 PHI_NOINLINE static void *alloc_zeroed_sparsely(size_t size)
 {
-    void *block = alloc_unwarmed(size);
+    void *block = phi_malloc(size);
     if (block && !phi_heap_of(block))
         phi_pool_zero(block, size);
     else if (block)
@@ -413,10 +396,10 @@ static void *alloc_to_move(size_t size, size_t old_size)
     void *block = NULL;
     if (old_size > PHI_MEDIUM_MAX && size > old_size && size < roomy) {
         int saved = errno;
-        block = alloc_unwarmed(roomy);
+        block = phi_malloc(roomy);
         errno = saved;
     }
-    return block ? block : alloc_unwarmed(size);
+    return block ? block : phi_malloc(size);
 }
 
 PHI_NOINLINE static void move_sparsely(void *to, void *from, size_t bytes)

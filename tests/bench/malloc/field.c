@@ -210,14 +210,44 @@ static void second_calloc(void)
     }
 }
 
+/* Takes 2,048 blocks and writes one byte of each. Between any two it takes a page of small ones. */
+static void barely_use(size_t size, size_t offset)
+{
+    static char *blocks[2048];
+    node *small = NULL;
+    for (size_t i = 0; i < COUNT(blocks); i++) {
+        for (int n = 0; n < PAGE / 256; n++)
+            push(&small, make(256));
+        touch(blocks[i] = malloc(size), offset, offset + 1);
+    }
+    for (size_t i = 0; i < COUNT(blocks); i++)
+        free(blocks[i]);
+    free_list(small);
+}
+
+static void fibers(void) { barely_use(320 << 10, (320 << 10) - 1); }
+static void small_fibers(void) { barely_use(64 << 10, (64 << 10) - 1); }
+static void packets(void) { barely_use(16000, 0); }
+
+static void sparse_table(void)
+{
+    char *level = make(16 * MIB), *table = malloc(48 * MIB);
+    for (size_t at = 0; at < 48 * MIB; at += MIB / 4)
+        touch(table, at, at + 1);
+    free(table);
+    free(level);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*play)(void);
-    } patterns[] = {{"pipeline", pipeline},    {"threads", threads},       {"survivors", survivors},
-                    {"shifting", shifting},    {"buffer", one_buffer},     {"buffers", two_buffers},
-                    {"calloc", second_calloc}, {"buffers64", many_buffers}};
+    } patterns[] = {
+        {"pipeline", pipeline},     {"threads", threads},        {"survivors", survivors},
+        {"shifting", shifting},     {"buffer", one_buffer},      {"buffers", two_buffers},
+        {"calloc", second_calloc},  {"buffers64", many_buffers}, {"fibers", fibers},
+        {"fibers64", small_fibers}, {"packets", packets},        {"table", sparse_table}};
     static char output[256];
     setvbuf(stdout, output, _IOFBF, sizeof output);
     long idle_ms = argc > 2 ? strtol(argv[2], NULL, 10) : 0;

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from harness import BUILD, LOADER, PROGRAMS, ROOT, build, run
+from harness import BUILD, LOADER, PANOHEAP, PROGRAMS, ROOT, build, run
 
 LIBRARY = BUILD / "libpanoheap-malloc.so"
 FLAGS = ("-D_GNU_SOURCE", "-fno-builtin", "-w", "-Wl,-z,now")
@@ -41,6 +41,8 @@ def program(tmp_path_factory):
     ("before_constructors", {"reserve": "8M"}),
     ("glibc_blocks", {}),
     ("exhaustion", {}),
+    ("guard_pages_are_left_alone", {}),
+    ("fork_after_more_than_the_machine_has", {"huge_pages": 0}),
     ("another_mapping_in_the_way", {}),
     ("starts_small_and_leaves_calloc_untouched", {"huge_pages": 0}),
     ("trim_keeps_to_its_budget_and_the_reserve", {"reserve": "8M", "huge_pages": 0}),
@@ -115,7 +117,11 @@ def test_calloc_and_realloc_of_used_memory(program, scenario, size, reserve):
     ("gaps_go_back_while_larger_blocks_load", {}),
     ("the_thread_takes_no_signal", {"reserve": "2M", "background": 1}),
     ("malloc_trim_reaches_around_survivors", {"background": 0}),
-    ("a_refused_thread_is_done_without", {}),
+    ("a_refused_thread_is_done_without", {"background": 1}),
+    ("a_filter_that_kills_finds_no_thread", {}),
+    ("goes_back_under_a_filter", {"background": 1}),
+    ("goes_back_when_blocks_shrink", {}),
+    ("the_thread_leaves_its_starters_core_and_priority", {}),
     ("starts_no_thread", {"reserve": "8M"}),
     ("starts_no_thread", {"ceiling": "1G"}),
     ("starts_no_thread", {"background": 0}),
@@ -123,6 +129,11 @@ def test_calloc_and_realloc_of_used_memory(program, scenario, size, reserve):
 ])
 def test_the_end_of_a_level(program, scenario, settings):
     on_malloc(program("levels"), scenario, huge_pages=0, **settings)
+
+
+def test_the_end_of_a_level_under_a_filter_while_recording(program, tmp_path):
+    run(PANOHEAP, "record", "--malloc", "-o", tmp_path / "run.pht", "--", program("levels"),
+        "a_filter_that_kills_finds_no_thread")
 
 
 @pytest.mark.parametrize("mremap", [None, "in pieces", "stuck", "refused"])
@@ -133,7 +144,8 @@ def test_two_buffers_grown_by_realloc(program, mremap):
         assert numbers(done.stdout)["peak_mib"] <= 66  # they hold 61
 
 
-@pytest.mark.parametrize("pattern", ["threads", "survivors", "calloc"])
+@pytest.mark.parametrize("pattern", ["threads", "survivors", "calloc", "fibers", "fibers64",
+                                     "packets", "table"])
 def test_field_patterns_peak_near_glibc(pattern, tmp_path):
     field = build(ROOT / "tests/bench/malloc/field.c", tmp_path)
     ours, glibc = (numbers(done.stdout)["peak_kib"]
@@ -171,9 +183,10 @@ def test_growth_past_the_reserve_works_and_is_counted(program):
     assert by_library["reach_bytes"] > 64 << 20
 
 
-def test_with_nothing_set_warm_levels_take_few_faults_and_little_more_memory(tmp_path):
+def test_without_a_reserve_warm_levels_take_few_faults_and_little_more_memory(tmp_path):
     tail = build(ROOT / "tests/bench/malloc/tail.c", tmp_path)
-    ours, glibc = numbers(on_malloc(tail).stdout), numbers(run(tail).stdout)
+    # On a slow machine, the background thread would find time to give a level's memory back.
+    ours, glibc = numbers(on_malloc(tail, background=0).stdout), numbers(run(tail).stdout)
     assert ours["faults"] <= 14 and ours["rss_mib"] <= 1.25 * glibc["rss_mib"]
 
 

@@ -3,6 +3,8 @@
 
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/sysinfo.h>
+#include <sys/wait.h>
 
 extern void *libc_malloc(size_t size) __asm__("__libc_malloc");
 
@@ -227,6 +229,34 @@ static void starts_small_and_leaves_calloc_untouched(void)
     CHECK(ph_malloc_stats().growths == 1);
 }
 
+/* As fibers have at the ends of their stacks. */
+static void guard_pages_are_left_alone(void)
+{
+    size_t page = (size_t)getpagesize();
+    for (int i = 0; i < 500; i++) {
+        char *stack = memalign(page, 5 * page);
+        CHECK(stack && mprotect(stack, page, PROT_NONE) == 0);
+        for (int n = 0; n < 40; n++)
+            filled(256, 1);
+    }
+}
+
+/* Under strict overcommit the blocks may be refused, which is as good. */
+static void fork_after_more_than_the_machine_has(void)
+{
+    struct sysinfo machine;
+    CHECK(sysinfo(&machine) == 0);
+    size_t all_bytes = (machine.totalram + machine.totalswap) * machine.mem_unit;
+    void *untouched[] = {malloc(all_bytes / 4 * 3), malloc(all_bytes / 4 * 3)};
+    free(untouched[0]);
+    free(untouched[1]);
+    pid_t child = fork();
+    if (child == 0)
+        _exit(0);
+    CHECK(child > 0 && waitpid(child, NULL, 0) == child);
+    CHECK(libc_malloc(4 * all_bytes) || !malloc(4 * all_bytes));
+}
+
 static void load_and_unload(size_t bytes)
 {
     static void *blocks[100000];
@@ -306,6 +336,8 @@ int main(int argc, char **argv)
         SCENARIO(starts_small_and_leaves_calloc_untouched),
         SCENARIO(trim_keeps_to_its_budget_and_the_reserve),
         SCENARIO(ceiling),
+        SCENARIO(guard_pages_are_left_alone),
+        SCENARIO(fork_after_more_than_the_machine_has),
         SCENARIO(free_twice),
         SCENARIO(free_twice_on_another_thread),
         SCENARIO(free_twice_what_an_ended_thread_made),

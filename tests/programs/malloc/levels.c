@@ -1,9 +1,11 @@
 /* What happens to a level's memory when the level ends. */
 #include "scenario.h"
 
+#include <dirent.h>
 #include <dlfcn.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <sys/mman.h>
@@ -166,19 +168,80 @@ static void the_thread_takes_no_signal(void)
     CHECK(sigwaitinfo(&set, NULL) == SIGUSR1);
 }
 
-static void a_refused_thread_is_done_without(void)
+static void on_clone(uint32_t action)
 {
     struct sock_filter code[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_clone, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, action),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(code), code}) == 0);
+    CHECK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC,
+                  &(struct sock_fprog){COUNT(code), code}) == 0);
+}
+
+static void a_refused_thread_is_done_without(void)
+{
+    on_clone(SECCOMP_RET_ERRNO | EPERM);
     errno = EDOM;
     starts_no_thread();
     CHECK(errno == EDOM && malloc_trim(0) == 1 && is_back(12 * MIB));
+}
+
+/* A thread that is there ends first, although it has work left. */
+static void a_filter_that_kills_finds_no_thread(void)
+{
+    free(filled(32 * MIB, 1));
+    on_clone(SECCOMP_RET_KILL_PROCESS);
+    size_t returned_bytes = ph_malloc_stats().returned_bytes;
+    EVENTUALLY(thread_count() == 1);
+    free(filled(32 * MIB, 1));
+    CHECK(thread_count() == 1 && ph_malloc_stats().returned_bytes == returned_bytes);
+    CHECK(malloc_trim(0) == 1);
+    CHECK(prctl(PR_GET_SECCOMP) == SECCOMP_MODE_FILTER && prctl(-1) == -1 && errno == EINVAL);
+}
+
+static void goes_back_under_a_filter(void)
+{
+    on_clone(SECCOMP_RET_ALLOW);
+    free(filled(32 * MIB, 1));
+    EVENTUALLY(is_back(12 * MIB));
+}
+
+static void goes_back_when_blocks_shrink(void)
+{
+    for (size_t i = 0; i < 400; i++)
+        blocks[i] = filled(200000, 1);
+    for (size_t i = 0; i < 400; i++)
+        CHECK(blocks[i] = realloc(blocks[i], 100));
+    EVENTUALLY(is_back(12 * MIB));
+}
+
+static bool has_ordinary_thread(const cpu_set_t *all_cores)
+{
+    free(filled(32 * MIB, 1));
+    bool found = false;
+    DIR *threads = opendir("/proc/self/task");
+    for (const struct dirent *entry; (entry = readdir(threads));) {
+        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+        cpu_set_t cores;
+        found |= id && id != getpid() && sched_getscheduler(id) == SCHED_OTHER &&
+                 sched_getaffinity(id, sizeof cores, &cores) == 0 && CPU_EQUAL(&cores, all_cores);
+    }
+    closedir(threads);
+    return found;
+}
+
+/* The priority needs a privilege, and is left out without it. */
+static void the_thread_leaves_its_starters_core_and_priority(void)
+{
+    cpu_set_t all_cores, one = {0};
+    CPU_SET(sched_getcpu(), &one);
+    CHECK(sched_getaffinity(0, sizeof all_cores, &all_cores) == 0);
+    CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
+    sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1});
+    EVENTUALLY(has_ordinary_thread(&all_cores));
 }
 
 /* The allocator makes its system calls through this. With $MREMAP it acts as an older kernel, which
@@ -245,6 +308,10 @@ int main(int argc, char **argv)
         SCENARIO(starts_no_thread),
         SCENARIO(the_thread_takes_no_signal),
         SCENARIO(a_refused_thread_is_done_without),
+        SCENARIO(a_filter_that_kills_finds_no_thread),
+        SCENARIO(goes_back_under_a_filter),
+        SCENARIO(goes_back_when_blocks_shrink),
+        SCENARIO(the_thread_leaves_its_starters_core_and_priority),
         SCENARIO(grown_buffers_keep_their_contents),
     };
     memset(blocks, 0, sizeof blocks);

@@ -86,6 +86,17 @@ TEST(heap_coalesces_at_once)
     }
 }
 
+TEST(heap_has_no_room_after_a_failed_init_or_fini)
+{
+    ph_allocator_desc desc = plain_desc(100);
+    assert_int_not_equal(ph_heap_init(&heap, &desc), 0);
+    assert_int_equal(ph_heap_largest_free(&heap), 0);
+    desc = plain_desc(1 << 18);
+    assert_int_equal(ph_heap_init(&heap, &desc), 0);
+    ph_heap_fini(&heap);
+    assert_int_equal(ph_heap_largest_free(&heap), 0);
+}
+
 TEST(heap_resizes_in_place_and_keeps_count)
 {
     ph_allocator_desc desc = plain_desc(1 << 18);
@@ -217,6 +228,7 @@ int main(void)
         RUN(fallback_takes_what_is_too_large_or_does_not_fit),
         RUN(overwritten_free_list_is_not_followed),
         RUN(heap_coalesces_at_once),
+        RUN(heap_has_no_room_after_a_failed_init_or_fini),
         RUN(heap_resizes_in_place_and_keeps_count),
         RUN(heap_gives_recent_blocks_back_and_refuses_them_meanwhile),
         RUN(recent_blocks_are_in_no_requests_way),

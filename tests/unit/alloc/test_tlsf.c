@@ -39,7 +39,9 @@ static void random_calls_keep_contents_and_invariants(void **state)
             assert_true(*block == slot && !memcmp(block, block + 1, sizes[slot] - 1));
         if (!block) {
             size_t offset = next_random(&seed) % 3 * 16, largest = phi_tlsf_largest(&heap);
-            block = phi_tlsf_alloc_offset(&heap, size, align, offset);
+            block = align > 16 && !offset && step % 2
+                        ? phi_tlsf_alloc_at_end(&heap, size, align)
+                        : phi_tlsf_alloc_offset(&heap, size, align, offset);
             assert_true(align > 16 || !block == (size > largest));
             assert_true(!block || ((uintptr_t)block + offset) % align == 0);
             live += block != NULL;
@@ -94,6 +96,16 @@ static void an_aligned_hole_is_reused_exactly(void **state)
     assert_ptr_equal(phi_tlsf_alloc(&heap, 4096 - PHI_TLSF_BLOCK_OVERHEAD, 4096), pages[1]);
 }
 
+static void blocks_from_the_end_lie_side_by_side(void **state)
+{
+    (void)state;
+    for (size_t i = 1; i <= 3; i++) {
+        assert_non_null(phi_tlsf_alloc(&heap, 1000, 0));
+        assert_ptr_equal(phi_tlsf_alloc_at_end(&heap, 4096 - PHI_TLSF_BLOCK_OVERHEAD, 4096),
+                         memory[0] + REGION - i * 4096);
+    }
+}
+
 static void check_names_the_overwritten_block(void **state)
 {
     (void)state;
@@ -112,6 +124,7 @@ int main(void)
         cmocka_unit_test_setup(random_calls_keep_contents_and_invariants, one_region),
         cmocka_unit_test_setup(a_whole_region_fits_and_no_more, one_region),
         cmocka_unit_test_setup(an_aligned_hole_is_reused_exactly, one_region),
+        cmocka_unit_test_setup(blocks_from_the_end_lie_side_by_side, one_region),
         cmocka_unit_test_setup(check_names_the_overwritten_block, one_region),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
