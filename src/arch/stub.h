@@ -60,6 +60,20 @@ bool phi_stub_is_waiting(const phi_thread_registers *now, uint64_t stub);
 
 /* Puts the registers back. The kernel then treats the interrupted call as after any stop. */
 bool phi_stub_restore(pid_t tid, const phi_thread_registers *stopped);
+
+/* All vector registers, in the form in which the area keeps them. */
+typedef struct {
+    size_t bytes;
+    char data[PHI_STUB_VECTOR_BYTES];
+} phi_stub_vectors;
+
+bool phi_stub_read_vectors(pid_t tid, phi_stub_vectors *vectors);
+
+/* A list that was stopped in a futex wait, at `work`, can be set aside: the thread goes on at
+ * `stopped`. Later the list goes on as if that wait had been interrupted. These take two steps. */
+bool phi_stub_set_aside(pid_t tid, const phi_thread_registers *work,
+                        const phi_thread_registers *stopped, const phi_stub_vectors *vectors);
+bool phi_stub_take_up(pid_t tid, const phi_thread_registers *work, const phi_stub_vectors *vectors);
 #endif
 
 #endif

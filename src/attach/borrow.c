@@ -1,6 +1,7 @@
 #include "attach/borrow.h"
 
 #include "arch/sys.h"
+#include "attach/safe_point.h"
 #include "attach/threads.h"
 #include "collect/game/clock.h"
 
@@ -15,6 +16,8 @@ enum { CALLS_BYTES = 4 << 10, DATA_BYTES = 8 << 10, NAP_US_MIN = 10, NAP_US_MAX 
 enum { SYSCALL_STOP = SIGTRAP | 0x80 };
 
 #define PATIENCE_NS ((uint64_t)10 * 1000000000)
+#define STALL_NS ((uint64_t)50 * 1000000)   /* a running thread holds no lock of malloc's so long */
+#define ASIDE_PATIENCE_NS (6 * PATIENCE_NS) /* to give up leaves the loader locked */
 #define ALL_SIGNALS (~(((uint64_t)1 << (SIGKILL - 1)) | ((uint64_t)1 << (SIGSTOP - 1))))
 
 /* It lies before the stub, for the next step and for other copies of panoheap. */
@@ -147,24 +150,31 @@ long phi_borrow_syscall(phi_borrow *borrow, long number,
     return resume(borrow, PTRACE_CONT, 0) && await_interrupt(borrow, &now) ? now.result : -ESRCH;
 }
 
-int phi_borrow_begin(phi_borrow *borrow, const phi_target *target, phi_frozen_thread *thread)
+/* For the thread as it stands, with its own signal mask. */
+static bool write_stub(phi_borrow *borrow)
 {
-    *borrow = (phi_borrow){target, thread, .stub = phi_borrow_place(target), .is_lost = true};
+    const phi_frozen_thread *thread = borrow->thread;
     struct {
         header header;
         char code[PHI_STUB_BYTES_MAX];
     } stub = {{MAGIC, (uint32_t)thread->tid, 0}, {0}};
     PHI_ASSERT(borrow->stub && phi_stub_bytes() <= sizeof stub.code);
+    if (ptrace(PTRACE_GETSIGMASK, thread->tid, sizeof borrow->mask, &borrow->mask) != 0)
+        return false;
+    phi_stub_make(stub.code, &thread->registers, borrow->mask);
+    return poke(borrow, borrow->stub - sizeof(header), &stub, sizeof(header) + phi_stub_bytes());
+}
+
+int phi_borrow_begin(phi_borrow *borrow, const phi_target *target, phi_frozen_thread *thread)
+{
+    *borrow = (phi_borrow){target, thread, .stub = phi_borrow_place(target), .is_lost = true};
 
     /* After an exec, the target's addresses mean nothing, and reading through it fails. */
     header before;
     if (!phi_target_read(target, borrow->stub - sizeof before, &before, sizeof before))
         return -ESRCH;
     if (ptrace(PTRACE_SETOPTIONS, thread->tid, 0, (long)PTRACE_O_TRACESYSGOOD) != 0 ||
-        ptrace(PTRACE_GETSIGMASK, thread->tid, sizeof borrow->mask, &borrow->mask) != 0)
-        return -errno;
-    phi_stub_make(stub.code, &thread->registers, borrow->mask);
-    if (!poke(borrow, borrow->stub - sizeof before, &stub, sizeof before + phi_stub_bytes()))
+        !write_stub(borrow))
         return -errno;
     borrow->is_lost = false;
 
@@ -198,22 +208,116 @@ uint64_t phi_borrow_put(phi_borrow *borrow, const void *data, size_t bytes)
     return address;
 }
 
-bool phi_borrow_run(phi_borrow *borrow, phi_stub_call *calls, size_t count)
+typedef struct {
+    phi_stub_call *calls, *restores;
+    size_t count, restore_count;
+    phi_stub_vectors *own_vectors; /* NULL unless the list may be set aside */
+} running_list;
+
+/* Exchanges the list's values of errno and the like with the thread's own. */
+static bool swap_own_words(const phi_borrow *borrow, const running_list *list)
+{
+    for (phi_stub_call *at = list->restores; at < list->restores + list->restore_count; at++) {
+        uint32_t words[2];
+        if (!phi_target_read(borrow->target, at->arguments[0], words, sizeof words) ||
+            !poke(borrow, at->arguments[0], (uint32_t[]){(uint32_t)at->arguments[1], words[1]},
+                  sizeof words))
+            return false;
+        at->arguments[1] = words[0];
+    }
+    return true;
+}
+
+static bool still_waits(const phi_borrow *borrow, const phi_thread_registers *work)
+{
+    uint32_t word;
+    return phi_target_read(borrow->target, work->arguments[0], &word, sizeof word) &&
+           word == (uint32_t)work->arguments[2];
+}
+
+/* Lets the thread run, and stops it at a safe point once the lock has changed hands. */
+static bool await_lock(phi_borrow *borrow, const phi_thread_registers *work)
+{
+    phi_frozen_thread *thread = borrow->thread;
+    patience left = {.end_ns = phi_monotonic_ns() + ASIDE_PATIENCE_NS};
+    for (resume(borrow, PTRACE_CONT, 0); nap(borrow, &left);) {
+        int status = poll_stop(borrow);
+        if (status) {
+            resume(borrow, PTRACE_CONT, signal_of(status));
+        } else if (!still_waits(borrow, work) &&
+                   (phi_thread_is_in_futex_wait(thread->tid) ||
+                    phi_cost_of_stopping(thread->tid, thread->tid) != PHI_THREAD_UNFIT)) {
+            ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0);
+            if (await_interrupt(borrow, &thread->registers) &&
+                phi_can_go_on_loading(borrow->target, thread))
+                return true;
+            resume(borrow, PTRACE_CONT, 0);
+        }
+    }
+    return false;
+}
+
+/* Makes the stub and the list end where the thread is now. */
+static bool renew_way_back(phi_borrow *borrow, const running_list *list)
+{
+    phi_stub_vectors *vectors = list->own_vectors;
+    uint64_t restores =
+        borrow->area + (uint64_t)(list->restores - list->calls) * sizeof *list->calls;
+    return write_stub(borrow) && swap_own_words(borrow, list) &&
+           poke(borrow, restores, list->restores, list->restore_count * sizeof *list->restores) &&
+           phi_stub_read_vectors(borrow->thread->tid, vectors) &&
+           poke(borrow, borrow->area + PHI_STUB_AREA_BYTES - PHI_STUB_VECTOR_BYTES, vectors->data,
+                vectors->bytes);
+}
+
+static void set_aside(phi_borrow *borrow, const running_list *list)
 {
     const phi_frozen_thread *thread = borrow->thread;
-    size_t bytes = count * sizeof *calls;
-    PHI_ASSERT(bytes <= CALLS_BYTES && calls[count - 1].function == PHI_STUB_END);
+    PHI_AUTO phi_stub_vectors *vectors = phi_zalloc(1, sizeof *vectors);
+    phi_thread_registers work;
+    ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0);
+    if (!await_interrupt(borrow, &work))
+        return;
+    if (phi_is_futex_wait(work.syscall, work.arguments) && phi_stub_is_restarting(&work))
+        borrow->is_lost =
+            !phi_stub_read_vectors(thread->tid, vectors) || !swap_own_words(borrow, list) ||
+            !set_mask(borrow, borrow->mask) ||
+            !phi_stub_set_aside(thread->tid, &work, &thread->registers, list->own_vectors) ||
+            !await_lock(borrow, &work) || !renew_way_back(borrow, list) ||
+            !phi_stub_take_up(thread->tid, &work, vectors) || !set_mask(borrow, ALL_SIGNALS);
+    if (!borrow->is_lost)
+        resume(borrow, PTRACE_CONT, 0);
+}
+
+static void await_end(phi_borrow *borrow, const running_list *list)
+{
+    uint64_t stalled_ns = phi_monotonic_ns() + STALL_NS;
+    for (patience left = {0}; !borrow->is_lost && !list->calls[list->count - 1].result;) {
+        int status = poll_stop(borrow);
+        if (status) {
+            resume(borrow, PTRACE_CONT, signal_of(status));
+        } else if (list->own_vectors && phi_monotonic_ns() > stalled_ns &&
+                   phi_thread_is_in_futex_wait(borrow->thread->tid)) {
+            set_aside(borrow, list);
+            stalled_ns = phi_monotonic_ns() + STALL_NS;
+            left = (patience){0};
+        } else if (nap(borrow, &left)) {
+            borrow->is_lost = !phi_target_read(borrow->target, borrow->area, list->calls,
+                                               list->count * sizeof *list->calls);
+        }
+    }
+}
+
+static bool run(phi_borrow *borrow, const running_list *list)
+{
+    const phi_frozen_thread *thread = borrow->thread;
+    size_t bytes = list->count * sizeof *list->calls;
+    PHI_ASSERT(bytes <= CALLS_BYTES && list->calls[list->count - 1].function == PHI_STUB_END);
     borrow->is_lost =
-        borrow->is_lost || !poke(borrow, borrow->area, calls, bytes) ||
+        borrow->is_lost || !poke(borrow, borrow->area, list->calls, bytes) ||
         !phi_stub_start_calls(thread->tid, &thread->registers, borrow->stub, borrow->area) ||
         !set_mask(borrow, ALL_SIGNALS) || !resume(borrow, PTRACE_CONT, 0);
-    for (patience left = {0}; !borrow->is_lost && !calls[count - 1].result;) {
-        int status = poll_stop(borrow);
-        if (status)
-            resume(borrow, PTRACE_CONT, signal_of(status));
-        else if (nap(borrow, &left))
-            borrow->is_lost = !phi_target_read(borrow->target, borrow->area, calls, bytes);
-    }
+    await_end(borrow, list);
     if (borrow->is_lost)
         return false;
 
@@ -221,6 +325,20 @@ bool phi_borrow_run(phi_borrow *borrow, phi_stub_call *calls, size_t count)
     phi_thread_registers now;
     ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0);
     borrow->is_lost = !await_interrupt(borrow, &now) || !phi_stub_is_waiting(&now, borrow->stub) ||
-                      !phi_target_read(borrow->target, borrow->area, calls, bytes);
+                      !phi_target_read(borrow->target, borrow->area, list->calls, bytes);
     return !borrow->is_lost;
+}
+
+bool phi_borrow_run(phi_borrow *borrow, phi_stub_call *calls, size_t count)
+{
+    return run(borrow, &(running_list){calls, .count = count});
+}
+
+bool phi_borrow_run_blocking(phi_borrow *borrow, phi_stub_call *calls, size_t count,
+                             phi_stub_call *restores, size_t restore_count)
+{
+    PHI_AUTO phi_stub_vectors *vectors = phi_zalloc(1, sizeof *vectors);
+    bool has_vectors = phi_stub_read_vectors(borrow->thread->tid, vectors);
+    return run(borrow, &(running_list){calls, restores, count, restore_count,
+                                       has_vectors ? vectors : NULL});
 }

@@ -2,7 +2,11 @@
  * arch/stub.h. Its signals wait meanwhile, and its own stack is not used.
  *
  * We may be killed between any two steps. So the thread's registers are always either its own, or
- * lead through the stub back to its own. Threads: the one that froze it. */
+ * lead through the stub back to its own. Threads: the one that froze it.
+ *
+ * A garbage collector may have stopped another thread inside malloc, and then wait for this one.
+ * It must not find it on our stack, with its registers hidden. So a list that stalls on a lock is
+ * set aside, and the thread is the game's again until that lock is free. */
 #ifndef PHI_ATTACH_BORROW_H
 #define PHI_ATTACH_BORROW_H
 
@@ -38,5 +42,10 @@ uint64_t phi_borrow_put(phi_borrow *borrow, const void *data, size_t bytes);
 /* Runs a list that ends with PHI_STUB_END, and fills in the results. Whatever it takes, such as a
  * lock, the same list must give back. */
 bool phi_borrow_run(phi_borrow *borrow, phi_stub_call *calls, size_t count);
+
+/* The same for a list that may wait for a lock. `restores` are those of its stores that put back
+ * what is the thread's own, such as errno. */
+bool phi_borrow_run_blocking(phi_borrow *borrow, phi_stub_call *calls, size_t count,
+                             phi_stub_call *restores, size_t restore_count);
 
 #endif

@@ -93,25 +93,31 @@ static int fail_with_message(const phi_target *target, uint64_t address, phi_err
 
 /* With RTLD_GLOBAL, the modules that are loaded later call our __gmon_start__. The recorder comes
  * last in the search order, so it hides nothing. */
-static int open_library(phi_borrow *borrow, const thread_state *state, const char *path,
-                        phi_error *error)
+static int open_library(phi_borrow *borrow, const char *path, phi_error *error)
 {
+    thread_state state;
+    if (!read_thread_state(borrow, &state))
+        return -EAGAIN;
     const phi_target *target = borrow->target;
     call_list list = {.target = target};
     phi_stub_call *tries[PHI_LOADER_LOCKS_MAX];
     for (size_t i = 0; i < target->lock_count; i++)
         tries[i] = add_trylock(&list, target->locks[i]);
-    size_t message_bytes = state->message_at ? sizeof state->message : 0;
-    add_stores(&list, state->message_at, &(uint64_t){0}, message_bytes);
+    size_t message_bytes = state.message_at ? sizeof state.message : 0;
+    add_stores(&list, state.message_at, &(uint64_t){0}, message_bytes);
     const phi_stub_call *opening =
         add(&list, in_libc(target, "dlopen"), phi_borrow_put(borrow, path, strlen(path) + 1),
             RTLD_NOW | RTLD_GLOBAL);
     const phi_stub_call *message = add(&list, in_libc(target, "dlerror"), 0, 0);
-    add_stores(&list, state->message_at, &state->message, message_bytes);
-    add_stores(&list, state->errno_at, &state->errno_value, sizeof state->errno_value);
+    phi_stub_call *restores = &list.calls[list.count];
+    add_stores(&list, state.message_at, &state.message, message_bytes);
+    add_stores(&list, state.errno_at, &state.errno_value, sizeof state.errno_value);
+    size_t restore_count = (size_t)(&list.calls[list.count] - restores);
     for (size_t i = target->lock_count; i-- > 0;)
         add_unlock(&list, tries[i]);
-    if (!run(borrow, &list) || (!opening->result && !message->result))
+    add(&list, PHI_STUB_END, 0, 0);
+    if (!phi_borrow_run_blocking(borrow, list.calls, list.count, restores, restore_count) ||
+        (!opening->result && !message->result))
         return -EAGAIN;
     return opening->result ? 0 : fail_with_message(target, message->result, error);
 }
@@ -157,8 +163,7 @@ static int copy_into(const char *path, pid_t tid, long descriptor)
 }
 
 /* For a game that cannot open our file, as in a container or as another user. */
-static int open_copy(phi_borrow *borrow, const thread_state *state, const char *path,
-                     phi_error *error)
+static int open_copy(phi_borrow *borrow, const char *path, phi_error *error)
 {
     static const char name[] = "libpanoheap.so";
     long descriptor =
@@ -171,7 +176,7 @@ static int open_copy(phi_borrow *borrow, const thread_state *state, const char *
     /* The loader knows a library by its name, so this must be none that the game would spell. */
     PHI_AUTO char *copy = phi_format("/proc/thread-self/./fd/%ld", descriptor);
     if (result == 0)
-        result = open_library(borrow, state, copy, error);
+        result = open_library(borrow, copy, error);
     else if (borrow->is_lost)
         result = -EAGAIN;
     else
@@ -187,12 +192,8 @@ static int open_copy(phi_borrow *borrow, const thread_state *state, const char *
 
 int phi_load_recorder(phi_borrow *borrow, const char *path, phi_error *error)
 {
-    thread_state state;
-    if (!read_thread_state(borrow, &state))
-        return -EAGAIN;
-    int result =
-        sees_same_file(borrow->thread->tid, path) ? open_library(borrow, &state, path, error) : -1;
-    return result == -1 ? open_copy(borrow, &state, path, error) : result;
+    int result = sees_same_file(borrow->thread->tid, path) ? open_library(borrow, path, error) : -1;
+    return result == -1 ? open_copy(borrow, path, error) : result;
 }
 
 enum phi_attach_answer phi_call_recorder(phi_borrow *borrow, phi_attach_request request)

@@ -81,3 +81,14 @@ const char *phi_unsafe_place(const phi_target *target, const phi_frozen_thread *
     free(frames.code.items);
     return place;
 }
+
+bool phi_can_go_on_loading(const phi_target *target, const phi_frozen_thread *thread)
+{
+    const phi_thread_registers *own = &thread->registers;
+    if (!phi_is_lock_wait(own->syscall, own->arguments) || !phi_stub_is_restarting(own))
+        return !phi_unsafe_place(target, thread);
+    phi_thread_frames frames = phi_thread_walk(target->walker, own);
+    const char *place = judge_frames(target, thread, &frames);
+    free(frames.code.items);
+    return !place;
+}

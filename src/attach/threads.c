@@ -45,6 +45,18 @@ bool phi_is_lock_wait(int64_t call, const uint64_t *arguments)
            (operation != FUTEX_WAIT || (int)arguments[2] == CONTENDED);
 }
 
+bool phi_is_futex_wait(int64_t call, const uint64_t *arguments)
+{
+    int operation = (int)arguments[1] & FUTEX_CMD_MASK;
+    return call == SYS_futex && (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET);
+}
+
+bool phi_thread_is_in_futex_wait(pid_t tid)
+{
+    position now = read_position(tid);
+    return now.is_known && !now.is_running && phi_is_futex_wait(now.call, now.arguments);
+}
+
 /* A socket may have a timeout. */
 static enum phi_thread_cost cost_of_reading(pid_t tid, uint64_t descriptor)
 {

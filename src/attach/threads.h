@@ -24,6 +24,10 @@ void phi_threads_sort(phi_pids *tids);
 /* Whether a call waits for one of the C library's mutexes. */
 bool phi_is_lock_wait(int64_t call, const uint64_t *arguments);
 
+/* Whether the thread sleeps until a word changes, as it does for any allocator's lock. */
+bool phi_is_futex_wait(int64_t call, const uint64_t *arguments);
+bool phi_thread_is_in_futex_wait(pid_t tid);
+
 /* Waits until each thread has ended, has been seen waiting outside `code`, or has run for so long
  * that it has left any short stretch of it. False if that takes over a second. */
 bool phi_threads_move_on(const phi_pids *tids, phi_extent code);

@@ -45,3 +45,22 @@ bool phi_stub_restore(pid_t tid, const phi_thread_registers *stopped)
     (void)tid, (void)stopped;
     return false;
 }
+
+bool phi_stub_read_vectors(pid_t tid, phi_stub_vectors *vectors)
+{
+    (void)tid, (void)vectors;
+    return false;
+}
+
+bool phi_stub_set_aside(pid_t tid, const phi_thread_registers *work,
+                        const phi_thread_registers *stopped, const phi_stub_vectors *vectors)
+{
+    (void)tid, (void)work, (void)stopped, (void)vectors;
+    return false;
+}
+
+bool phi_stub_take_up(pid_t tid, const phi_thread_registers *work, const phi_stub_vectors *vectors)
+{
+    (void)tid, (void)work, (void)vectors;
+    return false;
+}

@@ -1,8 +1,11 @@
 #include "arch/stub.h"
 
+#include <elf.h>
+#include <errno.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 /* The kernel's results for a call that it will make again, which no header exports. */
 enum { ERESTARTSYS = 512, ERESTARTNOHAND = 514, ERESTART_RESTARTBLOCK = 516 };
@@ -81,4 +84,36 @@ bool phi_stub_is_waiting(const phi_thread_registers *now, uint64_t stub)
 bool phi_stub_restore(pid_t tid, const phi_thread_registers *stopped)
 {
     return ptrace(PTRACE_SETREGS, tid, 0, &stopped->all) == 0;
+}
+
+/* These are the forms of XSAVE and of FXSAVE, with which the first one begins. */
+bool phi_stub_read_vectors(pid_t tid, phi_stub_vectors *vectors)
+{
+    struct iovec room = {vectors->data, sizeof vectors->data};
+    bool is_read = ptrace(PTRACE_GETREGSET, tid, NT_X86_XSTATE, &room) == 0 ||
+                   ptrace(PTRACE_GETREGSET, tid, NT_PRFPREG, &room) == 0;
+    vectors->bytes = room.iov_len;
+    return is_read;
+}
+
+bool phi_stub_set_aside(pid_t tid, const phi_thread_registers *work,
+                        const phi_thread_registers *stopped, const phi_stub_vectors *vectors)
+{
+    /* The kernel keeps the record of only one interrupted wait with a timeout. */
+    struct user_regs_struct r = stopped->all;
+    if (work->result == -ERESTART_RESTARTBLOCK && stopped->result == work->result &&
+        stopped->syscall >= 0)
+        r.rax = (uint64_t)-EINTR;
+    long form = vectors->bytes > sizeof(struct user_fpregs_struct) ? NT_X86_XSTATE : NT_PRFPREG;
+    return ptrace(PTRACE_SETREGSET, tid, form,
+                  &(struct iovec){(void *)vectors->data, vectors->bytes}) == 0 &&
+           ptrace(PTRACE_SETREGS, tid, 0, &r) == 0;
+}
+
+/* AMX's tiles, which the stub does not restore, must stay as the game has left them. */
+bool phi_stub_take_up(pid_t tid, const phi_thread_registers *work, const phi_stub_vectors *vectors)
+{
+    struct user_regs_struct r = work->all;
+    r.rax = phi_stub_is_restarting(work) ? (uint64_t)-EINTR : r.rax;
+    return start_at(tid, &r, r.rip) && ptrace(PTRACE_SETFPREGS, tid, 0, vectors->data) == 0;
 }

@@ -50,6 +50,13 @@ def test_a_sleep_neither_ends_early_nor_starts_over(tmp_path, places, place):
             assert rounds < 200
 
 
+@pytest.mark.parametrize("need", ["signal", "worker"])
+def test_a_collector_that_has_stopped_the_world_gets_the_borrowed_thread_back(tmp_path, need):
+    with Running(tmp_path, build("attach/stops_world.c", tmp_path, "-O2"), need) as game:
+        assert game.attach(duration="1ms").json("summary")["complete"]
+        game.wait_for_a_lap()
+
+
 @pytest.mark.parametrize("place", ["in_fiber", "in_nanosleep", "in_malloc", "with_state"])
 def test_panoheap_may_be_killed_at_any_step(tmp_path, places, place):
     killer = build("attach/die_at.c", tmp_path)
