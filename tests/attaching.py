@@ -57,8 +57,8 @@ class Attachable:
                 yield Trace(self.path, recorder)
                 if end:
                     recorder.send_signal(end)
-                rest = recorder.communicate(timeout=TIMEOUT_S)[1]
-                assert recorder.returncode == status, rest
+                self.messages = recorder.communicate(timeout=TIMEOUT_S)[1]
+                assert recorder.returncode == status, self.messages
             finally:
                 recorder.kill()
 

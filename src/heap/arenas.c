@@ -83,7 +83,7 @@ static void destroy(phi_tracker *tracker, uint64_t handle)
 static phi_arena *create(phi_tracker *tracker, uint64_t handle, const char *name,
                          uint64_t capacity_bytes)
 {
-    phi_heap *heap = phi_tracker_heap(tracker, *name ? name : "[unnamed]");
+    phi_heap *heap = phi_tracker_heap(tracker, *name ? name : PHI_UNNAMED_ARENA);
     phi_arena *arena = phi_zalloc(1, sizeof *arena);
     *arena = (phi_arena){heap->number, capacity_bytes, .is_named = *name};
     *phi_map_put(phi_open_arenas(tracker), handle) = (uintptr_t)arena;

@@ -6,6 +6,8 @@
 
 #include "heap/heap.h"
 
+#define PHI_UNNAMED_ARENA "[unnamed]"
+
 /* One arena, from create to destroy. */
 typedef struct {
     uint32_t heap;

@@ -150,7 +150,10 @@ static void review(phi_verdicts *verdicts, size_t section, const phi_stats *endi
         phi_verdict verdict = {budget, kind, .subject = limited, .is_so_far = true,
                                .allowed = budget->limits[kind].value};
         measure(verdicts, &verdict);
-        if (verdict.outcome == PHI_FAILED)
+        if (verdict.outcome != PHI_FAILED)
+            continue;
+        PHI_AUTO char *doubt = phi_verdict_explain_attaching(&verdict, &verdicts->earlier_frees);
+        if (!doubt)
             verdicts->alarm(verdicts->alarm_context, &verdict);
     }
 }
@@ -261,6 +264,7 @@ static void attach(phi_verdicts *verdicts, phi_query *query, phi_breakdown *brea
         if (budget->limits[PHI_LIMIT_RSS].line)
             phi_rss_peak_init(&verdicts->rss, query, budget->limits[PHI_LIMIT_RSS].value);
     }
+    phi_earlier_frees_init(&verdicts->earlier_frees, query, breakdown);
     phi_query_add(query, (phi_consumer){verdicts, .release = release});
 }
 
@@ -347,29 +351,16 @@ static char *explain_unseen_mappings(const phi_breakdown *breakdown, const phi_v
     return NULL;
 }
 
-/* The blocks from before --pid attached would only add to a peak, and their frees only take from
- * growth. But an older mapping can grow unseen. */
-static bool needs_earlier_blocks(const phi_scope *scope, const phi_verdict *verdict)
-{
-    enum phi_limit_kind base = phi_limit_base(verdict->kind);
-    const phi_heap_kind *kind =
-        verdict->subject.is_arena ? phi_subject_heaps(verdict->subject)->kind : scope->heap.kind;
-    bool is_mapped = kind == &phi_mapped_kind || phi_limit_is_mapped(verdict->kind);
-    return scope->trace->is_attached && (base == PHI_LIMIT_BYTES || base == PHI_LIMIT_RSS ||
-                                         (base == PHI_LIMIT_GROWTH && is_mapped));
-}
-
 /* Why what was measured does not decide; NULL if it does. */
 static char *explain_doubt(const phi_verdicts *verdicts, const phi_verdict *verdict)
 {
     const phi_scope *scope = verdicts->breakdown->scope;
     if (verdict->outcome == PHI_UNJUDGED)
         return phi_verdict_explain_sampling(verdict);
-    if (verdict->kind == PHI_LIMIT_CALL_TIME)
-        return explain_untimed(scope, verdict->subject);
-    if (verdict->outcome == PHI_PASSED && needs_earlier_blocks(scope, verdict))
-        return phi_strdup("what the game held before --pid attached is unknown; record it from "
-                          "its start");
+    char *reason =
+        verdict->kind == PHI_LIMIT_CALL_TIME ? explain_untimed(scope, verdict->subject) : NULL;
+    if (reason || (reason = phi_verdict_explain_attaching(verdict, &verdicts->earlier_frees)))
+        return reason;
     if (verdict->kind == PHI_LIMIT_RSS && scope->trace->recording.guard)
         return phi_strdup("guards change how much is resident; record without --guard");
     if (verdict->kind == PHI_LIMIT_RSS && verdict->outcome == PHI_PASSED)

@@ -3,6 +3,7 @@
 #ifndef PHI_ANALYSIS_BUDGETS_VERDICTS_H
 #define PHI_ANALYSIS_BUDGETS_VERDICTS_H
 
+#include "analysis/budgets/attached.h"
 #include "analysis/budgets/rss_peak.h"
 #include "analysis/budgets/verdict.h"
 #include "analysis/leaks.h"
@@ -33,6 +34,7 @@ typedef struct {
     PHI_VECTOR(phi_limited_stats) tables;
     phi_rss_peak rss; /* for max_rss */
     phi_leaks leaks;  /* for max_lost */
+    phi_earlier_frees earlier_frees;
     phi_suppressions suppressions;
     phi_error bad_suppressions; /* "" if they could be read */
     phi_alarm *alarm;

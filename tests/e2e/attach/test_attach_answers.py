@@ -93,7 +93,9 @@ def test_other_allocators(tmp_path, program, allocator):
 
 def test_a_free_that_is_not_seen_gets_a_caveat(tmp_path, program):
     with start(tmp_path, program, "hidden_free") as game:
-        caveats = record_scene(game).json("leaks")["caveats"]
+        trace = record_scene(game)
+    assert check(trace, tmp_path, "total", "max_bytes = 1 KiB")["outcome"] == "unjudged"
+    caveats = trace.json("leaks")["caveats"]
     assert any(caveat["kind"] == "inexact" and "pointer to free" in caveat["message"]
                for caveat in caveats)
 
@@ -128,13 +130,51 @@ def test_sampling_starts_anew_each_time(tmp_path, program):
 
 @pytest.mark.parametrize("limit, status", [
     ("max_allocations_per_frame = 1000000", 0), ("max_allocations_per_frame = 1", 1),
-    ("max_growth = 1 MiB", 0), ("max_growth = 1 KiB", 1),
+    ("max_growth = 1 MiB", 0), ("max_growth = 1 KiB", 2),
     ("max_bytes = 1 GiB", 2), ("max_bytes = 1 KiB", 1),
     ("max_rss = 1 GiB", 2), ("max_mapped_bytes = 1 GiB", 2), ("max_mapped_growth = 1 GiB", 2),
+    ("max_mapped_growth = 1 KiB", 2), ("max_mapped_bytes = 1 KiB", 1),
     ("max_increase = 50%", 2), ("max_lost = 0", 2)])
 def test_check_passes_only_what_the_trace_can_vouch_for(tmp_path, scene, limit, status):
     (tmp_path / "panoheap.ini").write_text(f"[panoheap]\nwarmup = 2\n[total]\n{limit}\n")
     scene.text("check", "--baseline", scene.path, cwd=tmp_path, status=status)
+
+
+def check(trace, folder, section, limit, warmup=1):
+    (folder / "panoheap.ini").write_text(f"[panoheap]\nwarmup = {warmup}\n[{section}]\n{limit}\n")
+    [verdict] = trace.json("check", cwd=folder, status=None)["checks"]
+    return verdict
+
+
+def test_blocks_that_replace_earlier_ones_are_not_called_growth(tmp_path, program):
+    """Each of 20 frames leaks 10 kB, and the first five replace 100 kB each."""
+    config = tmp_path / "live.ini"
+    config.write_text("[total]\nmax_growth = 300 KiB\nmax_allocations_per_frame = 1\n")
+    with start(tmp_path, program, "replaces") as game:
+        trace = record_scene(game, "--config", config)
+    assert "max_allocations_per_frame" in game.messages and "max_growth" not in game.messages
+    for warmup in 1, 4:
+        verdict = check(trace, tmp_path, "total", "max_growth = 200 KiB", warmup)
+        assert verdict["outcome"] == "unjudged" and "up to frame 5;" in verdict["message"]
+    assert check(trace, tmp_path, "total", "max_growth = 200 KiB", 5)["outcome"] == "passed"
+    assert check(trace, tmp_path, "total", "max_growth = 100 KiB", 5)["outcome"] == "failed"
+    assert check(trace, tmp_path, "heap malloc", "max_growth = 100 KiB", 5)["outcome"] == "failed"
+
+
+def test_samples_cannot_tell_growth_from_replacement(tmp_path, program):
+    with start(tmp_path, program, "replaces") as game:
+        trace = record_scene(game, "--sample=1")
+    assert check(trace, tmp_path, "total", "max_growth = 300 KiB")["outcome"] == "unjudged"
+
+
+def test_a_name_that_may_have_been_given_earlier_does_not_pass(tmp_path, program, scene):
+    with start(tmp_path, program, "names") as game:
+        trace = record_scene(game)
+    for subject, section, most, outcome in [
+            (trace, "system audio", 1, "unjudged"), (trace, "system audio", 0, "failed"),
+            (trace, "arena level", 1, "unjudged"), (scene, "arena level", 1, "passed")]:
+        verdict = check(subject, tmp_path, section, f"max_allocations_per_frame = {most}")
+        assert verdict["outcome"] == outcome
 
 
 def test_no_limits_are_taken_from_it(tmp_path, scene):

@@ -42,6 +42,16 @@ SITE void frees_through_heap()
         (*free_in_heap)(keep(malloc(777)));
 }
 
+/* As if this arena had been created before attaching. */
+static void use_names()
+{
+    static char earlier_arena;
+    ph_mark_arena_alloc(&earlier_arena, &earlier_arena, 1);
+    ph_mark_system_push("audio");
+    free(keep(malloc(1)));
+    ph_mark_system_pop();
+}
+
 SITE void tick() { keep(nullptr); }
 
 static void play_scene(const std::string &mode)
@@ -62,8 +72,12 @@ static void play_scene(const std::string &mode)
         frees_everything(reinterpret_cast<void (*)(void *)>(dlsym(plugin, "plugin_frees")));
         if (mode == "hidden_free")
             frees_through_heap();
-        free(earlier[frame]);
-        earlier[frame] = nullptr;
+        if (mode == "names")
+            use_names();
+        if (mode != "replaces" || frame < 5) {
+            free(earlier[frame]);
+            earlier[frame] = mode == "replaces" ? malloc(100000) : nullptr;
+        }
         tick();
         if (mode == "hidden_present")
             (*present_in_heap)(&arena);
