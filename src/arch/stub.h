@@ -47,6 +47,9 @@ void phi_stub_make(void *stub, const phi_thread_registers *stopped, uint64_t mas
 /* Whether the stop interrupted a system call, which the kernel will make again. */
 bool phi_stub_is_restarting(const phi_thread_registers *stopped);
 
+/* Points the thread at the way back, with its own stack and registers. */
+bool phi_stub_start_return(pid_t tid, const phi_thread_registers *stopped, uint64_t stub);
+
 /* Points the thread at one system call. */
 bool phi_stub_start_syscall(pid_t tid, const phi_thread_registers *stopped, uint64_t stub,
                             long number, const uint64_t arguments[PHI_SYSCALL_ARGUMENTS]);

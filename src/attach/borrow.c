@@ -61,9 +61,13 @@ static bool poke(const phi_borrow *borrow, uint64_t address, const void *data, s
     return true;
 }
 
+/* The mask changes only on the stub's way back, which would restore it. A handler that runs there
+ * finds the thread's own stack. Set the registers next. */
 static bool set_mask(const phi_borrow *borrow, uint64_t mask)
 {
-    return ptrace(PTRACE_SETSIGMASK, borrow->thread->tid, sizeof mask, &mask) == 0;
+    const phi_frozen_thread *thread = borrow->thread;
+    return phi_stub_start_return(thread->tid, &thread->registers, borrow->stub) &&
+           ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof mask, &mask) == 0;
 }
 
 static bool resume(phi_borrow *borrow, int request, int signal)
@@ -137,12 +141,9 @@ long phi_borrow_syscall(phi_borrow *borrow, long number,
 {
     const phi_frozen_thread *thread = borrow->thread;
     phi_thread_registers now;
-
-    /* Signals are blocked only after the thread is in the stub, which unblocks them. */
     borrow->is_lost =
-        borrow->is_lost ||
-        !phi_stub_start_syscall(thread->tid, &thread->registers, borrow->stub, number, arguments) ||
-        !set_mask(borrow, ALL_SIGNALS);
+        borrow->is_lost || !set_mask(borrow, ALL_SIGNALS) ||
+        !phi_stub_start_syscall(thread->tid, &thread->registers, borrow->stub, number, arguments);
     for (int stops = 0; stops < 2; stops++) /* at its entry, and at its exit */
         if (borrow->is_lost || !step_to_syscall_stop(borrow))
             return -ESRCH;
@@ -284,7 +285,7 @@ static void set_aside(phi_borrow *borrow, const running_list *list)
             !set_mask(borrow, borrow->mask) ||
             !phi_stub_set_aside(thread->tid, &work, &thread->registers, list->own_vectors) ||
             !await_lock(borrow, &work) || !renew_way_back(borrow, list) ||
-            !phi_stub_take_up(thread->tid, &work, vectors) || !set_mask(borrow, ALL_SIGNALS);
+            !set_mask(borrow, ALL_SIGNALS) || !phi_stub_take_up(thread->tid, &work, vectors);
     if (!borrow->is_lost)
         resume(borrow, PTRACE_CONT, 0);
 }
@@ -315,8 +316,9 @@ static bool run(phi_borrow *borrow, const running_list *list)
     PHI_ASSERT(bytes <= CALLS_BYTES && list->calls[list->count - 1].function == PHI_STUB_END);
     borrow->is_lost =
         borrow->is_lost || !poke(borrow, borrow->area, list->calls, bytes) ||
+        !set_mask(borrow, ALL_SIGNALS) ||
         !phi_stub_start_calls(thread->tid, &thread->registers, borrow->stub, borrow->area) ||
-        !set_mask(borrow, ALL_SIGNALS) || !resume(borrow, PTRACE_CONT, 0);
+        !resume(borrow, PTRACE_CONT, 0);
     await_end(borrow, list);
     if (borrow->is_lost)
         return false;

@@ -20,6 +20,12 @@ bool phi_stub_is_restarting(const phi_thread_registers *stopped)
     return false;
 }
 
+bool phi_stub_start_return(pid_t tid, const phi_thread_registers *stopped, uint64_t stub)
+{
+    (void)tid, (void)stopped, (void)stub;
+    return false;
+}
+
 bool phi_stub_start_syscall(pid_t tid, const phi_thread_registers *stopped, uint64_t stub,
                             long number, const uint64_t arguments[PHI_SYSCALL_ARGUMENTS])
 {

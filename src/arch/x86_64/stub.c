@@ -13,8 +13,8 @@ enum { ERESTARTSYS = 512, ERESTARTNOHAND = 514, ERESTART_RESTARTBLOCK = 516 };
 enum { RAX = 0, SAVED_FLAGS = PHI_REGISTERS, SAVED_MASK, SAVED_WORDS };
 enum { SYSCALL_BYTES = 2, DIRECTION_FLAG = 1 << 10, ALIGNMENT_CHECK_FLAG = 1 << 18 };
 
-extern const char phi_stub_code[], phi_stub_syscall[], phi_stub_calls[], phi_stub_wait[],
-    phi_stub_end[];
+extern const char phi_stub_code[], phi_stub_syscall[], phi_stub_return[], phi_stub_calls[],
+    phi_stub_wait[], phi_stub_end[];
 
 static uint64_t offset_of(const char *label) { return (uintptr_t)label - (uintptr_t)phi_stub_code; }
 
@@ -47,6 +47,12 @@ static bool start_at(pid_t tid, struct user_regs_struct *registers, uint64_t add
     registers->rip = address;
     registers->orig_rax = UINT64_MAX; /* or the kernel would step back, to restart a call */
     return ptrace(PTRACE_SETREGS, tid, 0, registers) == 0;
+}
+
+bool phi_stub_start_return(pid_t tid, const phi_thread_registers *stopped, uint64_t stub)
+{
+    struct user_regs_struct r = stopped->all;
+    return start_at(tid, &r, stub + offset_of(phi_stub_return));
 }
 
 bool phi_stub_start_syscall(pid_t tid, const phi_thread_registers *stopped, uint64_t stub,

@@ -7,10 +7,13 @@
 
 /* The registers by their DWARF numbers, then the flags and the signal mask. */
 #define SAVED(number) (.Lsaved + 8 * (number))(%rip)
-#define SAVED_SP SAVED(7)
 #define SAVED_PC SAVED(16)
 #define SAVED_FLAGS SAVED(17)
 #define SAVED_MASK SAVED(18)
+
+.macro RESTORE register, number
+    mov SAVED(\number), %\register
+.endm
 
 /* With %ebp 0 on a processor without XSAVE. Nothing that we call touches AMX's tiles. */
 .macro VECTORS extended, legacy
@@ -34,18 +37,29 @@ LABEL(phi_stub_code)
 LABEL(phi_stub_syscall)
 .Lsyscall:
     syscall
-    mov SAVED_SP, %rsp
+
+/* A signal that has waited comes at once, and a garbage collector's handler looks for pointers in
+ * the registers. So all that unblocking does not need go back first. */
+LABEL(phi_stub_return)
+    RESTORE rbx, 3
+    RESTORE rbp, 6
+    RESTORE rsp, 7
+    RESTORE r8, 8
+    RESTORE r9, 9
+    RESTORE r12, 12
     mov $__NR_rt_sigprocmask, %eax
     mov $2, %edi /* SIG_SETMASK */
     lea SAVED_MASK, %rsi
     mov $0, %edx
     mov $8, %r10d
     syscall
-    .set number, 0
-    .irp register, rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8, r9, r10, r11, r12
-    mov SAVED(number), %\register
-    .set number, number + 1
-    .endr
+    RESTORE rax, 0
+    RESTORE rdx, 1
+    RESTORE rcx, 2
+    RESTORE rsi, 4
+    RESTORE rdi, 5
+    RESTORE r10, 10
+    RESTORE r11, 11
     jmp *SAVED_PC
 
 /* %r12 is the area, %rbx the next call, and %rsp the room for the vector registers. */

@@ -57,7 +57,8 @@ def test_a_collector_that_has_stopped_the_world_gets_the_borrowed_thread_back(tm
         game.wait_for_a_lap()
 
 
-@pytest.mark.parametrize("place", ["in_fiber", "in_nanosleep", "in_malloc", "with_state"])
+@pytest.mark.parametrize("place", ["in_fiber", "in_nanosleep", "in_malloc", "with_state",
+                                   "with_roots"])
 def test_panoheap_may_be_killed_at_any_step(tmp_path, places, place):
     killer = build("attach/die_at.c", tmp_path)
     stride = 1 if IS_FULL else 13

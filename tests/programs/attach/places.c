@@ -11,6 +11,7 @@
 #include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/select.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <ucontext.h>
 
@@ -241,6 +242,38 @@ static void in_memset(void)
         keep(memset(memory, (int)flags->laps, sizeof memory));
 }
 
+#ifdef __x86_64__
+enum { POINTER = 0x5eed0 };
+
+static volatile int holds_pointers;
+static uintptr_t own_frame;
+
+static void find_roots(int number, siginfo_t *info, void *context)
+{
+    (void)number, (void)info;
+    const greg_t *saved = ((ucontext_t *)context)->uc_mcontext.gregs;
+    CHECK(own_frame - (uintptr_t)context < 64 << 10);
+    CHECK(!holds_pointers || (saved[REG_RBX] == POINTER && saved[REG_R12] == POINTER));
+}
+
+/* A garbage collector's handler must find itself on the thread's stack, with its registers. */
+static void with_roots(void)
+{
+    own_frame = (uintptr_t)__builtin_frame_address(0);
+    sigaction(SIGALRM, &(struct sigaction){.sa_sigaction = find_roots, .sa_flags = SA_SIGINFO}, 0);
+    ualarm(500, 500);
+    while (goes_on())
+        __asm__ volatile("mov %1, %%rbx; mov %1, %%r12; movl $1, %0;"
+                         "mov %2, %%eax; syscall; movl $0, %0"
+                         : "=m"(holds_pointers)
+                         : "i"(POINTER), "i"(SYS_pause)
+                         : "rax", "rbx", "rcx", "r11", "r12", "memory");
+    ualarm(0, 0);
+}
+#else
+static void with_roots(void) {}
+#endif
+
 static void *outlive(void *unused)
 {
     in_poll();
@@ -274,7 +307,8 @@ int main(int argc, char **argv)
     } modes[] = {MODE(in_malloc), MODE(in_handler),   MODE(only_in_handler), MODE(in_loader),
                  MODE(with_lock), MODE(in_nanosleep), MODE(in_poll),         MODE(in_pselect),
                  MODE(in_epoll),  MODE(in_semaphore), MODE(in_sigsuspend),   MODE(with_state),
-                 MODE(in_fiber),  MODE(in_memset),    MODE(without_main),    MODE(not_dumpable)};
+                 MODE(in_fiber),  MODE(in_memset),    MODE(without_main),    MODE(not_dumpable),
+                 MODE(with_roots)};
     open_flags(argv[1]);
     wait_ms = argc > 3 ? atoi(argv[3]) : wait_ms;
     for (size_t i = 0; i < sizeof modes / sizeof *modes; i++) {

@@ -8,7 +8,16 @@ void *plugin_leaks(void)
     return block;
 }
 
-void plugin_frees(void *block) { free(block); }
+static void (*volatile initial_free)(void *) = free;
+
+void plugin_frees(void *block)
+{
+    static unsigned calls;
+    if (calls++ % 2)
+        free(block);
+    else
+        initial_free(block);
+}
 #else
 int presents;
 
