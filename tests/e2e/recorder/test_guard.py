@@ -168,6 +168,13 @@ def test_counts_are_those_without_guards(tmp_path, bugs):
     assert counts() == counts("--guard") == counts(*PAGES)
 
 
+def test_a_call_that_reaches_the_real_allocator_is_timed(tmp_path, bugs):
+    slow = build("guard/slow_malloc.c", tmp_path, "-shared", "-fPIC")
+    trace = record(tmp_path, bugs, "contract", flags=["--guard"], env={"LD_PRELOAD": slow, **BUSY})
+    calls = [call for call in trace.json("spikes", "--top", "all")["calls"] if call["size"] == 777]
+    assert len(calls) == 1 and calls[0]["duration_ns"] >= 3_000_000
+
+
 def test_the_real_free_is_never_given_a_guarded_block(tmp_path, bugs):
     trace, _ = plant(tmp_path, bugs, "bypass")
     assert trace.json("faults")["unguarded_frees"] == 3

@@ -262,6 +262,7 @@ static void contract(void)
     }
     assert(!realloc(grown, 0));
     drop(memset(pvalloc(10), 1, PAGE));
+    make(777);
 
     /* Whole pages are protected, with whatever lies in them. */
     char *small = valloc(100), *stack = valloc(16 * PAGE);
