@@ -336,11 +336,22 @@ bool phi_borrow_run(phi_borrow *borrow, phi_stub_call *calls, size_t count)
     return run(borrow, &(running_list){calls, .count = count});
 }
 
+/* glibc's malloc is in order wherever it waits for a lock. jemalloc, for one, may be half-way
+ * through its thread's cache, which the game would then use. */
+static bool may_set_aside(const phi_target *target)
+{
+    for (size_t i = 0; i < target->modules.count; i++)
+        if (target->modules.items[i].is_allocator)
+            return false;
+    return true;
+}
+
 bool phi_borrow_run_blocking(phi_borrow *borrow, phi_stub_call *calls, size_t count,
                              phi_stub_call *restores, size_t restore_count)
 {
     PHI_AUTO phi_stub_vectors *vectors = phi_zalloc(1, sizeof *vectors);
-    bool has_vectors = phi_stub_read_vectors(borrow->thread->tid, vectors);
-    return run(borrow, &(running_list){calls, restores, count, restore_count,
-                                       has_vectors ? vectors : NULL});
+    bool is_movable =
+        may_set_aside(borrow->target) && phi_stub_read_vectors(borrow->thread->tid, vectors);
+    return run(borrow,
+               &(running_list){calls, restores, count, restore_count, is_movable ? vectors : NULL});
 }

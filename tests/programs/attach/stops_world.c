@@ -51,12 +51,22 @@ static int main_thread_waits_for_lock(void)
     return atoi(text) == SYS_futex;
 }
 
+/* On a busy machine that wait may be over, and loading set aside, before we look. */
+static int has_long_been_traced(void)
+{
+    static int times;
+    char text[512] = "";
+    int fd = open("/proc/self/status", O_RDONLY);
+    CHECK(read(fd, text, sizeof text - 1) > 0 && close(fd) == 0);
+    return !strstr(text, "TracerPid:\t0\n") && ++times > 3000;
+}
+
 /* In a handler, so that this thread is not the one that is borrowed. */
 static void on_collect(int number)
 {
     (void)number;
     marks_due = 0;
-    while (!flags->laps || !main_thread_waits_for_lock())
+    while (!flags->laps || !(main_thread_waits_for_lock() || has_long_been_traced()))
         usleep(1000);
     if (uses_signal)
         pthread_kill(main_thread, SUSPEND);
