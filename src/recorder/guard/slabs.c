@@ -25,7 +25,7 @@ static uint64_t with_top(uint64_t list, uint64_t number)
     return (list | LOWER_HALF) + 1 + number;
 }
 
-void phi_guarded_slabfer(phi_guard_slab *slab)
+void phi_slab_offer(phi_guard_slab *slab)
 {
     _Atomic uint64_t *list = &shared.offered[slab->stride / 16];
     uint64_t seen = *list;
@@ -64,7 +64,7 @@ static bool give_memory(phi_guard_slab *slab)
         phi_guard_real_free(base);
         return false;
     }
-    slab->base = base;
+    slab->inverted_base = ~base;
     return true;
 }
 
@@ -78,7 +78,7 @@ uint64_t phi_slabs_take_slow(size_t stride)
     phi_guard_slab *slab = &phi_slabs.items[number];
     uint64_t returned = atomic_exchange(&slab->returned, 0) & LOWER_HALF;
     if (!returned && !give_memory(slab)) {
-        phi_guarded_slabfer(slab);
+        phi_slab_offer(slab);
         return 0;
     }
     uint64_t places = number << 32 | (returned ?: LOWER_HALF);

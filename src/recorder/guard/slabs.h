@@ -22,9 +22,9 @@ enum {
 typedef _Atomic uint64_t phi_places;
 
 typedef struct {
-    phi_places returned; /* with their count above; 0 too if the slab has no memory */
-    uintptr_t base;
-    _Atomic uint32_t next; /* among those offered */
+    phi_places returned;     /* with their count above; 0 too if the slab has no memory */
+    uintptr_t inverted_base; /* a scan for leaks would take the base for a pointer */
+    _Atomic uint32_t next;   /* among those offered */
     uint32_t stride;
 } phi_guard_slab;
 
@@ -70,7 +70,7 @@ PHI_INLINE void *phi_slabs_take(size_t bytes, unsigned *origin)
         !(places = phi_slabs_take_slow(stride)))
         return NULL;
     unsigned index = (unsigned)__builtin_ctzll(places);
-    uintptr_t base = phi_slabs.items[places >> 32].base + index * stride;
+    uintptr_t base = ~phi_slabs.items[places >> 32].inverted_base + index * stride;
     phi_shadow_set_extra(base + PHI_GUARD.width, 0, (uint32_t)(places >> 32));
     *origin = PHI_ORIGIN_SLAB + index;
     return (void *)base;
@@ -82,12 +82,12 @@ PHI_INLINE phi_guard_slab *phi_guarded_slab(uintptr_t start)
     return &phi_slabs.items[phi_shadow_extra(start, 0)];
 }
 
-void phi_guarded_slabfer(phi_guard_slab *slab);
+void phi_slab_offer(phi_guard_slab *slab);
 
 /* Returns a place whose block has no slot any more. */
 PHI_INLINE void phi_slab_put(phi_guard_slab *slab, unsigned index)
 {
-    uintptr_t base = slab->base; /* which can change once this place is returned */
+    uintptr_t base = ~slab->inverted_base; /* which can change once this place is returned */
     uint64_t before = atomic_load_explicit(&slab->returned, memory_order_relaxed), after;
     do {
         PHI_ASSERT(!(before >> index & 1));
@@ -95,7 +95,7 @@ PHI_INLINE void phi_slab_put(phi_guard_slab *slab, unsigned index)
         after = after >> 32 == PHI_SLAB_PLACES ? 0 : after;
     } while (!atomic_compare_exchange_weak(&slab->returned, &before, after));
     if (PHI_UNLIKELY(after >> 32 == PHI_SLAB_REUSE_AT))
-        phi_guarded_slabfer(slab);
+        phi_slab_offer(slab);
     else if (PHI_UNLIKELY(!after))
         phi_guard_real_free(base); /* it stays on offer, and gets new memory when it is chosen */
 }

@@ -170,9 +170,17 @@ def test_counts_are_those_without_guards(tmp_path, bugs):
 
 def test_a_call_that_reaches_the_real_allocator_is_timed(tmp_path, bugs):
     slow = build("guard/slow_malloc.c", tmp_path, "-shared", "-fPIC")
-    trace = record(tmp_path, bugs, "contract", flags=["--guard"], env={"LD_PRELOAD": slow, **BUSY})
-    calls = [call for call in trace.json("spikes", "--top", "all")["calls"] if call["size"] == 777]
-    assert len(calls) == 1 and calls[0]["duration_ns"] >= 3_000_000
+    trace = record(tmp_path, bugs, "come_and_go", flags=["--guard-quarantine", "64KiB"],
+                   env={"LD_PRELOAD": slow})
+    calls = trace.json("spikes", "--top", "all")["calls"]
+    assert sorted(call["call"] for call in calls
+                  if call["size"] == 77777 and call["duration_ns"] > 2.5e6) == ["free", "malloc"]
+
+
+def test_where_a_slab_once_was_a_block_can_be_lost(tmp_path):
+    program = build("guard/slabs.c", tmp_path)
+    trace = record(tmp_path, program, "lose", flags=["--guard", "--scan"], env=BUSY)
+    assert trace.json("leaks")["unreachable_bytes"] >= 190 * 65536
 
 
 def test_the_real_free_is_never_given_a_guarded_block(tmp_path, bugs):

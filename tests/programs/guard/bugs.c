@@ -262,7 +262,6 @@ static void contract(void)
     }
     assert(!realloc(grown, 0));
     drop(memset(pvalloc(10), 1, PAGE));
-    make(777);
 
     /* Whole pages are protected, with whatever lies in them. */
     char *small = valloc(100), *stack = valloc(16 * PAGE);
@@ -301,6 +300,8 @@ static void read_over(void)
     peek(make(PAGE * 5), PAGE * 5 - !bug), expect("overrun", PAGE * 5, PAGE * 5);
 }
 static void write_under(void) { poke(make(48), -bug), expect("underrun", 48, -1); }
+
+static void come_and_go(void) { drop(make(77777)); }
 
 static void write_freed(void) { write_late(make(72), 72, 4); }
 
@@ -354,7 +355,7 @@ int main(int argc, char **argv)
         ROW(no_heap), ROW(threads), ROW(dated), ROW(frameless), ROW(long_overrun), ROW(crash),
         ROW(forked), ROW(free_twice_late), ROW(contract), ROW(bypass), ROW(write_over),
         ROW(write_odd), ROW(read_over), ROW(write_under), ROW(write_freed), ROW(read_freed),
-        ROW(own_handler), ROW(many_blocks)};
+        ROW(own_handler), ROW(many_blocks), ROW(come_and_go)};
     /* clang-format on */
     bug = argc > 2;
     for (size_t i = 0; argc > 1 && i < COUNT(scenarios); i++)

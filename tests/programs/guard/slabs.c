@@ -75,8 +75,19 @@ static void *trade(void *number)
     return NULL;
 }
 
-int main(void)
+/* They take the room of slabs that are gone. A stale word on the stack may keep a few. */
+static void lose_blocks(void)
 {
+    go_back_to_malloc();
+    memset(blocks, 0, sizeof blocks);
+    for (int i = 0; i < 200; i++)
+        *(char *volatile *)blocks = calloc(65536, 1);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 1 && strcmp(argv[1], "lose") == 0)
+        return lose_blocks(), 0;
     stay_together();
     go_back_to_malloc();
     pthread_t threads[THREADS];
