@@ -1,7 +1,7 @@
 // about: Allocates far more than a ring holds with a cancellation pending, which no allocation may act on.
 // exit: 0
 // live: keep_before_cancel 1 66
-// calls: churn 300000
+// calls: churn 1200000
 #include "case.h"
 
 KEEPER(keep_before_cancel, 66)
@@ -16,7 +16,7 @@ NOINLINE static void churn(void)
 static void *work(void *unused)
 {
     pthread_cancel(pthread_self());
-    for (int i = 0; i < 300000; i++)
+    for (int i = 0; i < 1200000; i++)
         churn();
     keep_before_cancel();
     pthread_testcancel();
