@@ -1,5 +1,7 @@
 #include "analysis/peak.h"
 
+#include "analysis/timeline.h"
+
 static void sum_systems(phi_peak *all)
 {
     const phi_stats *stats = &all->breakdown.stats;
@@ -17,12 +19,30 @@ static void sum_systems(phi_peak *all)
     all->parties = phi_query_own(&all->query, phi_breakdown_parties(&all->breakdown));
 }
 
+/* The index tells in which frame the whole heap peaks, and then only that one's calls are needed.
+ */
+static void look_up_peak(phi_peak *all)
+{
+    const phi_scope *scope = all->query.scope;
+    if (!phi_scope_is_whole(scope) || scope->typed.system ||
+        !phi_replay_has_sums(scope->trace, &scope->replay))
+        return;
+    phi_query *search = phi_query_new(scope, sizeof *search);
+    phi_timeline timeline;
+    phi_timeline_init(&timeline, search);
+    phi_query_run(search);
+    if (timeline.total.frame && timeline.total.frame <= scope->frames)
+        phi_breakdown_keep_to_peak(&all->breakdown, &all->query, timeline.total.frame);
+    phi_query_free(search);
+}
+
 phi_peak *phi_query_peak(const phi_scope *scope)
 {
     phi_peak *all = phi_query_new(scope, sizeof *all);
     phi_breakdown_init(&all->breakdown, &all->query);
     all->breakdown.stats.lists_peak_frames = all->breakdown.arenas.stats.lists_peak_frames = true;
     phi_heap_stats_init(&all->mappings, &all->query, &phi_mapped_kind);
+    look_up_peak(all);
     phi_query_run(&all->query);
     all->subject = phi_breakdown_filter(&all->breakdown, &all->query);
     if (!all->subject.stats)

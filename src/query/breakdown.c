@@ -151,11 +151,28 @@ void phi_breakdown_init(phi_breakdown *breakdown, phi_query *query)
             add_kind(breakdown, query, *kind);
 }
 
+static void take_sums(const phi_breakdown *breakdown, phi_query *query, uint32_t exact_frame)
+{
+    for (size_t i = 0; i < query->consumers.count; i++) {
+        if (query->consumers.items[i].self == breakdown) {
+            query->consumers.items[i].sums_inside = PHI_SUMS_BY_SITE;
+            query->consumers.items[i].exact_frame = exact_frame;
+        }
+    }
+}
+
 void phi_breakdown_keep_to_totals(const phi_breakdown *breakdown, phi_query *query)
 {
-    for (size_t i = 0; i < query->consumers.count; i++)
-        if (query->consumers.items[i].self == breakdown)
-            query->consumers.items[i].sums_inside = PHI_SUMS_BY_SITE;
+    take_sums(breakdown, query, 0);
+}
+
+/* Sums come in no order, and would make peaks of their own. */
+void phi_breakdown_keep_to_peak(phi_breakdown *breakdown, phi_query *query, uint32_t frame)
+{
+    bool *counted = phi_query_own(query, phi_zalloc(query->scope->frames + 2, sizeof *counted));
+    counted[frame] = true;
+    breakdown->stats.counted = counted;
+    take_sums(breakdown, query, frame);
 }
 
 phi_breakdown *phi_breakdown_of(const phi_scope *scope, phi_query *owner)

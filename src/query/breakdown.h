@@ -29,6 +29,10 @@ void phi_breakdown_init_systems(phi_breakdown *breakdown, phi_query *query);
 /* Much faster, but of `stats` only the sites' PHI_LIVE and PHI_ALLOCATED may then be read. */
 void phi_breakdown_keep_to_totals(const phi_breakdown *breakdown, phi_query *query);
 
+/* Nearly as fast, if the total is known to peak in that frame, which is not shutdown. All about
+ * that peak may then be read too. */
+void phi_breakdown_keep_to_peak(phi_breakdown *breakdown, phi_query *query, uint32_t frame);
+
 /* A query of nothing else, which has run. It is freed with `owner`. */
 phi_breakdown *phi_breakdown_of(const phi_scope *scope, phi_query *owner);
 

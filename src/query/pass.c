@@ -302,6 +302,9 @@ static unsigned choose_sums(const void *context, uint32_t first, uint32_t last)
     phi_bound from = pass->scope->from, to = pass->scope->to, until = pass->scope->until;
     if (first > until.frame)
         return 0;
+    for (size_t i = 0; i < pass->count; i++)
+        if (pass->consumers[i].exact_frame >= first && pass->consumers[i].exact_frame <= last)
+            return 0;
     bool has_before = first < from.frame + (from.mark != 0);
     bool has_inside = last >= from.frame && first <= to.frame;
     bool has_after = last + (to.mark != 0) > to.frame;

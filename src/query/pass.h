@@ -19,6 +19,7 @@ typedef struct {
      * any before it, `stop` sees only the blocks that were allocated in the range. The index is
      * used only if all consumers that need calls have some way before the range. */
     uint8_t sums_before, sums_inside;
+    uint32_t exact_frame; /* whose calls it needs even so; 0 for none */
 
     /* Gets each event up to the end of the range. Before the range, some may be left out, as
      * phi_replay_open describes. A LATE_TIME call has the block and the call of its FREE, and ALLOC

@@ -157,13 +157,19 @@ static void load_or_build(const phi_trace *trace, uint32_t process, const atomic
         phi_cache_sweep(folder);
 }
 
+bool phi_trace_has_index(const phi_trace *trace, uint32_t process)
+{
+    const struct phi_trace_file *file = trace->file;
+    return process < file->indexes.count && file->indexes.items[process].has_summary &&
+           !file->indexes.items[process].is_abandoned;
+}
+
 const phi_trace_index *phi_trace_index_find(phi_trace *trace, uint32_t process,
                                             const atomic_bool *cancel)
 {
     struct phi_trace_file *file = trace->file;
-    const phi_trace_index *own = PHI_AT(&file->indexes, process);
-    if (own->has_summary && !own->is_abandoned)
-        return own;
+    if (phi_trace_has_index(trace, process))
+        return &file->indexes.items[process];
     phi_trace_index *cached = PHI_AT(&file->cached_indexes, process);
     if (cached->is_cached && cached->digest != file->digest)
         phi_trace_index_fini(cached);

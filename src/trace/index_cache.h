@@ -8,6 +8,9 @@
 
 #include <stdatomic.h>
 
+/* Whether the trace itself has one for the image, so that finding it costs nothing. */
+bool phi_trace_has_index(const phi_trace *trace, uint32_t process);
+
 /* It covers all of the image, which must not be a fork, and lasts until the trace is refreshed.
  * NULL if there is none. Cost: a pass over the image, if it has to be built; `cancel` may be NULL.
  */

@@ -106,14 +106,19 @@ static uint32_t frame_after(const phi_replay *replay, const phi_chunk_entry *ent
     return (uint32_t)PHI_MIN(ended, PHI_FRAMES_MAX) + 1;
 }
 
+/* Of time slices, only the recording's own have. */
+static bool has_totals(const phi_trace *trace, const phi_replay_desc *desc)
+{
+    return desc->frame_source != PHI_FRAMES_TIME ||
+           slice_ns_of(trace, desc) == trace->recording.slice_ns;
+}
+
 static enum phi_sums choose_sums(const phi_replay *replay, uint32_t first_frame,
                                  const phi_chunk_entry *last)
 {
     const phi_replay_desc *desc = &replay->desc;
     unsigned ways = desc->choose_sums(desc->sums_context, first_frame, frame_after(replay, last));
-    /* Only the recording's own slices have totals. */
-    if (desc->frame_source == PHI_FRAMES_TIME &&
-        desc->slice_ns != replay->trace->recording.slice_ns)
+    if (!has_totals(replay->trace, desc))
         ways &= ~(unsigned)PHI_SUMS_BY_FRAME;
     return ways & -ways;
 }
@@ -240,12 +245,24 @@ static void replay_ancestors(phi_replay *replay)
 
 /* A forked child has no index: which blocks it frees is known only by replaying its parent. Nor
  * has a sampled trace, whose few blocks each have a weight of their own. */
+static bool may_use_index(const phi_trace *trace, uint32_t process)
+{
+    return phi_stretch_events() && trace->processes.items[process].forked_from < 0 &&
+           !trace->recording.sample_bytes;
+}
+
+bool phi_replay_has_sums(const phi_trace *trace, const phi_replay_desc *desc)
+{
+    return may_use_index(trace, desc->process) && phi_trace_has_index(trace, desc->process) &&
+           has_totals(trace, desc);
+}
+
 static bool open_index(phi_replay *replay)
 {
     const phi_replay_desc *desc = &replay->desc;
     uint64_t stretch_events = phi_stretch_events();
-    if (!desc->choose_sums || !desc->ignores_addresses || desc->follow || !stretch_events ||
-        process_of(replay)->forked_from >= 0 || replay->trace->recording.sample_bytes)
+    if (!desc->choose_sums || !desc->ignores_addresses || desc->follow ||
+        !may_use_index(replay->trace, desc->process))
         return false;
     const phi_chunk_list *chunks = &replay->trace->file->streams.items[desc->process];
     uint64_t events = 0, spared = 0;

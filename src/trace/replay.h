@@ -53,6 +53,9 @@ uint32_t phi_replay_frame_count(const phi_trace *trace, const phi_replay_desc *d
 /* Whether there are more than PHI_FRAMES_MAX. */
 bool phi_replay_is_overlong(const phi_trace *trace, const phi_replay_desc *desc);
 
+/* Whether it can give sums of every kind, without having to build an index first. */
+bool phi_replay_has_sums(const phi_trace *trace, const phi_replay_desc *desc);
+
 /* With `first_frame`, the replay may leave out ALLOC and FREE events of earlier frames. The
  * blocks that are live where they resume then come as INHERIT events. */
 phi_replay *phi_replay_open(phi_trace *trace, const phi_replay_desc *desc);

@@ -168,6 +168,13 @@ def test_every_answer_is_that_of_a_full_pass(game, tmp_path):
         assert_as_full_pass(game, "init", *scope)
 
 
+@pytest.mark.parametrize("seed", range(20, 26))
+def test_the_peak_that_is_looked_up_is_that_of_a_full_pass(dice, tmp_path, seed):
+    game = play(dice, tmp_path, seed)
+    for options in [], ["--frames", "time"], ["--config", write(tmp_path, CONFIG)]:
+        assert assert_as_full_pass(game, "peak", "--json", "--top", "all", *options).returncode == 0
+
+
 def test_a_mapping_that_is_freed_in_parts_keeps_its_size(indexed):
     def total(*arguments):
         return indexed.json("select", "--heap", "mapped", "--match", "take_turn",
