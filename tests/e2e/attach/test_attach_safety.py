@@ -113,7 +113,7 @@ def test_a_game_that_is_starting_or_ending(tmp_path, places):
 
 
 @pytest.mark.parametrize("name, program, frames", [
-    ("love", "love", 5000 if IS_FULL else 10 ** 6),
+    ("love", "love", 30000 if IS_FULL else 10 ** 6),
     pytest.param("vkcube", "vkcube", 6000, marks=full_length),
     pytest.param("godot", "godot3-server", 4000, marks=full_length)])
 def test_rounds_on_a_real_game(tmp_path, name, program, frames):
