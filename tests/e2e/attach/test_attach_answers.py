@@ -200,10 +200,12 @@ def test_the_page_claims_no_fragmentation_and_no_shutdown(tmp_path, scene):
 def test_the_games_end_ends_the_recording(tmp_path, program, command, caveat):
     with start(tmp_path, program) as game:
         with game.recording(end=None) as trace:
+            game.command(SCENE)
             game.set(COMMAND, command)
         assert game.process.wait() == (3 if command == EXIT else -signal.SIGSEGV)
     summary = trace.json("summary")
     assert summary["complete"] and set(kinds(summary)) == {"attached", caveat}
+    assert summary["frames"] == 20 and trace.total("live-bytes", "leaks") == 20 * LEAKS["leaks"]
 
 
 def test_the_next_program_of_the_process_is_recorded_too(tmp_path, program):
