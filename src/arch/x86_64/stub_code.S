@@ -47,6 +47,9 @@ LABEL(phi_stub_return)
     RESTORE r8, 8
     RESTORE r9, 9
     RESTORE r12, 12
+    RESTORE r13, 13
+    RESTORE r14, 14
+    RESTORE r15, 15
     mov $__NR_rt_sigprocmask, %eax
     mov $2, %edi /* SIG_SETMASK */
     lea SAVED_MASK, %rsi

@@ -57,6 +57,12 @@ def test_a_collector_that_has_stopped_the_world_gets_the_borrowed_thread_back(tm
         game.wait_for_a_lap()
 
 
+def test_panoheap_may_be_killed_once_loading_has_gone_on(tmp_path):
+    with Running(tmp_path, build("attach/stops_world.c", tmp_path, "-O2"), "worker") as game:
+        game.attach(prefix=[build("attach/die_at.c", tmp_path), 0], status=128 + signal.SIGKILL)
+        game.wait_for_a_lap()
+
+
 @pytest.mark.parametrize("place", ["in_fiber", "in_nanosleep", "in_malloc", "with_state",
                                    "with_roots"])
 def test_panoheap_may_be_killed_at_any_step(tmp_path, places, place):

@@ -1,5 +1,6 @@
 /* die_at N PROGRAM...: kills it just before its Nth request of ptrace. Writes count only now and
- * then, since hundreds in a row are alike. The status is as a shell's. */
+ * then, since hundreds in a row are alike. An N of 0 stands for the first request after loading
+ * that was set aside has gone on. The status is as a shell's. */
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -31,6 +32,8 @@ int main(int argc, char **argv)
         struct seccomp_notif request = {0};
         if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &request) != 0)
             continue;
+        if (request.data.args[0] == PTRACE_SETFPREGS && left <= 0)
+            left = 3; /* this request, PTRACE_CONT, and the next */
         if ((request.data.args[0] != PTRACE_POKEDATA || ++writes % 40 == 0) && !--left)
             kill(child, SIGKILL);
         else

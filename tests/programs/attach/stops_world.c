@@ -85,15 +85,20 @@ static void *collect(void *unused)
     return unused;
 }
 
-/* errno and a vector register change as it goes, so that stale ones would show. */
+/* errno, a vector register and those that calls preserve change as it goes, so that stale ones
+ * would show. */
 static void work(void)
 {
+    register int64_t r12 __asm__("r12") = 0, r13 __asm__("r13") = 0, r14 __asm__("r14") = 0,
+                         r15 __asm__("r15") = 0;
     double sum = 0;
     errno = 0;
     for (int64_t count = 0; flags->laps++, !flags->ends; count++) {
         CHECK(*(volatile int *)&errno == (int)count && sum == (double)count);
         *(volatile int *)&errno = (int)(count + 1);
         sum += 1;
+        __asm__ volatile("" : "+r"(r12), "+r"(r13), "+r"(r14), "+r"(r15));
+        CHECK(r12++ == count && r13++ == count && r14++ == count && r15++ == count);
         if (marks_due)
             marks_due--;
     }
