@@ -73,9 +73,8 @@ class Attachable:
 
     @staticmethod
     def has_breakpoints(recorder):
-        with contextlib.suppress(FileNotFoundError):
-            return any("perf_event" in os.readlink(link)
-                       for link in Path(f"/proc/{recorder.pid}/fd").iterdir())
+        buffers = Path(f"/proc/{recorder.pid}/maps").read_text().count("perf_event")
+        return buffers >= os.cpu_count()
 
     def shared_segments(self):
         return Path(f"/proc/{self.pid}/maps").read_text().count("/SYSV")
@@ -129,3 +128,10 @@ class Running(Attachable):
         laps = self.get(LAPS)
         wait_until(lambda: self.get(LAPS) > laps or self.process.poll() is not None)
         assert self.process.returncode is None, self.process.stdout.read()
+
+    def record_laps(self, count, **options):
+        """Unlike a --duration, this holds whole laps however busy the machine is."""
+        with self.recording(**options) as trace:
+            for _ in range(count + 1):
+                self.wait_for_a_lap()
+        return trace

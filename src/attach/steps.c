@@ -215,6 +215,14 @@ static int check_all_filters(search *self, const phi_pids *tids)
     return 0;
 }
 
+/* To an exec or an exit. Address 0 gives an error while that memory exists, and an end of file
+ * afterwards. */
+static bool has_lost_memory(int memory)
+{
+    char byte;
+    return memory >= 0 && pread(memory, &byte, 1, 0) == 0;
+}
+
 static int refresh_target(search *self)
 {
     if (self->target_ns && phi_monotonic_ns() - self->target_ns < TARGET_LIFE_NS)
@@ -231,7 +239,7 @@ static int refresh_target(search *self)
     if (self->request.step != PHI_ATTACH_JOIN && !self->target.recorder)
         return phi_fail(self->error, "it has run another program meanwhile; attach again");
     if (phi_check_target(&self->target, self->error) != 0)
-        return -1;
+        return has_lost_memory(self->target.reader.memory) ? -EAGAIN : -1;
     if (!phi_borrow_is_possible(&self->target))
         return -EAGAIN;
     self->target_ns = phi_monotonic_ns();
@@ -287,6 +295,7 @@ int phi_attachment_step(phi_attachment *attachment, enum phi_attach_step step, p
     int result = search_and_step(&self);
     flock(attachment->lock, LOCK_UN);
     if (step == PHI_ATTACH_JOIN && result == 0) {
+        attachment->uses_marks = phi_target_uses_marks(&self.target);
         if (attachment->memory >= 0)
             close(attachment->memory);
         attachment->memory = self.target.reader.memory;
@@ -321,10 +330,7 @@ void phi_attachment_close(phi_attachment *attachment)
         close(attachment->memory);
 }
 
-/* Address 0 gives an error while that memory exists, and an end of file afterwards. */
 bool phi_attachment_was_replaced(const phi_attachment *attachment)
 {
-    char byte;
-    return attachment->memory >= 0 && pread(attachment->memory, &byte, 1, 0) == 0 &&
-           phi_process_rss(attachment->pid) > 0;
+    return has_lost_memory(attachment->memory) && phi_process_rss(attachment->pid) > 0;
 }

@@ -17,8 +17,9 @@ typedef struct {
     phi_attach_request request; /* its address and least image are the caller's to set */
     const atomic_bool *is_cancelled;
 
-    int lock;   /* keeps other copies of panoheap from borrowing a thread at the same time */
-    int memory; /* of the program that has joined; -1 if none has */
+    int lock;        /* keeps other copies of panoheap from borrowing a thread at the same time */
+    int memory;      /* of the program that has joined; -1 if none has */
+    bool uses_marks; /* that program does */
     bool has_checked_filters;
     pid_t latest_tid; /* that was borrowed, and when */
     uint64_t latest_ns;

@@ -10,6 +10,9 @@
 
 /* The game's memory is untrusted, so every list in it has a bound. */
 enum { MODULES_MAX = 1 << 16, CHAIN_MAX = 1 << 16, SEGMENTS_MAX = 64, NAME_BYTES_MAX = 64 };
+enum { NAMES_BYTES_MAX = 256 << 20 };
+
+#define MARKS_HOOK "panoheap_marks_v1"
 
 #define READ(target, address, variable)                                                            \
     phi_target_read(target, address, &(variable), sizeof(variable))
@@ -111,6 +114,7 @@ static phi_target_module read_module(const phi_target *target, uint64_t bias, ui
         uint64_t address = at->d_un.d_ptr + (at->d_un.d_ptr < bias ? bias : 0);
         module.symbols = at->d_tag == DT_SYMTAB ? address : module.symbols;
         module.names = at->d_tag == DT_STRTAB ? address : module.names;
+        module.names_bytes = at->d_tag == DT_STRSZ ? at->d_un.d_val : module.names_bytes;
         module.versions = at->d_tag == DT_VERSYM ? address : module.versions;
         module.gnu_hash = at->d_tag == DT_GNU_HASH ? address : module.gnu_hash;
         module.hash = at->d_tag == DT_HASH ? address : module.hash;
@@ -164,8 +168,7 @@ static phi_target_module find_loader(const phi_target *target)
 
 static bool is_recorder(const phi_target *target, const phi_target_module *module)
 {
-    return defines(target, module, "panoheap_marks_v1") &&
-           defines(target, module, "__gmon_start__");
+    return defines(target, module, MARKS_HOOK) && defines(target, module, "__gmon_start__");
 }
 
 static bool read_modules(phi_target *target)
@@ -243,6 +246,22 @@ void phi_target_close(phi_target *target)
     phi_reader_fini(&target->reader);
     phi_scan_regions_fini(&target->regions);
     free(target->modules.items);
+}
+
+bool phi_target_uses_marks(const phi_target *target)
+{
+    for (size_t i = 0; i < target->modules.count; i++) {
+        const phi_target_module *module = &target->modules.items[i];
+        if (module == target->recorder)
+            continue;
+        if (module->names_bytes > NAMES_BYTES_MAX)
+            return true;
+        PHI_AUTO char *names = phi_zalloc(module->names_bytes + 1, 1);
+        if (!phi_target_read(target, module->names, names, module->names_bytes) ||
+            memmem(names, module->names_bytes, MARKS_HOOK, sizeof MARKS_HOOK))
+            return true;
+    }
+    return false;
 }
 
 /* libc calls them through its own PLT, with relocations that have no symbol. */

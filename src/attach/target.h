@@ -8,7 +8,7 @@
 typedef struct {
     uint64_t bias, dynamic;
     uint64_t symbols, names, versions, gnu_hash, hash; /* the addresses of its tables, or 0 */
-    uint64_t plt_relocations, plt_bytes;
+    uint64_t names_bytes, plt_relocations, plt_bytes;
     const phi_scan_region *region; /* one of its file */
     bool is_allocator;             /* it has a malloc that hides libc's */
 } phi_target_module;
@@ -43,6 +43,9 @@ static inline bool phi_target_read(const phi_target *target, uint64_t address, v
 /* Where the module's own definition lies; empty, at 0, if it has none. */
 phi_extent phi_target_symbol(const phi_target *target, const phi_target_module *module,
                              const char *name);
+
+/* Whether a module calls <panoheap/marks.h>; true too if that cannot be read. */
+bool phi_target_uses_marks(const phi_target *target);
 
 /* Whether one of the functions that libc chose for this processor, such as memcpy, begins here. */
 bool phi_target_is_string_function(const phi_target *target, uint64_t address);

@@ -293,6 +293,11 @@ void phi_collector_catch_up(phi_collector *collector)
         catch_up(collector);
 }
 
+void phi_collector_missed_marks(phi_collector *collector)
+{
+    phi_tables_missed_marks(&collector->tables);
+}
+
 void phi_collector_replaced(phi_collector *collector)
 {
     phi_collector_catch_up(collector);

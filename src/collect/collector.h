@@ -56,6 +56,9 @@ void phi_collector_catch_up(phi_collector *collector);
 /* Tells that the attached process has run another program. */
 void phi_collector_replaced(phi_collector *collector);
 
+/* Tells that the attached process uses <panoheap/marks.h>, whose earlier calls are unknown. */
+void phi_collector_missed_marks(phi_collector *collector);
+
 /* Whether the attached process has had no frame, and presents would count. If so, each call of
  * these functions can be made to end one, until a hook sees a present. */
 bool phi_collector_lacks_presents(const phi_collector *collector);

@@ -65,6 +65,12 @@ static inline const phi_heap_stats *phi_subject_heaps(phi_subject subject)
     return (const phi_heap_stats *)((const char *)subject.stats - offsetof(phi_heap_stats, stats));
 }
 
+static inline const phi_heap_kind *phi_subject_heap_kind(phi_subject subject,
+                                                         const phi_scope *scope)
+{
+    return subject.is_arena ? phi_subject_heaps(subject)->kind : scope->heap.kind;
+}
+
 static inline const phi_category *phi_subject_category(phi_subject subject)
 {
     return phi_stats_category(subject.stats, subject.category);

@@ -108,9 +108,14 @@ static bool attach(attacher *self)
     } while (has_joined && !has_started && phi_attachment_was_replaced(attachment) &&
              attachment->request.least_image < PROGRAMS_MAX * IMAGES_PER_PROGRAM);
     if (!has_started) {
+        /* Its end explains whatever else went wrong. */
+        if (!phi_process_rss(phi_live_thread(attachment->pid)))
+            phi_fail(&self->error, "it has ended");
         say_refusal(self);
         return false;
     }
+    if (attachment->uses_marks)
+        phi_collector_missed_marks(self->job->collector);
     read_name(self, attachment->pid);
     self->presents_due_ns = phi_monotonic_ns() + PRESENT_PATIENCE_NS;
     if (!self->job->options.quiet)

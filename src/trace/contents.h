@@ -161,11 +161,12 @@ typedef struct phi_trace {
     phi_resources resources;
     size_t named_locations; /* naming has reached the locations below this index */
 
-    bool is_attached;     /* by --pid, so the blocks from before it are unknown */
-    bool complete;        /* it holds all that happened; a replay that meets damage clears this */
-    bool growing;         /* a collector is still writing it */
-    phi_error incomplete; /* why it is not complete, as a sentence that names the file */
-    uint64_t lost_events; /* calls known to be missing */
+    bool is_attached;      /* by --pid, so the blocks from before it are unknown */
+    bool has_missed_marks; /* and the game uses marks.h, so a thread may be under an unknown tag */
+    bool complete;         /* it holds all that happened; a replay that meets damage clears this */
+    bool growing;          /* a collector is still writing it */
+    phi_error incomplete;  /* why it is not complete, as a sentence that names the file */
+    uint64_t lost_events;  /* calls known to be missing */
     uint64_t stacks_compared, stacks_differing; /* by --unwinder check */
     uint64_t unguarded_frees;                   /* of unknown pointers, which --guard passed on */
 

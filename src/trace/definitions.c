@@ -78,6 +78,8 @@ void phi_define_driver(phi_bytes *out, uint32_t module, bool is_driver)
     end(out, start);
 }
 
+void phi_define_missed_marks(phi_bytes *out) { end(out, begin(out, PHI_DEFINE_MISSED_MARKS)); }
+
 void phi_define_survey(phi_bytes *out, uint32_t module, const phi_survey *survey)
 {
     size_t start = begin(out, PHI_DEFINE_SURVEY);
@@ -389,6 +391,8 @@ static void read_record(phi_trace *trace, unsigned kind, phi_cursor *record)
         phi_resources_read(&trace->resources, record, trace->stacks.count);
     else if (kind == PHI_DEFINE_REVISION)
         phi_resources_read_revision(&trace->resources, record, trace->stacks.count);
+    else if (kind == PHI_DEFINE_MISSED_MARKS)
+        trace->has_missed_marks = true;
     else if (kind < PHI_COUNT(readers) && readers[kind])
         readers[kind](trace, record);
 }

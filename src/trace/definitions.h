@@ -19,6 +19,7 @@ void phi_define_stacks(phi_bytes *out, const phi_stack *stacks, size_t first_ind
 void phi_define_caveat(phi_bytes *out, const phi_recorded_caveat *caveat);
 void phi_define_resource(phi_bytes *out, const phi_resource *resource);
 void phi_define_revision(phi_bytes *out, uint64_t block, phi_revision revision);
+void phi_define_missed_marks(phi_bytes *out);
 
 /* PHI_DEFINE_TAG, PHI_DEFINE_NOTICE or PHI_DEFINE_STRING. */
 void phi_define_text(phi_bytes *out, enum phi_definition kind, const char *text);

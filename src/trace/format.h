@@ -131,6 +131,7 @@ enum phi_definition {
     PHI_DEFINE_SURVEY = 14,
     PHI_DEFINE_RESOURCE = 15,
     PHI_DEFINE_REVISION = 16,
+    PHI_DEFINE_MISSED_MARKS = 17,
 };
 
 /* A chunk before it is packed. */

@@ -27,9 +27,8 @@ void phi_earlier_frees_init(phi_earlier_frees *frees, phi_query *query,
 
 static const phi_heap_kind *kind_of(const phi_scope *scope, const phi_verdict *verdict)
 {
-    if (phi_limit_is_mapped(verdict->kind))
-        return &phi_mapped_kind;
-    return verdict->subject.is_arena ? phi_subject_heaps(verdict->subject)->kind : scope->heap.kind;
+    return phi_limit_is_mapped(verdict->kind) ? &phi_mapped_kind
+                                              : phi_subject_heap_kind(verdict->subject, scope);
 }
 
 static bool has_earlier_arena(const phi_breakdown *breakdown)
@@ -41,6 +40,7 @@ static bool has_earlier_arena(const phi_breakdown *breakdown)
  * mapping can grow unseen, and new blocks may go uncounted for lack of an earlier name. */
 static char *explain_pass(const phi_breakdown *breakdown, const phi_verdict *verdict)
 {
+    const phi_trace *trace = breakdown->scope->trace;
     const phi_heap_kind *kind = kind_of(breakdown->scope, verdict);
     enum phi_limit_kind base = phi_limit_base(verdict->kind);
     if (base == PHI_LIMIT_BYTES || base == PHI_LIMIT_RSS ||
@@ -49,8 +49,9 @@ static char *explain_pass(const phi_breakdown *breakdown, const phi_verdict *ver
     if (kind == &phi_arena_kind && has_earlier_arena(breakdown))
         return phi_strdup("an arena from before --pid attached may have this name too; " ADVICE);
     if (verdict->budget->kind == PHI_BUDGET_SYSTEM && !verdict->subject.is_arena &&
-        phi_budget_is_tag(breakdown->scope->trace, verdict->budget))
-        return phi_strdup("a thread may have pushed this tag before --pid attached; " ADVICE);
+        (trace->has_missed_marks || phi_budget_is_tag(trace, verdict->budget)))
+        return phi_strdup("the game uses marks.h, so a thread may have pushed this system before "
+                          "--pid attached; " ADVICE);
     return NULL;
 }
 

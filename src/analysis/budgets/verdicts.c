@@ -315,8 +315,7 @@ static char *explain_no_frames(const phi_scope *scope, const phi_verdict *verdic
 
 static char *explain_untimed(const phi_scope *scope, phi_subject subject)
 {
-    const phi_heap_kind *kind =
-        subject.is_arena ? phi_subject_heaps(subject)->kind : scope->heap.kind;
+    const phi_heap_kind *kind = phi_subject_heap_kind(subject, scope);
     if (kind->is_timed)
         return NULL;
     if (subject.is_arena && kind == &phi_arena_kind)
@@ -329,9 +328,7 @@ static char *explain_untimed(const phi_scope *scope, phi_subject subject)
 static char *explain_unseen_mappings(const phi_breakdown *breakdown, const phi_verdict *verdict)
 {
     const phi_breakdown *mapped = breakdown->mapped;
-    const phi_heap_kind *kind = verdict->subject.is_arena
-                                    ? phi_subject_heaps(verdict->subject)->kind
-                                    : breakdown->scope->heap.kind;
+    const phi_heap_kind *kind = phi_subject_heap_kind(verdict->subject, breakdown->scope);
     enum phi_limit_kind base = phi_limit_base(verdict->kind);
     if (kind != &phi_mapped_kind && !phi_limit_is_mapped(verdict->kind))
         return NULL;

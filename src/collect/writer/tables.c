@@ -224,6 +224,8 @@ uint16_t phi_tables_tag(phi_tables *tables, const char *name)
     return (uint16_t)tag;
 }
 
+void phi_tables_missed_marks(phi_tables *tables) { phi_define_missed_marks(records(tables)); }
+
 void phi_tables_notice(phi_tables *tables, const char *format, ...)
 {
     char text[2048];

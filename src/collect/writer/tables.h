@@ -71,6 +71,9 @@ void phi_tables_ending(phi_tables *tables, uint32_t process);
 /* 0 once there are too many. */
 uint16_t phi_tables_tag(phi_tables *tables, const char *name);
 
+/* Records that threads may be under tags that the trace lacks. */
+void phi_tables_missed_marks(phi_tables *tables);
+
 /* Tells the user something, once: on standard error now, and in the trace. */
 void phi_tables_notice(phi_tables *tables, const char *format, ...) PHI_PRINTF(2, 3);
 

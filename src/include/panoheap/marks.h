@@ -67,20 +67,21 @@ typedef void ph_mark_hook(int kind, const char *name, const void *arena, const v
 #define PH_MARK_RARELY(condition) __builtin_expect(condition, 0)
 
 /* The recorder's entry point, or null. It is read through the GOT by hand, because the linker
- * settles an ordinary weak reference as null in an executable that is not position independent. */
+ * settles an ordinary weak reference as null in an executable that is not position independent.
+ * `record --pid` changes it at any time, so the read must not move out of a loop. */
 PH_MARK_INLINE ph_mark_hook *ph_mark_recorder(void)
 {
     ph_mark_hook *hook;
 #ifdef __aarch64__
-    __asm__(".weak panoheap_marks_v1\n\t"
-            "adrp %0, :got:panoheap_marks_v1\n\t"
-            "ldr %0, [%0, :got_lo12:panoheap_marks_v1]"
-            : "=r"(hook));
+    __asm__ __volatile__(".weak panoheap_marks_v1\n\t"
+                         "adrp %0, :got:panoheap_marks_v1\n\t"
+                         "ldr %0, [%0, :got_lo12:panoheap_marks_v1]"
+                         : "=r"(hook));
 #else
-    __asm__(".weak panoheap_marks_v1\n\t"
-            "{movq panoheap_marks_v1@GOTPCREL(%%rip), %0"
-            "|mov %0, QWORD PTR [rip + panoheap_marks_v1@GOTPCREL]}"
-            : "=r"(hook));
+    __asm__ __volatile__(".weak panoheap_marks_v1\n\t"
+                         "{movq panoheap_marks_v1@GOTPCREL(%%rip), %0"
+                         "|mov %0, QWORD PTR [rip + panoheap_marks_v1@GOTPCREL]}"
+                         : "=r"(hook));
 #endif
     return hook;
 }

@@ -177,6 +177,17 @@ def test_a_name_that_may_have_been_given_earlier_does_not_pass(tmp_path, program
         assert verdict["outcome"] == outcome
 
 
+@pytest.mark.parametrize("flags, outcome, source", [([], "unjudged", "api"),
+                                                    (["-DPH_MARKS_OFF"], "passed", "time")])
+def test_marks_around_a_loop_that_was_running(tmp_path, flags, outcome, source):
+    with Running(tmp_path, build("attach/tagged.c", tmp_path, "-O1", *flags)) as game:
+        trace = game.record_laps(80)
+    summary = trace.json("summary")
+    assert summary["frame_source"] == source and (source == "time" or summary["frames"] >= 80)
+    verdict = check(trace, tmp_path, "system audio", "function = mix\nmax_call_time = 60 s")
+    assert verdict["outcome"] == outcome
+
+
 def test_no_limits_are_taken_from_it(tmp_path, scene):
     assert "--pid" in panoheap("init", scene.path, cwd=tmp_path, status=2).stderr
 
