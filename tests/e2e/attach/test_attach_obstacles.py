@@ -140,12 +140,12 @@ def test_other_users(public):
                  prefix=[*NOBODY, public / "forbid", "reboot"]) as game:
         assert "seccomp filter that we may not read" in game.refusal(**as_nobody)
     with Running(public, public / "places", "in_malloc", prefix=NOBODY) as game:
-        assert game.attach(**as_nobody).json("summary")["allocations"]
+        assert game.record_laps(2, **as_nobody).json("summary")["allocations"]
 
     # Root's own installation may be closed to the game.
     (public / "libpanoheap.so").chmod(0o700)
     with Running(public, public / "places", "in_malloc", prefix=NOBODY) as game:
-        assert game.attach(program=public / "panoheap").json("summary")["allocations"]
+        assert game.record_laps(2, program=public / "panoheap").json("summary")["allocations"]
 
 
 @with_namespaces
@@ -172,6 +172,6 @@ def test_a_container_that_cannot_see_the_recorder(public, user):
                  "--mount-proc", "sh", "-c", 'mount -t tmpfs none own && exec "$@"', "sh"]
     with Running(public, public / "places", "in_malloc", prefix=container) as game:
         for _ in range(2):
-            trace = game.attach(prefix=user, program=public / "own/panoheap")
+            trace = game.record_laps(2, prefix=user, program=public / "own/panoheap")
             assert trace.total("calls", "in_malloc") > 0
         assert len(os.listdir(f"/proc/{game.pid}/fd")) == 4

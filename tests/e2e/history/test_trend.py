@@ -184,7 +184,7 @@ def test_sampled_runs_are_compared_among_themselves_and_beyond_their_error(game,
     history = tmp_path / "h"
     fill(history, commits((game, SMALL), (game, SMALL)))
     for number, size in enumerate([SMALL, SMALL, SMALL + 20_000, 40 * SMALL]):
-        trace = record(tmp_path, game, size, flags=["--sample=128KiB"])
+        trace = record(tmp_path, game, size, flags=["--sample=128KiB", "--sample-seed", number + 1])
         export(trace, history, f"commit=s{number}")
         if number == 2:
             assert trend(history)["steps"] == []
@@ -213,7 +213,7 @@ def test_a_jump_within_the_error_of_sampling_is_no_step_in_any_metric(game, tmp_
 def test_attached_runs_are_judged_and_only_among_themselves(game, tmp_path):
     fill(tmp_path / "h", commits((game, SMALL), (game, SMALL)))
     with Running(tmp_path, build("attach/places.c", tmp_path), "in_malloc") as running:
-        export(running.attach(), tmp_path / "h", "commit=late")
+        export(running.record_laps(2), tmp_path / "h", "commit=late")
     answer = trend(tmp_path / "h")
     assert answer["steps"] == [] and answer["runs"][-1]["judged"]
     assert {"attached", "recorded_differently", "too_few_runs"} <= set(caveats_of(answer))

@@ -87,6 +87,14 @@ static void play_scene(const std::string &mode)
     CHECK(dlclose(plugin) == 0);
 }
 
+/* The loader calls this, so no thread can be borrowed until it is done, even after an exec. */
+static void fill_earlier()
+{
+    for (void *&block : earlier)
+        block = memset(malloc(100000), 1, 100000);
+}
+__attribute__((section(".preinit_array"), used)) static void (*fills_earlier)() = fill_earlier;
+
 int main(int, char **argv)
 {
     open_flags(argv[1]);
@@ -95,8 +103,6 @@ int main(int, char **argv)
     copied_present = reinterpret_cast<void (*)(void *)>(dlsym(RTLD_DEFAULT, "SDL_GL_SwapWindow"));
     free_in_heap = new decltype(copied_free)(copied_free);
     present_in_heap = new decltype(copied_present)(copied_present);
-    for (void *&block : earlier)
-        block = memset(malloc(100000), 1, 100000);
     void (*const own_free)(void *) = *free_in_heap;
     while (goes_on()) {
         uint64_t command = flags->command;
