@@ -4,6 +4,11 @@
 // calls: be_interrupted 300
 #include "stepping.h"
 
+#if !__GLIBC_PREREQ(2, 34)
+#include <sys/syscall.h>
+#define _Fork() syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0)
+#endif
+
 enum { ROUNDS = 300, BACKLOG = 2000 };
 
 static int steps_left, gate[2];
