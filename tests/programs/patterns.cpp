@@ -76,10 +76,11 @@ SITE void refitted()
     buffer = use(realloc(buffer, 500));
 }
 
+// Unrolling gives the one call ten stacks, and only one of them keeps blocks.
 static inline __attribute__((always_inline)) void keep_a_few(size_t step)
 {
+#pragma GCC unroll 10
     for (int i = 0; i < 10; i++) {
-        asm("" : "+r"(i)); // or the first round is split off, with a call site of its own
         void *block = use(malloc(64 + step * i));
         if (i || frame % 50 != 10)
             free(block);

@@ -137,15 +137,15 @@ static void advise(judge *all, unsigned kind, const member *run, size_t count, s
     *PHI_PUSH(&all->advice->items) = item;
 }
 
-/* These look like an arena's, so say why they are not. */
-static void withhold_near_misses(judge *all, const member *run, size_t count)
+/* This looks like an arena's, so say why it is not. The run is one path through the source, which
+ * has several stacks where the compiler has copied a call. */
+static void withhold_near_miss(judge *all, const member *run, size_t count,
+                               const phi_site_usage *sum)
 {
-    for (size_t i = 0; i < count; i++) {
-        const phi_site_usage *usage = usage_of(all->advice, run[i].stack);
-        if (!usage->resized && usage->past_next_frame &&
-            usage->past_next_frame <= usage->allocated.blocks / 5)
-            include(all->advice, &all->withheld, run[i].stack);
-    }
+    if (sum->resized || !sum->past_next_frame || sum->past_next_frame > sum->allocated.blocks / 5)
+        return;
+    for (size_t i = 0; i < count; i++)
+        include(all->advice, &all->withheld, run[i].stack);
 }
 
 static int by_key(const void *left, const void *right)
@@ -169,9 +169,10 @@ static size_t length_of_run(const member *run, size_t count)
     return length;
 }
 
-/* Advises on the whole run if one kind suits it, and otherwise on each of its callers. */
+/* Advises on the whole run if one kind suits it, and otherwise on each of its callers. Its stacks
+ * agree in `depth` callers, of which the first `callers` set them apart from the others. */
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than a stack
-static void judge_run(judge *all, member *run, size_t count, size_t callers)
+static void judge_run(judge *all, member *run, size_t count, size_t callers, size_t depth)
 {
     survey found = survey_run(all, run, count);
     if ((found.sum.steady_calls < all->calls_min && !grows_enough(all, &found.sum.growth)) ||
@@ -182,12 +183,13 @@ static void judge_run(judge *all, member *run, size_t count, size_t callers)
     if (kind != PHI_ADVICE_KINDS) {
         advise(all, kind, run, count, callers);
     } else if (!can_split) {
-        withhold_near_misses(all, run, count);
+        withhold_near_miss(all, run, count, &found.sum);
     } else {
-        sort_by_caller(all->advice, run, count, callers + 1);
+        sort_by_caller(all->advice, run, count, depth + 1);
         for (size_t at = 0, length; at < count; at += length) {
             length = length_of_run(run + at, count - at);
-            judge_run(all, run + at, length, run[at].key ? callers + 1 : callers);
+            size_t deeper = run[at].key ? depth + 1 : depth;
+            judge_run(all, run + at, length, length < count ? deeper : callers, deeper);
         }
     }
 }
@@ -196,7 +198,7 @@ static void judge_call_site(judge *all, member *run, size_t count)
 {
     all->whole = survey_run(all, run, count).sum;
     all->withheld = (phi_advice_item){0};
-    judge_run(all, run, count, 0);
+    judge_run(all, run, count, 0, 0);
 
     phi_advice_item *item = &all->withheld;
     if (!item->stacks.count)

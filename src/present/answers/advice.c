@@ -105,11 +105,11 @@ static void print_advice(const phi_advice_result *all, const phi_view *view)
     if (hidden)
         phi_line(PHI_DIM, "--top all shows %s more.", phi_show_count(hidden).text);
     if (advice->foreign_allocations)
-        phi_line(
-            PHI_DIM,
-            "%s allocations (%s) are inside the driver or installed libraries, and get no advice.",
-            phi_show_count(advice->foreign_allocations).text,
-            phi_show_share(advice->foreign_allocations, advice->allocations).text);
+        phi_line(PHI_DIM,
+                 "The driver and installed libraries made %s allocation%s (%s), and get no advice.",
+                 phi_show_count(advice->foreign_allocations).text,
+                 phi_plural(advice->foreign_allocations),
+                 phi_show_share(advice->foreign_allocations, advice->allocations).text);
     if (advice->scope->heap.kind == &phi_script_kind || advice->scope->heap.kind == &phi_gpu_kind)
         return;
     if (advice->scope->trace->resources.list.count)
