@@ -6,6 +6,7 @@
 #include "recorder/hooks/thunks.h"
 #include "recorder/loader/imports.h"
 #include "recorder/loader/lookup.h"
+#include "recorder/loader/scope.h"
 #include "recorder/transport/image.h"
 #include "recorder/transport/modules.h"
 
@@ -30,12 +31,24 @@ static bool is_deeply_bound(const phi_object *object)
     return false;
 }
 
-/* A process may have several Luas, and a wrong guess would mix them. So it must be both the first
- * in scope and the one that the object depends on, or else the only one. */
-static void *find_lua(const phi_object *object, const char *name)
+typedef struct {
+    bool is_deep; /* the object has RTLD_DEEPBIND */
+    bool is_new;  /* dlopen is loading it, so the loader's lists hold still */
+} binding;
+
+/* A process may have several Luas, and a wrong guess would mix them. So it is the one that the
+ * loader's lists give; or both the first in scope and the one that the object depends on; or else
+ * the only one. */
+static void *find_lua(const phi_imports *list, binding how)
 {
-    void *found = phi_lookup_below(object, name), *first = phi_lookup(name);
-    if (found && first == found)
+    const phi_object *object = list->object;
+    const char *name = list->name;
+    void *found =
+        how.is_new ? phi_scope_find(object, name, phi_symbol_version(object, list->symbol)) : NULL;
+    if (found)
+        return found;
+    found = phi_lookup_below(object, name);
+    if (found && found == phi_lookup(name))
         return found;
     unsigned count = 0;
     for (const phi_object *at = phi_startup.executable; at; at = at->l_next)
@@ -44,7 +57,7 @@ static void *find_lua(const phi_object *object, const char *name)
 }
 
 /* What the import is bound to, or will be at its first call; NULL if we cannot be sure. */
-static void *target_of(const phi_imports *list, bool is_deep)
+static void *target_of(const phi_imports *list, binding how)
 {
     const phi_object *object = list->object;
     void *bound = *list->slot;
@@ -65,9 +78,9 @@ static void *target_of(const phi_imports *list, bool is_deep)
 
     const phi_hook_spec *spec = phi_spec_named(list->name);
     if (spec && spec->action == PHI_ACTION_LUA)
-        return find_lua(object, list->name);
+        return find_lua(list, how);
 
-    void *found = is_deep ? phi_lookup_below(object, list->name) : NULL;
+    void *found = how.is_deep ? phi_lookup_below(object, list->name) : NULL;
     if (!found)
         found = phi_lookup(list->name);
 
@@ -118,11 +131,11 @@ static bool may_need_thunk(const phi_imports *list)
 }
 
 /* What the import should be bound to instead, or NULL. */
-static void *replacement_for(const phi_imports *list, bool is_deep)
+static void *replacement_for(const phi_imports *list, binding how)
 {
     bool has_spec = may_need_thunk(list);
-    void *ours = !has_spec && is_deep ? phi_object_find(phi_startup.self, list->name) : NULL;
-    void *real = has_spec || ours ? target_of(list, is_deep) : *list->slot;
+    void *ours = !has_spec && how.is_deep ? phi_object_find(phi_startup.self, list->name) : NULL;
+    void *real = has_spec || ours ? target_of(list, how) : *list->slot;
     if (phi_in_range(phi_startup.recorder, (uintptr_t)real))
         return hidden_by_us(list);
     if (real && has_spec) {
@@ -151,15 +164,15 @@ static void mend_copy(const phi_imports *list)
     }
 }
 
-static void patch_imports(const phi_object *object)
+static void patch_imports(const phi_object *object, bool is_new)
 {
-    bool is_deep = is_deeply_bound(object);
+    const binding how = {is_deeply_bound(object), is_new};
     for (phi_imports list = phi_imports_open(object); phi_imports_next(&list);) {
         if (list.is_copy) {
             mend_copy(&list);
             continue;
         }
-        void *replacement = replacement_for(&list, is_deep);
+        void *replacement = replacement_for(&list, how);
         if (replacement)
             phi_imports_write(object, list.slot, replacement);
     }
@@ -185,7 +198,7 @@ void phi_patch_object(phi_object *object, bool is_new)
     if (phi_startup.is_late)
         phi_rebind_imports(object);
     else
-        patch_imports(object);
+        patch_imports(object, is_new);
 
     /* Addresses that were in no object may now be in this one. */
     phi_modules_note_change();

@@ -359,10 +359,14 @@ def test_a_lua_that_was_compiled_as_cxx(tmp_path):
         assert(not pcall(call_back, function() collectgarbage() error("thrown") end))""", "own"))
 
 
-def test_two_versions_in_plugins_are_not_mixed(tmp_path):
-    plugins = [build_host(tmp_path, version, "-shared", "-fPIC", "-Dmain=run_game",
+@pytest.mark.parametrize("linking", [[], ["-Wl,--no-as-needed", "-llua5.3"]],
+                         ids=["alone", "beside the game's"])
+@pytest.mark.parametrize("making", [[], ["-DluaL_newstate()=new_state(NULL)"]],
+                         ids=["luaL_newstate", "lua_newstate"])
+def test_two_versions_in_plugins_are_not_mixed(tmp_path, linking, making):
+    plugins = [build_host(tmp_path, version, "-shared", "-fPIC", "-Dmain=run_game", *making,
                           name=f"game{version}.so") for version in ("5.1", "5.4")]
-    trace = record(tmp_path, build("lua/launcher.c", tmp_path), GAME, *plugins)
+    trace = record(tmp_path, build("lua/launcher.c", tmp_path, *linking), GAME, *plugins)
     assert heaps_of(trace)["lua"]["live_bytes"] == sum(map(int, trace.recording.stdout.split()))
     assert sum(site["bytes"] for site in sites_at(trace, line_of("mesh"))) >= 2 * 200000
 
