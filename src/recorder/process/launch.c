@@ -4,6 +4,7 @@
 #include "recorder/loader/lookup.h"
 #include "recorder/process/state.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
@@ -49,7 +50,19 @@ static void choose_variables(char **chosen)
     chosen[count] = NULL;
 }
 
-/* Forks twice, so that the collector is not the game's child. Neither fork sends SIGCHLD. */
+/* It sends no SIGCHLD, except under an emulator such as qemu, which knows no other fork. */
+static long fork_quietly(long flags)
+{
+    long child = PHI_SYS(clone, flags);
+    if (child == -EINVAL)
+        child = PHI_SYS(clone, SIGCHLD);
+    if (child < 0)
+        phi_complain("the game is not recorded: it may not start a process for its collector; ",
+                     "run it with `panoheap record`, or raise `ulimit -u`", "");
+    return child;
+}
+
+/* Forks twice, so that the collector is not the game's child. */
 static void start_detached(int answer_fd)
 {
     char pid[16] = "", *digit = pid + sizeof pid - 1, *variables[VARIABLES_MAX];
@@ -59,10 +72,10 @@ static void start_detached(int answer_fd)
     choose_variables(variables);
 
     /* A debugger would take such a child for a thread, and its exec for the game's. */
-    long middle = PHI_SYS(clone, CLONE_UNTRACED);
+    long middle = fork_quietly(CLONE_UNTRACED);
     if (middle == 0) {
         PHI_SYS(setsid);
-        if (PHI_SYS(clone, 0) == 0) {
+        if (fork_quietly(0) == 0) {
             PHI_SYS(dup3, answer_fd, ANSWER_FD);
             PHI_SYS(fcntl, ANSWER_FD, F_SETFD, 0);
             PHI_SYS(execve, program, arguments, variables);
@@ -71,7 +84,7 @@ static void start_detached(int answer_fd)
         PHI_SYS(exit_group, 0);
     }
     if (middle > 0)
-        PHI_SYS(wait4, middle, 0, __WCLONE);
+        PHI_SYS(wait4, middle, 0, __WALL);
 }
 
 bool phi_launch_collector(char *address, size_t capacity)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, PANOHEAP, PRELOAD, Trace, build, panoheap, record, run
+from harness import BUILD, IS_EMULATED, PANOHEAP, PRELOAD, Trace, build, panoheap, record, run
 from puppet import Puppet, eventually
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
@@ -198,6 +198,13 @@ def test_a_bare_preload_that_cannot_start_lets_the_game_run(puppet, tmp_path):
     done = run("env", f"LD_PRELOAD={PRELOAD}", "PANOHEAP_OUTPUT=missing/x.pht", puppet,
                cwd=tmp_path, status=9)
     assert "cannot write missing/x.pht" in done.stderr and "runs on" in done.stderr
+
+
+@pytest.mark.skipif(IS_EMULATED, reason="qemu-user has no seccomp")
+def test_a_bare_preload_that_may_not_fork_says_so(puppet, tmp_path):
+    done = run(build("attach/forbid.c", tmp_path), "clone", "env", f"LD_PRELOAD={PRELOAD}", puppet,
+               cwd=tmp_path, status=9)
+    assert "not recorded: it may not start a process" in done.stderr
 
 
 def test_a_crash_under_a_bare_preload_is_no_clean_exit(puppet, tmp_path):
