@@ -38,6 +38,10 @@ def run(*command, status=0, env=None, timeout=TIMEOUT_S, **options):
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
             raise
+    if IS_EMULATED:
+        stderr = emulation.without_own_lines(stderr)
+        if reason := emulation.obstacle_in_output(stderr):
+            pytest.skip(reason)
     assert status in (None, process.returncode), \
         f"status {process.returncode}: {' '.join(command)}\n{stdout[-3000:]}\n{stderr[-3000:]}"
     return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)

@@ -8,7 +8,7 @@ from collections import defaultdict
 import pytest
 
 from explorers import Explorer
-from harness import build, panoheap, record
+from harness import IS_ARM, build, panoheap, record
 
 MIB = 1 << 20
 SEEDS = int(os.environ.get("PANOHEAP_TEST_SEEDS", "8"))
@@ -191,7 +191,9 @@ def test_lua_is_sampled_by_line(library, headers, line, tmp_path):
         found, "live_bytes", true["live_bytes"], "live_error_bytes")
     assert trace.path.stat().st_size < size
     stack = trace.json("peak", "--heap", "lua")["sites"][0]["stack"]
-    assert next(call["line"] for call in stack if call.get("script")) == line
+    is_lineless = IS_ARM and "luajit" in library  # there it is the function's first line
+    assert next(call for call in stack if call.get("script")).get("line") == \
+        (None if is_lineless else line)
 
 
 def test_exports_have_the_weights(leaky):

@@ -4,7 +4,7 @@ import struct
 
 import pytest
 
-from harness import build, record, run
+from harness import IS_ARM, build, record, run
 
 SHARED = ["-shared", "-fPIC"]
 
@@ -60,7 +60,7 @@ def test_operators_in_a_library_named_like_the_runtime_are_kept(tmp_path):
     ("glXSwapBuffers", []), ("vkGetInstanceProcAddr", []), ("SDL_DestroyWindow", []),
     ("vkQueuePresentKHR", ["-DCOPIES", "-no-pie", "-fno-pie"]),
     ("eglSwapBuffers", ["-DSTORAGE=__thread"]), ("sigset", []), ("mi_malloc", []), ("system", []),
-    ("wait", ["-DCOPIES"])])
+    ("wait", ["-DCOPIES", *(["-no-pie", "-fno-pie"] if IS_ARM else [])])])
 def test_a_variable_may_be_named_like_a_wrapped_function(graphics, tmp_path, name, flags):
     common = [f"-DNAME={name}", "-D_GNU_SOURCE", "-fno-builtin", *flags[:1]]
     owner = build("hooks/namesakes.c", tmp_path, *common, *SHARED, f'-DOWNER="{graphics}"',

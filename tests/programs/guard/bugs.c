@@ -2,6 +2,7 @@
  * fault it prints "KIND SIZE OFFSET". */
 #define _GNU_SOURCE
 #include "busy.h"
+#include "first_glibc.h"
 
 #include <panoheap/marks.h>
 
@@ -281,14 +282,14 @@ static void bypass(void)
     extern void __libc_free(void *);
     void *libc = dlopen("libc.so.6", RTLD_NOW);
     void (*const frees[])(void *) = {__libc_free, dlsym(libc, "free"),
-                                     dlvsym(libc, "free", "GLIBC_2.2.5")};
+                                     dlvsym(libc, "free", FIRST_GLIBC)};
     for (size_t i = 0; i < COUNT(frees); i++) {
         char *block = make(10 + i);
         poke(block, 9 + (long)i + bug);
         expect("overrun", 10 + i, 10 + (long)i);
         frees[i](block);
     }
-    void *(*real_malloc)(size_t) = dlvsym(libc, "malloc", "GLIBC_2.2.5");
+    void *(*real_malloc)(size_t) = dlvsym(libc, "malloc", FIRST_GLIBC);
     drop(real_malloc(10));
     drop(realloc(real_malloc(10), 5000));
 }
