@@ -137,15 +137,20 @@ static void advise(judge *all, unsigned kind, const member *run, size_t count, s
     *PHI_PUSH(&all->advice->items) = item;
 }
 
-/* This looks like an arena's, so say why it is not. The run is one path through the source, which
- * has several stacks where the compiler has copied a call. */
-static void withhold_near_miss(judge *all, const member *run, size_t count,
-                               const phi_site_usage *sum)
+static bool is_near_miss(const phi_site_usage *usage)
 {
-    if (sum->resized || !sum->past_next_frame || sum->past_next_frame > sum->allocated.blocks / 5)
-        return;
+    return !usage->resized && usage->past_next_frame &&
+           usage->past_next_frame <= usage->allocated.blocks / 5;
+}
+
+/* These look like an arena's, so say why they are not. The run's stacks are copies of one call, or
+ * in stripped code any calls of the same functions. */
+static void withhold_near_misses(judge *all, const member *run, size_t count,
+                                 const phi_site_usage *sum)
+{
     for (size_t i = 0; i < count; i++)
-        include(all->advice, &all->withheld, run[i].stack);
+        if (is_near_miss(sum) || is_near_miss(usage_of(all->advice, run[i].stack)))
+            include(all->advice, &all->withheld, run[i].stack);
 }
 
 static int by_key(const void *left, const void *right)
@@ -183,7 +188,7 @@ static void judge_run(judge *all, member *run, size_t count, size_t callers, siz
     if (kind != PHI_ADVICE_KINDS) {
         advise(all, kind, run, count, callers);
     } else if (!can_split) {
-        withhold_near_miss(all, run, count, &found.sum);
+        withhold_near_misses(all, run, count, &found.sum);
     } else {
         sort_by_caller(all->advice, run, count, depth + 1);
         for (size_t at = 0, length; at < count; at += length) {
