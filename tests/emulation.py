@@ -20,7 +20,9 @@ TESTS = {
         r"trim_keeps_to|the_end_of_a_level|max_rss_sees_a_peak|times_mappings_faults"
         r"|next_sampled_run_can_pass\[1|from_another_container|each_part_is_found"
         r"|other_allocators_own_their|party_narrows_the_stacks|guards_tables_are_left_out"
-        r"|its_parents_blocks_and_mappings|game_that_may_not_be_read|suggested_reserve_is_enough",
+        r"|its_parents_blocks_and_mappings|game_that_may_not_be_read|suggested_reserve_is_enough"
+        r"|empty_heap_that_shutdown_leaves",
+    "qemu-user is too slow for these times": r"has_its_own_snapshot|count_as_ten_nanoseconds",
     "qemu-user needs the /proc of its own PID namespace":
         r"a_missing_proc_is|proc_of_another_pid_namespace.*flags0",
     "qemu-user's addresses are small enough to pass for sizes": r"wrong_signature.*for a size of",
