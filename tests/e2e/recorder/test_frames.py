@@ -106,6 +106,8 @@ def test_where_breakpoints_are_forbidden_the_function_is_patched(ticks, tmp_path
 
 
 def test_an_sdl_that_is_linked_in_gives_frames(tmp_path):
+    if run("pkg-config", "--exists", "sdl2-compat", status=None).returncode == 0:
+        pytest.skip("this SDL 2 is a layer over SDL 3, and has no static library")
     flags = run("pkg-config", "--cflags", "--static", "--libs", "sdl2").stdout.split()
     game = build("heaps/static_sdl.c", tmp_path,
                  *("-l:libSDL2.a" if flag == "-lSDL2" else flag for flag in flags))

@@ -117,12 +117,20 @@ static void play(int frames)
     }
 }
 
+/* The gaps keep Linux from merging it with an allocator's memory. */
+static void map_unseen(void)
+{
+    long start = syscall(SYS_mmap, NULL, 12 * MIB, (long)PROT_NONE, (long)ANONYMOUS, -1L, 0L);
+    syscall(SYS_mprotect, start + 2 * MIB, 8 * MIB, (long)RW);
+    touch((char *)start + 2 * MIB, 7 * MIB);
+}
+
 static void build_all(void)
 {
     prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); /* a huge page would bring in more than is touched */
     touch(static_table, 12 * MIB);
     load_texture(32 * MIB);
-    touch((void *)syscall(SYS_mmap, NULL, 8 * MIB, (long)RW, (long)ANONYMOUS, -1L, 0L), 7 * MIB);
+    map_unseen();
     reserve_for_later();
     map_script_heap();
     commit_in_reservation();
