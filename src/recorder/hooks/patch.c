@@ -6,7 +6,8 @@
 #include "recorder/hooks/thunks.h"
 #include "recorder/loader/imports.h"
 #include "recorder/loader/lookup.h"
-#include "recorder/loader/scope.h"
+#include "recorder/loader/versions.h"
+#include "recorder/lua/builds.h"
 #include "recorder/transport/image.h"
 #include "recorder/transport/modules.h"
 
@@ -31,33 +32,69 @@ static bool is_deeply_bound(const phi_object *object)
     return false;
 }
 
-typedef struct {
-    bool is_deep; /* the object has RTLD_DEEPBIND */
-    bool is_new;  /* dlopen is loading it, so the loader's lists hold still */
-} binding;
+/* What a function's symbol should point at instead. */
+typedef void *redirection(const phi_object *object, const char *name, void *real);
 
-/* A process may have several Luas, and a wrong guess would mix them. So it is the one that the
- * loader's lists give; or both the first in scope and the one that the object depends on; or else
- * the only one. */
-static void *find_lua(const phi_imports *list, binding how)
+/* Returns false if the table may not be written. */
+static bool redirect_symbols(const phi_object *object, redirection *redirect)
 {
-    const phi_object *object = list->object;
-    const char *name = list->name;
+    phi_mem_range table = phi_object_symbols(object);
+    const char *names = phi_object_table(object, DT_STRTAB);
+    uintptr_t start = phi_page_down(table.start), end = table.start + table.size;
+    int protection = phi_object_protection(object, table.start);
+    if (!protection || PHI_SYS(mprotect, start, end - start, protection | PROT_WRITE) != 0)
+        return false;
+    for (Elf64_Sym *symbol = (Elf64_Sym *)table.start; (uintptr_t)symbol < end; symbol++) {
+        uintptr_t real = object->l_addr + symbol->st_value;
+        if (symbol->st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC ||
+            phi_in_range(phi_startup.recorder, real))
+            continue;
+        uintptr_t other = (uintptr_t)redirect(object, names + symbol->st_name, (void *)real);
+        if (other != real)
+            symbol->st_value = other - object->l_addr;
+    }
+    PHI_SYS(mprotect, start, end - start, protection);
+    return true;
+}
+
+static void *redirect_lua(const phi_object *object, const char *name, void *real)
+{
+    const phi_hook_spec *spec = phi_spec_named(name);
+    if (!spec || spec->action != PHI_ACTION_LUA)
+        return real;
+    phi_lua_build_add_export(object, spec->call, real);
+    return phi_thunk_make(spec, name, real);
+}
+
+static void patch_lua_symbols(const phi_object *object)
+{
     void *found =
-        how.is_new ? phi_scope_find(object, name, phi_symbol_version(object, list->symbol)) : NULL;
-    if (found)
+        phi_object_find(object, "lua_newstate") ?: phi_object_find(object, "luaL_newstate");
+    if (found && !phi_in_range(phi_startup.recorder, (uintptr_t)found) &&
+        !redirect_symbols(object, redirect_lua))
+        phi_send(&(phi_note){PHI_NOTE_NOTICE, PHI_VALUES(PHI_CAVEAT_SCRIPT_UNRECORDED),
+                             .text = "a Lua may be missing from the heap lua, since its symbols "
+                                     "cannot be hooked; record with LD_BIND_NOW=1"});
+}
+
+static bool has_unsettled_lua;
+
+/* A process may have several Luas, and a wrong guess would mix them. Only one from start-up is sure
+ * to come first. Otherwise the loader chooses at the first call, so every Lua's symbols lead to us.
+ */
+static void *find_lua(const phi_imports *list, bool is_deep)
+{
+    void *found = is_deep ? NULL : phi_lookup_versioned(list);
+    if (found || has_unsettled_lua || !phi_recorder.settings.records_lua)
         return found;
-    found = phi_lookup_below(object, name);
-    if (found && found == phi_lookup(name))
-        return found;
-    unsigned count = 0;
+    has_unsettled_lua = true;
     for (const phi_object *at = phi_startup.executable; at; at = at->l_next)
-        count += phi_object_find(at, name) != NULL;
-    return count == 1 ? phi_lookup_from(phi_startup.executable, name) : NULL;
+        patch_lua_symbols(at);
+    return NULL;
 }
 
 /* What the import is bound to, or will be at its first call; NULL if we cannot be sure. */
-static void *target_of(const phi_imports *list, binding how)
+static void *target_of(const phi_imports *list, bool is_deep)
 {
     const phi_object *object = list->object;
     void *bound = *list->slot;
@@ -78,9 +115,9 @@ static void *target_of(const phi_imports *list, binding how)
 
     const phi_hook_spec *spec = phi_spec_named(list->name);
     if (spec && spec->action == PHI_ACTION_LUA)
-        return find_lua(list, how);
+        return find_lua(list, is_deep);
 
-    void *found = how.is_deep ? phi_lookup_below(object, list->name) : NULL;
+    void *found = is_deep ? phi_lookup_below(object, list->name) : NULL;
     if (!found)
         found = phi_lookup(list->name);
 
@@ -131,11 +168,11 @@ static bool may_need_thunk(const phi_imports *list)
 }
 
 /* What the import should be bound to instead, or NULL. */
-static void *replacement_for(const phi_imports *list, binding how)
+static void *replacement_for(const phi_imports *list, bool is_deep)
 {
     bool has_spec = may_need_thunk(list);
-    void *ours = !has_spec && how.is_deep ? phi_object_find(phi_startup.self, list->name) : NULL;
-    void *real = has_spec || ours ? target_of(list, how) : *list->slot;
+    void *ours = !has_spec && is_deep ? phi_object_find(phi_startup.self, list->name) : NULL;
+    void *real = has_spec || ours ? target_of(list, is_deep) : *list->slot;
     if (phi_in_range(phi_startup.recorder, (uintptr_t)real))
         return hidden_by_us(list);
     if (real && has_spec) {
@@ -164,18 +201,20 @@ static void mend_copy(const phi_imports *list)
     }
 }
 
-static void patch_imports(const phi_object *object, bool is_new)
+static void patch_imports(const phi_object *object)
 {
-    const binding how = {is_deeply_bound(object), is_new};
+    bool is_deep = is_deeply_bound(object);
     for (phi_imports list = phi_imports_open(object); phi_imports_next(&list);) {
         if (list.is_copy) {
             mend_copy(&list);
             continue;
         }
-        void *replacement = replacement_for(&list, how);
+        void *replacement = replacement_for(&list, is_deep);
         if (replacement)
             phi_imports_write(object, list.slot, replacement);
     }
+    if (has_unsettled_lua)
+        patch_lua_symbols(object);
 }
 
 static bool has_one_thread(void)
@@ -198,7 +237,7 @@ void phi_patch_object(phi_object *object, bool is_new)
     if (phi_startup.is_late)
         phi_rebind_imports(object);
     else
-        patch_imports(object, is_new);
+        patch_imports(object);
 
     /* Addresses that were in no object may now be in this one. */
     phi_modules_note_change();
@@ -220,28 +259,13 @@ void phi_patch_from(phi_object *object, bool are_new)
             phi_patch_object(object, are_new);
 }
 
-static bool takes_block(const phi_hook_spec *spec)
+static void *redirect_block_taker(const phi_object *object, const char *name, void *real)
 {
-    return (spec->action >= PHI_ACTION_REALLOC && spec->action <= PHI_ACTION_FREE) ||
-           spec->action == PHI_ACTION_SIZE;
+    const phi_hook_spec *spec = phi_spec_of(name, object);
+    bool takes_block =
+        spec && ((spec->action >= PHI_ACTION_REALLOC && spec->action <= PHI_ACTION_FREE) ||
+                 spec->action == PHI_ACTION_SIZE);
+    return takes_block ? phi_thunk_make(spec, name, real) : real;
 }
 
-void phi_patch_symbols(const phi_object *object)
-{
-    phi_mem_range table = phi_object_symbols(object);
-    const char *names = phi_object_table(object, DT_STRTAB);
-    uintptr_t start = phi_page_down(table.start), end = table.start + table.size;
-    int protection = phi_object_protection(object, table.start);
-    if (!protection || PHI_SYS(mprotect, start, end - start, protection | PROT_WRITE) != 0)
-        return;
-    for (Elf64_Sym *symbol = (Elf64_Sym *)table.start; (uintptr_t)symbol < end; symbol++) {
-        bool is_function =
-            symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC;
-        const char *name = names + symbol->st_name;
-        const phi_hook_spec *spec = is_function ? phi_spec_of(name, object) : NULL;
-        uintptr_t real = object->l_addr + symbol->st_value;
-        if (spec && takes_block(spec) && !phi_in_range(phi_startup.recorder, real))
-            symbol->st_value = (uintptr_t)phi_thunk_make(spec, name, (void *)real) - object->l_addr;
-    }
-    PHI_SYS(mprotect, start, end - start, protection);
-}
+void phi_patch_symbols(const phi_object *object) { redirect_symbols(object, redirect_block_taker); }

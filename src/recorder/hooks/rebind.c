@@ -117,7 +117,7 @@ static void *target_of(const phi_imports *list, void *bound)
     if (holder && bound == phi_object_find(holder, list->name))
         return bound;
     bool is_lazy = list->in_plt && holder == list->object;
-    return is_lazy ? phi_scope_find(list->object, list->name, NULL) : NULL;
+    return is_lazy ? phi_scope_find(list->object, list->name) : NULL;
 }
 
 /* Most imports are C++'s, and of those only new and delete have a hook. */

@@ -13,6 +13,7 @@ struct phi_lua_build {
     void (*setallocf)(uintptr_t thread, void *allocator, void *context);
     int (*gc)(uintptr_t thread, int what, ...);
     const phi_code_patch *patches[PHI_LUA_API_CALLS];
+    void *exports[PHI_LUA_API_CALLS];
 };
 
 static phi_lua_build builds[BUILDS_MAX];
@@ -36,6 +37,13 @@ void phi_lua_build_add_patch(const phi_object *object, const phi_code_patch *pat
         build->patches[phi_spec_named(patch->spec_name)->call] = patch;
 }
 
+void phi_lua_build_add_export(const phi_object *object, unsigned call, void *function)
+{
+    phi_lua_build *build = find(object, true);
+    if (build)
+        build->exports[call] = function;
+}
+
 /* Another module may have been loaded in the place of the patched one. */
 static const phi_code_patch *patch_of(const phi_lua_build *build, enum phi_lua_api_call call)
 {
@@ -49,7 +57,9 @@ static const phi_code_patch *patch_of(const phi_lua_build *build, enum phi_lua_a
 static void *function_of(const phi_lua_build *build, enum phi_lua_api_call call, const char *name)
 {
     const phi_code_patch *patch = patch_of(build, call);
-    return patch ? (void *)patch->original : phi_object_find(build->object, name);
+    void *found = patch ? (void *)patch->original : phi_object_find(build->object, name);
+    bool is_hook = !patch && phi_in_range(phi_startup.recorder, (uintptr_t)found);
+    return is_hook ? build->exports[call] : found;
 }
 
 static void find_code(const phi_lua_build *build, phi_lua_view *view)

@@ -10,6 +10,9 @@ typedef struct phi_lua_build phi_lua_build;
 /* To be called for each patch with PHI_PATCH_LUA. It says what the module may not export. */
 void phi_lua_build_add_patch(const phi_object *object, const phi_code_patch *patch);
 
+/* To be called before the symbol of one of its functions is pointed at a hook. */
+void phi_lua_build_add_export(const phi_object *object, unsigned call, void *function);
+
 /* Learns the build from a state that it has just made, and fills in that state's view. Both return
  * NULL unless the build's allocator can be replaced. */
 const phi_lua_build *phi_lua_build_study(const phi_object *object, phi_walk *walk, uintptr_t main,

@@ -359,16 +359,42 @@ def test_a_lua_that_was_compiled_as_cxx(tmp_path):
         assert(not pcall(call_back, function() collectgarbage() error("thrown") end))""", "own"))
 
 
-@pytest.mark.parametrize("linking", [[], ["-Wl,--no-as-needed", "-llua5.3"]],
-                         ids=["alone", "beside the game's"])
-@pytest.mark.parametrize("making", [[], ["-DluaL_newstate()=new_state(NULL)"]],
-                         ids=["luaL_newstate", "lua_newstate"])
-def test_two_versions_in_plugins_are_not_mixed(tmp_path, linking, making):
-    plugins = [build_host(tmp_path, version, "-shared", "-fPIC", "-Dmain=run_game", *making,
-                          name=f"game{version}.so") for version in ("5.1", "5.4")]
-    trace = record(tmp_path, build("lua/launcher.c", tmp_path, *linking), GAME, *plugins)
+def build_plugin(folder, version, *flags):
+    return build_host(folder, version, "-shared", "-fPIC", "-Dmain=run_game", *flags,
+                      name=f"game{version}.so")
+
+
+def assert_has_every_state(trace):
     assert heaps_of(trace)["lua"]["live_bytes"] == sum(map(int, trace.recording.stdout.split()))
+
+
+BESIDE_ANOTHER = "-Wl,--no-as-needed", "-llua5.3"
+OWN_ALLOCATOR = "-DluaL_newstate()=new_state(NULL)"
+
+
+@pytest.mark.parametrize("linking, env", [((), {}), (BESIDE_ANOTHER, {}),
+                                          (BESIDE_ANOTHER, {"DEEP": 1})],
+                         ids=["alone", "beside the game's", "deep"])
+@pytest.mark.parametrize("making", [[], [OWN_ALLOCATOR]], ids=["luaL_newstate", "lua_newstate"])
+def test_two_versions_in_plugins_are_not_mixed(tmp_path, linking, env, making):
+    plugins = [build_plugin(tmp_path, version, *making) for version in ("5.1", "5.4")]
+    trace = record(tmp_path, build("lua/launcher.c", tmp_path, *linking), GAME, *plugins, env=env)
+    assert_has_every_state(trace)
     assert sum(site["bytes"] for site in sites_at(trace, line_of("mesh"))) >= 2 * 200000
+
+
+def test_a_second_version_from_start_up_is_recorded(tmp_path):
+    plugin = build_plugin(tmp_path, "5.1", OWN_ALLOCATOR)
+    game = build("lua/launcher.c", tmp_path, "-DLINKED", *BESIDE_ANOTHER, plugin)
+    assert_has_every_state(record(tmp_path, game, GAME))
+
+
+def test_a_lua_that_becomes_global_before_the_first_call_wins(tmp_path):
+    """LuaJIT's symbols have no versions, so any Lua 5.1 can stand in for it."""
+    (tmp_path / "script.lua").write_text("assert(not jit)")
+    assert_has_every_state(record(tmp_path, build("lua/launcher.c", tmp_path), "script.lua",
+                                  build_plugin(tmp_path, "jit"), timeout=20,
+                                  env={"LATE_GLOBAL": "liblua5.1.so.0"}))
 
 
 def test_too_many_states_are_a_caveat(host_for, tmp_path):

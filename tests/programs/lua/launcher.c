@@ -1,13 +1,22 @@
-/* Loads each plugin from argv[2] on, and has it run the script argv[1]. */
+/* Loads each plugin from argv[2] on, and has it run the script argv[1]. The library in LATE_GLOBAL
+ * becomes global between those two steps. With LINKED, the launcher has a plugin from its start.
+ * DEEP loads with RTLD_DEEPBIND. */
 #include <dlfcn.h>
-#include <stddef.h>
+#include <stdlib.h>
+
+int run_game(int argc, char **argv);
 
 int main(int argc, char **argv)
 {
+#ifdef LINKED
+    if (run_game(2, argv) != 0)
+        return 1;
+#endif
+    const char *late = getenv("LATE_GLOBAL");
     for (int i = 2; i < argc; i++) {
-        void *plugin = dlopen(argv[i], RTLD_LAZY);
-        int (*run_game)(int, char **) = plugin ? dlsym(plugin, "run_game") : NULL;
-        if (!run_game || run_game(2, argv) != 0)
+        void *plugin = dlopen(argv[i], RTLD_LAZY | (getenv("DEEP") ? RTLD_DEEPBIND : 0));
+        int (*run)(int, char **) = plugin ? dlsym(plugin, "run_game") : NULL;
+        if (!run || (late && !dlopen(late, RTLD_LAZY | RTLD_GLOBAL)) || run(2, argv) != 0)
             return 1;
     }
     return 0;
