@@ -24,6 +24,9 @@ class Browser:
         self.driver.get("about:blank")
         self.driver.get_log("performance")
         self.driver.get(url)
+        # On a busy machine, that can return while the blank page is still there.
+        self.wait(lambda: self.run("location.protocol != 'about:' && "
+                                   "document.readyState == 'complete'"))
 
     def requests(self):
         """Since the last call."""
