@@ -5,8 +5,7 @@
 #include "stepping.h"
 
 #if !__GLIBC_PREREQ(2, 34)
-#include <sys/syscall.h>
-#define _Fork() syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0)
+#define _Fork fork
 #endif
 
 enum { ROUNDS = 300, BACKLOG = 2000 };
