@@ -21,7 +21,8 @@ TESTS = {
         r"|next_sampled_run_can_pass\[1|from_another_container|each_part_is_found"
         r"|other_allocators_own_their|party_narrows_the_stacks|guards_tables_are_left_out"
         r"|its_parents_blocks_and_mappings|game_that_may_not_be_read|suggested_reserve_is_enough"
-        r"|empty_heap_that_shutdown_leaves",
+        r"|empty_heap_that_shutdown_leaves|page_agrees_and_has_no_remainder",
+    "qemu-user may refuse brk, which changes malloc's layout": r"pages_are_pinned_only_once",
     "qemu-user is too slow for these times": r"has_its_own_snapshot|count_as_ten_nanoseconds",
     "qemu-user needs the /proc of its own PID namespace":
         r"a_missing_proc_is|proc_of_another_pid_namespace.*flags0",

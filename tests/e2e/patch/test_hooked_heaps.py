@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from harness import PANOHEAP, Trace, build, panoheap, record, run
+from harness import IS_ARM, PANOHEAP, Trace, build, panoheap, record, run
 
 POOL = """[heap pool]
 alloc = pool_alloc(size, _, _)
@@ -318,7 +318,9 @@ def test_a_result_that_is_no_block_never_passes(nesting, tmp_path, function):
     run("strip", "-g", nesting, "-o", tmp_path / "game")
     config = f"[heap pool]\nalloc = {function}\nmax_bytes = 5000\n"
     trace = hook(tmp_path, config, tmp_path / "game")
-    assert "returned the same as the one before" in caveats_of(trace)["wrong_signature"]
+    is_in_x8 = IS_ARM and "span" in function  # the result's address, which is then no argument
+    words = "which argument is `size`" if is_in_x8 else "returned the same as the one before"
+    assert words in caveats_of(trace)["wrong_signature"]
     check(trace, config, 2)
 
 

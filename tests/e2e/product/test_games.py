@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from harness import BUILD, PANOHEAP, ROOT, Trace, run
+from harness import BUILD, IS_ARM, PANOHEAP, ROOT, Trace, run
 
 MIB = 1 << 20
 IMAGE_BYTES = 256 << 10
@@ -58,7 +58,8 @@ def test_love(tmp_path, frames):
     call = next(call for call in strings["stack"] if not call.get("wrapper"))
     assert (call["function"], call["file"], call["script"]) == ("update", "main.lua", True)
     script = (ROOT / "tests/games/love/main.lua").read_text().splitlines()
-    assert "string.rep" in script[call["line"] - 1] and strings["bytes"] > 19e6
+    line = "function update" if IS_ARM else "string.rep"  # see limits.md
+    assert line in script[call["line"] - 1] and strings["bytes"] > 19e6
     assert 501 in [one["frame"] for one in trace.json("spikes")["collections"] if one["requested"]]
     if frames == 2000:
         assert summary["allocations"] == pytest.approx(355_000, rel=0.05)
