@@ -2,6 +2,7 @@
 
 #include "recorder/guard/guard.h"
 #include "recorder/hooks/patch.h"
+#include "recorder/hooks/symbols.h"
 #include "recorder/loader/lookup.h"
 #include "recorder/loader/object_ranges.h"
 #include "recorder/process/environment.h"
@@ -107,7 +108,7 @@ static void patch_startup_objects(void)
         if (!phi_object_is_vdso(object))
             phi_patch_object(object, false);
     if (phi_guard_is_on())
-        phi_patch_symbols(phi_guard_real_allocator());
+        phi_symbols_redirect_allocator(phi_guard_real_allocator());
     phi_guard_start();
 }
 
@@ -172,7 +173,7 @@ __attribute__((constructor)) static void start(void)
         /* Not earlier: another preloaded allocator may look up libc's functions in its constructor.
          */
         if (phi_guard_is_on() && phi_startup.allocator.size)
-            phi_patch_symbols(phi_startup.libc);
+            phi_symbols_redirect_allocator(phi_startup.libc);
     }
     errno = saved_errno;
 }

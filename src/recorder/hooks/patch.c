@@ -3,11 +3,11 @@
 #include "base/call.h"
 #include "recorder/hooks/code_patches.h"
 #include "recorder/hooks/rebind.h"
+#include "recorder/hooks/symbols.h"
 #include "recorder/hooks/thunks.h"
 #include "recorder/loader/imports.h"
 #include "recorder/loader/lookup.h"
 #include "recorder/loader/versions.h"
-#include "recorder/lua/builds.h"
 #include "recorder/transport/image.h"
 #include "recorder/transport/modules.h"
 
@@ -21,80 +21,47 @@ PHI_EXPORT void __cxa_finalize(void *object)
     phi_next.__cxa_finalize(object);
 }
 
-/* Every object imports __cxa_finalize, and not lazily. Only RTLD_DEEPBIND gives it libc's. */
-static bool is_deeply_bound(const phi_object *object)
+/* Where the loader looks first for an object's imports. */
+enum binding { BINDS_AS_USUAL, BINDS_DEEP, BINDING_UNKNOWN };
+
+/* The usual start-up code imports __cxa_finalize, and not lazily. Only RTLD_DEEPBIND gives it our
+ * libc's. */
+static enum binding binding_of(const phi_object *object)
 {
     if (phi_startup_has(object))
-        return false;
-    for (phi_imports list = phi_imports_open(object); phi_imports_next(&list);)
-        if (list.symbol->st_shndx == SHN_UNDEF && strcmp(list.name, "__cxa_finalize") == 0)
-            return phi_object_at((uintptr_t)*list.slot) == phi_startup.libc;
-    return false;
-}
-
-/* What a function's symbol should point at instead. */
-typedef void *redirection(const phi_object *object, const char *name, void *real);
-
-/* Returns false if the table may not be written. */
-static bool redirect_symbols(const phi_object *object, redirection *redirect)
-{
-    phi_mem_range table = phi_object_symbols(object);
-    const char *names = phi_object_table(object, DT_STRTAB);
-    uintptr_t start = phi_page_down(table.start), end = table.start + table.size;
-    int protection = phi_object_protection(object, table.start);
-    if (!protection || PHI_SYS(mprotect, start, end - start, protection | PROT_WRITE) != 0)
-        return false;
-    for (Elf64_Sym *symbol = (Elf64_Sym *)table.start; (uintptr_t)symbol < end; symbol++) {
-        uintptr_t real = object->l_addr + symbol->st_value;
-        if (symbol->st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC ||
-            phi_in_range(phi_startup.recorder, real))
+        return BINDS_AS_USUAL;
+    for (phi_imports list = phi_imports_open(object); phi_imports_next(&list);) {
+        if (list.symbol->st_shndx != SHN_UNDEF || strcmp(list.name, "__cxa_finalize") != 0)
             continue;
-        uintptr_t other = (uintptr_t)redirect(object, names + symbol->st_name, (void *)real);
-        if (other != real)
-            symbol->st_value = other - object->l_addr;
+        const phi_object *holder = phi_object_at((uintptr_t)*list.slot);
+        if (holder == phi_startup.libc)
+            return BINDS_DEEP;
+        if (holder == phi_startup.self)
+            return BINDS_AS_USUAL;
     }
-    PHI_SYS(mprotect, start, end - start, protection);
-    return true;
+    return BINDING_UNKNOWN;
 }
 
-static void *redirect_lua(const phi_object *object, const char *name, void *real)
+/* A process may have several Luas, and a wrong guess would mix them. Only one from start-up can be
+ * sure to come first. Otherwise the loader chooses, at the first call. */
+static void *find_lua(const phi_imports *list, enum binding binding)
 {
-    const phi_hook_spec *spec = phi_spec_named(name);
-    if (!spec || spec->action != PHI_ACTION_LUA)
-        return real;
-    phi_lua_build_add_export(object, spec->call, real);
-    return phi_thunk_make(spec, name, real);
+    void *found = binding == BINDS_AS_USUAL ? phi_lookup_versioned(list) : NULL;
+    if (!found && phi_recorder.settings.records_lua)
+        phi_symbols_redirect_luas(list->object);
+    return found;
 }
 
-static void patch_lua_symbols(const phi_object *object)
+/* Whether the import leads to the holder's function of that name. It may have been bound before
+ * that symbol was redirected. */
+static bool is_bound_in(const phi_object *holder, const phi_imports *list)
 {
-    void *found =
-        phi_object_find(object, "lua_newstate") ?: phi_object_find(object, "luaL_newstate");
-    if (found && !phi_in_range(phi_startup.recorder, (uintptr_t)found) &&
-        !redirect_symbols(object, redirect_lua))
-        phi_send(&(phi_note){PHI_NOTE_NOTICE, PHI_VALUES(PHI_CAVEAT_SCRIPT_UNRECORDED),
-                             .text = "a Lua may be missing from the heap lua, since its symbols "
-                                     "cannot be hooked; record with LD_BIND_NOW=1"});
-}
-
-static bool has_unsettled_lua;
-
-/* A process may have several Luas, and a wrong guess would mix them. Only one from start-up is sure
- * to come first. Otherwise the loader chooses at the first call, so every Lua's symbols lead to us.
- */
-static void *find_lua(const phi_imports *list, bool is_deep)
-{
-    void *found = is_deep ? NULL : phi_lookup_versioned(list);
-    if (found || has_unsettled_lua || !phi_recorder.settings.records_lua)
-        return found;
-    has_unsettled_lua = true;
-    for (const phi_object *at = phi_startup.executable; at; at = at->l_next)
-        patch_lua_symbols(at);
-    return NULL;
+    void *found = phi_object_find(holder, list->name);
+    return *list->slot == (phi_thunk_real(found) ?: found);
 }
 
 /* What the import is bound to, or will be at its first call; NULL if we cannot be sure. */
-static void *target_of(const phi_imports *list, bool is_deep)
+static void *target_of(const phi_imports *list, enum binding binding)
 {
     const phi_object *object = list->object;
     void *bound = *list->slot;
@@ -103,21 +70,21 @@ static void *target_of(const phi_imports *list, bool is_deep)
     const phi_object *holder = phi_object_at((uintptr_t)bound);
     if (holder != object && holder != phi_startup.executable)
         return bound;
-    if (holder && bound == phi_object_find(holder, list->name))
+    if (holder && is_bound_in(holder, list))
         return bound;
     if (!list->in_plt)
         return NULL; /* an executable's PLT entry stands for the function, and is patched itself */
+
+    const phi_hook_spec *spec = phi_spec_named(list->name);
+    if (spec && spec->action == PHI_ACTION_LUA)
+        return find_lua(list, binding);
 
     /* Another namespace has a C library of its own, and a heap that must not be mixed with ours. */
     const phi_object *first = phi_object_first(object);
     if (first != phi_startup.executable)
         return phi_lookup_from(first, list->name);
 
-    const phi_hook_spec *spec = phi_spec_named(list->name);
-    if (spec && spec->action == PHI_ACTION_LUA)
-        return find_lua(list, is_deep);
-
-    void *found = is_deep ? phi_lookup_below(object, list->name) : NULL;
+    void *found = binding == BINDS_DEEP ? phi_lookup_below(object, list->name) : NULL;
     if (!found)
         found = phi_lookup(list->name);
 
@@ -162,17 +129,18 @@ static bool may_need_thunk(const phi_imports *list)
     /* Only an import that is not bound yet can lead anywhere. */
     const phi_object *holder = phi_object_at((uintptr_t)*list->slot);
     bool is_bound = holder && ((holder != list->object && holder != phi_startup.executable) ||
-                               *list->slot == phi_object_find(holder, list->name));
+                               is_bound_in(holder, list));
     return is_bound ? phi_spec_of(list->name, holder) != NULL
                     : phi_spec_is_defined(list->name, phi_object_first(list->object));
 }
 
 /* What the import should be bound to instead, or NULL. */
-static void *replacement_for(const phi_imports *list, bool is_deep)
+static void *replacement_for(const phi_imports *list, enum binding binding)
 {
     bool has_spec = may_need_thunk(list);
-    void *ours = !has_spec && is_deep ? phi_object_find(phi_startup.self, list->name) : NULL;
-    void *real = has_spec || ours ? target_of(list, is_deep) : *list->slot;
+    void *ours =
+        !has_spec && binding == BINDS_DEEP ? phi_object_find(phi_startup.self, list->name) : NULL;
+    void *real = has_spec || ours ? target_of(list, binding) : *list->slot;
     if (phi_in_range(phi_startup.recorder, (uintptr_t)real))
         return hidden_by_us(list);
     if (real && has_spec) {
@@ -203,18 +171,17 @@ static void mend_copy(const phi_imports *list)
 
 static void patch_imports(const phi_object *object)
 {
-    bool is_deep = is_deeply_bound(object);
+    enum binding binding = binding_of(object);
     for (phi_imports list = phi_imports_open(object); phi_imports_next(&list);) {
         if (list.is_copy) {
             mend_copy(&list);
             continue;
         }
-        void *replacement = replacement_for(&list, is_deep);
+        void *replacement = replacement_for(&list, binding);
         if (replacement)
             phi_imports_write(object, list.slot, replacement);
     }
-    if (has_unsettled_lua)
-        patch_lua_symbols(object);
+    phi_symbols_note_object(object);
 }
 
 static bool has_one_thread(void)
@@ -258,14 +225,3 @@ void phi_patch_from(phi_object *object, bool are_new)
         if (object->l_addr != phi_loader_state()->r_ldbase)
             phi_patch_object(object, are_new);
 }
-
-static void *redirect_block_taker(const phi_object *object, const char *name, void *real)
-{
-    const phi_hook_spec *spec = phi_spec_of(name, object);
-    bool takes_block =
-        spec && ((spec->action >= PHI_ACTION_REALLOC && spec->action <= PHI_ACTION_FREE) ||
-                 spec->action == PHI_ACTION_SIZE);
-    return takes_block ? phi_thunk_make(spec, name, real) : real;
-}
-
-void phi_patch_symbols(const phi_object *object) { redirect_symbols(object, redirect_block_taker); }

@@ -15,8 +15,4 @@ void phi_patch_object(phi_object *object, bool is_new);
 /* The same for the objects after it too: they came with it, and their code can run first. */
 void phi_patch_from(phi_object *object, bool are_new);
 
-/* RTLD_NEXT, dlvsym and RTLD_DEEPBIND read an allocator's symbol table, and so bypass the guards.
- * This points the symbols of its functions that take a block at thunks. */
-void phi_patch_symbols(const phi_object *object);
-
 #endif

@@ -373,14 +373,21 @@ OWN_ALLOCATOR = "-DluaL_newstate()=new_state(NULL)"
 
 
 @pytest.mark.parametrize("linking, env", [((), {}), (BESIDE_ANOTHER, {}),
-                                          (BESIDE_ANOTHER, {"DEEP": 1})],
-                         ids=["alone", "beside the game's", "deep"])
+                                          (BESIDE_ANOTHER, {"DEEP": 1}), ((), {"NAMESPACE": 1})],
+                         ids=["alone", "beside the game's", "deep", "namespace"])
 @pytest.mark.parametrize("making", [[], [OWN_ALLOCATOR]], ids=["luaL_newstate", "lua_newstate"])
 def test_two_versions_in_plugins_are_not_mixed(tmp_path, linking, env, making):
     plugins = [build_plugin(tmp_path, version, *making) for version in ("5.1", "5.4")]
     trace = record(tmp_path, build("lua/launcher.c", tmp_path, *linking), GAME, *plugins, env=env)
     assert_has_every_state(trace)
     assert sum(site["bytes"] for site in sites_at(trace, line_of("mesh"))) >= 2 * 200000
+
+
+def test_a_plugin_without_start_up_code_still_gets_the_game_s_lua(tmp_path):
+    (tmp_path / "script.lua").write_text("assert(jit)")
+    game = build("lua/launcher.c", tmp_path, "-Wl,--no-as-needed", "-lluajit-5.1")
+    plugin = build_plugin(tmp_path, "5.1", "-nostartfiles")
+    assert_has_every_state(record(tmp_path, game, "script.lua", plugin))
 
 
 def test_a_second_version_from_start_up_is_recorded(tmp_path):
@@ -417,6 +424,26 @@ def test_an_unknown_lua_is_never_read(tmp_path, can_wrap):
     else:
         assert "lua" not in heaps_of(trace)
         assert "not in the heap lua" in trace.recording.stderr
+
+
+def test_a_deep_plugin_without_start_up_code_keeps_its_own_lua(tmp_path):
+    """Nothing shows how it was loaded."""
+    library = build("lua/stranger.c", tmp_path, "-shared", "-fPIC", "-DCAN_WRAP", name="liblua.so")
+    plugin = build("lua/stranger.c", tmp_path, "-shared", "-fPIC", "-nostartfiles", "-DGAME",
+                   "-Dmain=run_game", library)
+    game = build("lua/launcher.c", tmp_path, *BESIDE_ANOTHER)
+    trace = record(tmp_path, game, GAME, plugin, env={"DEEP": 1})
+    assert heaps_of(trace)["lua"]["live_bytes"] == 5000
+
+
+def test_a_lua_that_calls_itself_is_recorded_beside_one_that_is_bound_lazily(tmp_path):
+    """The lazy one starts first, which redirects both before the other's imports are looked at."""
+    early = build("lua/stranger.c", tmp_path, "-shared", "-fPIC", "-DPLUGIN", "-DCAN_WRAP",
+                  "-Dmain=run_game", "-Wl,-z,now", name="liblua.so")
+    both = tmp_path / "both.so"
+    run("gcc", "-shared", "-o", both, "-Wl,--no-as-needed", early, build_plugin(tmp_path, "5.4"))
+    trace = record(tmp_path, build("lua/launcher.c", tmp_path), GAME, both)
+    assert heaps_of(trace)["lua"]["live_bytes"] == 5000
 
 
 @pytest.mark.parametrize("kind", ["5.4", "5.4 static"])

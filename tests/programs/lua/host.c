@@ -182,5 +182,6 @@ int main(int argc, char **argv)
         bytes = bytes_in(run_script(luaL_newstate()));
     }
     printf("%zu\n", bytes);
+    fflush(stdout); /* in another namespace, exit would not */
     return 0;
 }

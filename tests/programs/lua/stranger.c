@@ -1,4 +1,5 @@
-/* A library with Lua's API and other structures; with -DGAME, a program that uses it. */
+/* A library with Lua's API and other structures; with -DGAME, a program that uses it; with
+ * -DPLUGIN, both in one. */
 #include <stdlib.h>
 
 typedef void *allocator(void *context, void *old, size_t old_size, size_t size);
@@ -11,13 +12,15 @@ typedef struct {
 state *luaL_newstate(void);
 void lua_newuserdata(state *L, size_t size);
 
-#ifdef GAME
+#if GAME || PLUGIN
 int main(void)
 {
     lua_newuserdata(luaL_newstate(), 5000);
     return 0;
 }
-#else
+#endif
+
+#if !GAME
 static void *allocate(void *context, void *old, size_t old_size, size_t size)
 {
     (void)context, (void)old_size;
