@@ -5,9 +5,7 @@
 
 #include <sys/auxv.h>
 
-/* The kernel maps nothing this close below the main stack. */
-#define MAIN_STACK_GAP ((uintptr_t)128 << 20)
-#define THREAD_STACK_MAX ((uintptr_t)64 << 20)
+#define STACK_BYTES_MAX ((uintptr_t)64 << 20)
 
 static bool is_readable_down_to(uintptr_t bottom, uintptr_t top)
 {
@@ -16,13 +14,12 @@ static bool is_readable_down_to(uintptr_t bottom, uintptr_t top)
     return top <= bottom;
 }
 
-/* Linux puts it above all else. An emulator does not, and has the heap close by. */
+/* The program's name is at its top. An emulator may have the heap close by, on either side. */
 static bool is_on_main_stack(uintptr_t address)
 {
     uintptr_t start = (uintptr_t)__libc_stack_end;
-    return address > start - MAIN_STACK_GAP / 2 &&
-           (start > phi_startup.libc->l_addr ||
-            (address <= getauxval(AT_EXECFN) && is_readable_down_to(address, start)));
+    return address > start - STACK_BYTES_MAX && address < phi_page_up(getauxval(AT_EXECFN) + 1) &&
+           is_readable_down_to(address, start);
 }
 
 /* A thread's descriptor is at the top of its stack. On a fiber, other memory lies between that and
@@ -31,8 +28,8 @@ static bool is_on_a_stack(uintptr_t address)
 {
     uintptr_t here = (uintptr_t)__builtin_frame_address(0), top = (uintptr_t)pthread_self();
     return is_on_main_stack(address) ||
-           (address >= here && address <= top && top - here <= THREAD_STACK_MAX &&
-            is_readable_down_to(here, top));
+           (address >= here && address <= top && top - here <= STACK_BYTES_MAX &&
+            !is_on_main_stack(here) && is_readable_down_to(here, top));
 }
 
 /* An allocator that wraps another may serve its first calls from a static array. */

@@ -183,6 +183,11 @@ def test_where_a_slab_once_was_a_block_can_be_lost(tmp_path):
     assert trace.json("leaks")["unreachable_bytes"] >= 190 * 65536
 
 
+def test_a_block_beside_the_main_stack_is_not_on_it(tmp_path):
+    trace = record(tmp_path, build("guard/beside_stack.c", tmp_path), flags=["--guard"])
+    assert (faults_of(trace), trace.json("faults")["unguarded_frees"]) == ([], 2)
+
+
 def test_the_real_free_is_never_given_a_guarded_block(tmp_path, bugs):
     trace, _ = plant(tmp_path, bugs, "bypass")
     assert trace.json("faults")["unguarded_frees"] == 3
