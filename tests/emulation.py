@@ -58,6 +58,8 @@ def obstacle_to_command(command):
 
 
 def obstacle_in_output(text):
+    if "in chocolate-doom was not hooked: there is no free address space" in text:
+        return "qemu-user's code buffer and Doom's libraries may leave no room for hooks"
     found = re.search(r"cannot record (?:/usr/bin/)?(bwrap|python3|unshare): it is not an", text)
     return found and f"{found[1]} is installed only for this machine"
 
