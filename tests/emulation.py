@@ -1,4 +1,5 @@
 """What cannot be tested under qemu-user, by the reason. scripts/test --on arm64 skips it."""
+import os
 import re
 from pathlib import Path
 
@@ -36,6 +37,9 @@ TESTS = {
     "only this machine's DuckDB is installed": r"history/test_(store|trend)\.py",
     "only this machine's Vulkan and EGL are installed": r"e2e/gpu/|mesa_is_a_driver",
 }
+HAS_LARGE_PAGES = bool(os.environ.get("PANOHEAP_TEST_PAGE"))
+if HAS_LARGE_PAGES:
+    TESTS["with large pages, qemu-user fails these by itself"] = r"errno_kept|main_leaves_first"
 
 # Patterns for the name of a program that a test runs, or for one of its options.
 WORDS = {
@@ -60,6 +64,8 @@ def obstacle_to_command(command):
 def obstacle_in_output(text):
     if "in chocolate-doom was not hooked: there is no free address space" in text:
         return "qemu-user's code buffer and Doom's libraries may leave no room for hooks"
+    if HAS_LARGE_PAGES and "libpanoheap-malloc.so' from LD_PRELOAD cannot be preloaded" in text:
+        return "with large pages, qemu-user may refuse the path of a second preload"
     found = re.search(r"cannot record (?:/usr/bin/)?(bwrap|python3|unshare): it is not an", text)
     return found and f"{found[1]} is installed only for this machine"
 

@@ -58,7 +58,8 @@ def test_love(tmp_path, frames):
     call = next(call for call in strings["stack"] if not call.get("wrapper"))
     assert (call["function"], call["file"], call["script"]) == ("update", "main.lua", True)
     script = (ROOT / "tests/games/love/main.lua").read_text().splitlines()
-    line = "function update" if IS_ARM else "string.rep"  # see limits.md
+    is_compiled = any(call["function"] == "[compiled]" for call in strings["stack"])
+    line = "function update" if IS_ARM and is_compiled else "string.rep"  # see limits.md
     assert line in script[call["line"] - 1] and strings["bytes"] > 19e6
     assert 501 in [one["frame"] for one in trace.json("spikes")["collections"] if one["requested"]]
     if frames == 2000:
